@@ -1,0 +1,20 @@
+import { defineConfig } from 'vitest/config'
+
+const shared = { globalSetup: 'test/support/find-redis.ts', testTimeout: 20_000, hookTimeout: 60_000 }
+
+export default defineConfig({
+  test: {
+    projects: [
+      {
+        test: {
+          ...shared,
+          name: 'main',
+          include: ['test/**/*.test.ts'],
+          exclude: ['test/faults/**', 'test/package/**'],
+        },
+      },
+      // These measure how long requests wait, so they have the machine to themselves.
+      { test: { ...shared, name: 'faults', include: ['test/faults/*.test.ts'], fileParallelism: false } },
+    ],
+  },
+})
