@@ -10,11 +10,13 @@ export default defineConfig({
           ...shared,
           name: 'main',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/faults/**', 'test/package/**'],
+          exclude: ['test/faults/**', 'test/package/**', 'test/simulator.test.ts'],
         },
       },
       // These measure how long requests wait, so they have the machine to themselves.
       { test: { ...shared, name: 'faults', include: ['test/faults/*.test.ts'], fileParallelism: false } },
+      // Apart, so that `npm test` needs no Chromium.
+      { test: { ...shared, globalSetup: [], name: 'browser', include: ['test/simulator.test.ts'] } },
     ],
   },
 })
