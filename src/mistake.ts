@@ -1,0 +1,23 @@
+/** The error for something a user gave us: it names the place, the value and the mend. */
+export function mistake(place: string, value: unknown, mend: string): TypeError {
+  return new TypeError(`headgate: ${printable(`${place} is ${show(value)}: ${mend}`)}`)
+}
+
+/** What was thrown, in words. A refused connection to `localhost` has a code but no message. */
+export function messageOf(error: unknown): string {
+  if (!(error instanceof Error)) return String(error)
+  return (error.message || ('code' in error ? String(error.code) : error.name)).replace(/^headgate: /, '')
+}
+
+/** Escapes whatever could move the cursor, reorder text or start a new line in a log or terminal. */
+export function printable(text: string): string {
+  return text.replace(/[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu, (char) => `\\u{${char.codePointAt(0)!.toString(16)}}`)
+}
+
+function show(value: unknown): string {
+  if (value === undefined) return 'missing'
+  if (typeof value === 'string') return `'${value.length > 80 ? `${value.slice(0, 80)}…` : value}'`
+  if (typeof value === 'function') return 'a function'
+  if (Array.isArray(value)) return value.length > 0 ? 'a list' : 'an empty list'
+  return typeof value === 'object' && value !== null ? 'an object' : String(value)
+}
