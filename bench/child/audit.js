@@ -1,0 +1,24 @@
+import assert from 'node:assert/strict'
+import { SETTLED_COST } from '../workload/run.js'
+
+const refilling = ['token-bucket', 'gcra', 'leaky-bucket']
+
+function due({ job, limit }, passed) {
+  if (job === 'block') return limit
+  if (job === 'concurrency') return 0
+  return job === 'settle' ? passed * SETTLED_COST : passed
+}
+
+/**
+ * A limiter that counts nothing admits the right number too, while no limit is reached. So one client's
+ * count in the store must match the calls of that client that `passed`, give or take any left `inFlight`.
+ */
+export function assertCharged(run, used, passed, elapsedMs, inFlight = 0) {
+  const { algorithm, limit, windowSeconds, scope } = run
+  const windows = elapsedMs / 1000 / windowSeconds
+  const cameBack = refilling.includes(algorithm) || windows >= 1 ? Math.ceil(limit * windows) : 0
+  const least = due(run, passed) - cameBack
+  // Redis counts the whole of a lease, spent or not.
+  const most = scope === 'leased' ? limit : due(run, passed) + inFlight
+  assert(used >= least && used <= most, `It holds ${used} against a client, not ${least} to ${most}.`)
+}

@@ -1,0 +1,69 @@
+// Calls a limiter directly, from a fixed number of loops.
+import assert from 'node:assert/strict'
+import { createHistogram } from 'node:perf_hooks'
+import { callsPerClient, clientAt, subjectMaker } from '../workload/clients.js'
+import { assertCharged } from './audit.js'
+import { stopwatch } from './stopwatch.js'
+
+// Reading the clock costs as much as a decision in process, so few calls are timed. A prime, so that
+// they fall on every position in a batch.
+const TIMED_ONE_IN = 61
+
+/**
+ * A contender's `limiter(run, redis)` gives:
+ * - `call(subject)`: a promise, which is awaited bare, with no wrapper to slow it
+ * - `allowed(result)`, and `isDenial(error)` if it denies by rejecting
+ * - `used(subject)`: how much the store holds against this client
+ */
+export async function setUp(contender, run, redis) {
+  const { call, allowed, isDenial, used } = await contender.limiter(run, redis)
+  const subjectOf = subjectMaker(run)
+  const sinceSetUp = stopwatch()
+  let made = 0
+  let admitted = 0
+
+  async function drive(forMs, untilMade = 0) {
+    const latencyNs = createHistogram()
+    const first = made
+    const endsAt = performance.now() + forMs
+    let overdue = forMs === 0
+
+    async function loop() {
+      while (!overdue || made < untilMade) {
+        const startedAt = made % TIMED_ONE_IN === 0 ? performance.now() : 0
+        try {
+          if (allowed(await call(subjectOf(clientAt(run, made++))))) admitted++
+        } catch (error) {
+          if (!isDenial?.(error)) throw error
+        }
+        if (startedAt === 0) continue
+        const now = performance.now()
+        latencyNs.record(Math.ceil((now - startedAt) * 1e6) || 1)
+        overdue ||= now >= endsAt
+      }
+    }
+
+    const read = stopwatch()
+    await Promise.all(Array.from({ length: run.inFlight }, loop))
+    const [p50Ms, p99Ms] = [50, 99].map((percentile) => latencyNs.percentile(percentile) / 1e6)
+    return { ...read(), count: made - first, p50Ms, p99Ms }
+  }
+
+  async function audit() {
+    const passing = callsPerClient(run, made).map((calls) =>
+      run.job === 'block' ? calls : Math.min(calls, run.limit),
+    )
+    const due = passing.reduce((total, calls) => total + calls)
+    assert.equal(admitted, due, `It admitted ${admitted} of ${made} calls, and should have admitted ${due}.`)
+    assertCharged(run, await used(subjectOf(0)), passing[0], sinceSetUp().elapsedMs)
+  }
+
+  function heapBytes() {
+    globalThis.gc()
+    globalThis.gc()
+    const { heapUsed, arrayBuffers } = process.memoryUsage()
+    return heapUsed + arrayBuffers
+  }
+
+  return { drive, audit, heapBytes }
+}

@@ -1,0 +1,83 @@
+import { readers } from '../workload/clients.js'
+import { policyOf } from '../workload/policy.js'
+import { LOCKOUT_SECONDS, RESERVED_COST, SETTLED_COST } from '../workload/run.js'
+
+const load = (entry) => import(`../../dist/esm/${entry}.js`)
+
+const optionsOf = (run, redis = false) => ({
+  redis,
+  ...policyOf(run),
+  ...(!redis && run.keys > 500_000 && { maxKeys: run.keys }),
+})
+
+function failOnOutage(limiter) {
+  limiter.on('degraded', (error) => {
+    console.error('headgate degraded:', error)
+    process.exit(1)
+  })
+}
+
+/** Metrics that are collected, and `top` that is read, once a second each. */
+async function monitor(limiter) {
+  const { MeterProvider, MetricReader } = await import('@opentelemetry/sdk-metrics')
+  const { instrument } = await load('metrics')
+  const reader = new (class extends MetricReader {})()
+  instrument(limiter, { meter: new MeterProvider({ readers: [reader] }).getMeter('bench') })
+  setInterval(() => Promise.all([reader.collect(), limiter.top()]), 1000)
+}
+
+const settling = (limiter, options, actualCost) => async (subject) => {
+  const decision = await limiter.consume(subject, options)
+  await limiter.settle(decision, actualCost)
+  return decision
+}
+
+const jobs = {
+  consume: (limiter) => (subject) => limiter.consume(subject),
+  lockout: (limiter) => jobs.consume(limiter),
+  block: (limiter) => (subject) => limiter.block(subject, `${LOCKOUT_SECONDS}s`),
+  settle: (limiter) => settling(limiter, { cost: RESERVED_COST }, SETTLED_COST),
+  concurrency: (limiter) => settling(limiter, undefined, 1),
+  acquire: (limiter) => (subject) => limiter.acquire(subject),
+}
+
+export async function limiter(run, redis) {
+  const { createLimiter } = await load('index')
+  const limiter = createLimiter(optionsOf(run, redis))
+  failOnOutage(limiter)
+  if (run.monitored) await monitor(limiter)
+  return {
+    call: jobs[run.job](limiter),
+    // `block` resolves with no `allowed`.
+    allowed({ allowed = true, degraded }) {
+      if (degraded) throw new Error('A decision was degraded.')
+      return allowed
+    },
+    async used(subject) {
+      const { limit, remaining } = await limiter.peek(subject)
+      return limit - remaining
+    },
+  }
+}
+
+function httpOptionsOf(run, redis) {
+  const reader = (name) => (run.asyncIdentify ? async (request) => readers[name](request) : readers[name])
+  const identify = Object.fromEntries(
+    run.by.filter((name) => name !== 'ip').map((name) => [name, reader(name)]),
+  )
+  return { ...optionsOf(run, redis), identify }
+}
+
+export async function fastify(app, run, redis) {
+  const { rateLimit } = await load('fastify')
+  const together = run.by.length > 1 && !run.twoStages
+  await app.register(rateLimit, { ...httpOptionsOf(run, redis), ...(together && { hook: 'onRequest' }) })
+  failOnOutage(app.limiter)
+}
+
+export async function express(app, run, redis) {
+  const { rateLimit } = await load('express')
+  const middleware = rateLimit(httpOptionsOf(run, redis))
+  failOnOutage(middleware.limiter)
+  app.use(middleware)
+}

@@ -1,0 +1,4 @@
+// The bare app.
+export function fastify() {}
+
+export function express() {}

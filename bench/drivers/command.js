@@ -1,0 +1,34 @@
+import { execFileSync } from 'node:child_process'
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { profileFlags, withChild } from '../harness/with-child.js'
+import { policyOf } from '../workload/policy.js'
+
+/** Leaves rejections in Redis for `top` to find. */
+async function rejectSome(run, context) {
+  const rejected = { ...run, contender: 'headgate', limit: 1, keys: 100 }
+  await withChild('calls', rejected, { servers: context.servers }, (ask) => ask('drive', 3500))
+  const { address } = await context.servers.single()
+  return address.url
+}
+
+/** Times `node ...run.args` from start to exit, in bench/. FILE and URL stand for a policy and a Redis. */
+export async function command(run, context) {
+  const dir = mkdtempSync(join(tmpdir(), 'headgate-bench-'))
+  try {
+    const standIns = { FILE: join(dir, 'policy.json') }
+    writeFileSync(standIns.FILE, JSON.stringify(policyOf(run), null, 2))
+    if (run.args.includes('URL')) standIns.URL = await rejectSome(run, context)
+    const args = run.args.map((arg) => standIns[arg] ?? arg)
+    const node = (flags) =>
+      execFileSync(process.execPath, [...flags, ...args], { cwd: new URL('..', import.meta.url) })
+
+    node(context.profile ? profileFlags(run) : [])
+    const startedAt = performance.now()
+    node([])
+    return { wallMs: performance.now() - startedAt }
+  } finally {
+    rmSync(dir, { recursive: true })
+  }
+}

@@ -1,0 +1,25 @@
+import { metered } from '../harness/redis-meter.js'
+import { withChild } from '../harness/with-child.js'
+import { requestOf } from '../workload/clients.js'
+import { wrk } from './wrk.js'
+
+const WARM_UP_SECONDS = 1
+
+/** Times an app under load from wrk. */
+export const http = (run, context) =>
+  withChild('http', run, context, async (ask, nodes) => {
+    const origin = await ask('origin')
+    const requests = Array.from({ length: run.keys }, (_, client) => requestOf(run, client))
+    const load = { origin, requests, connections: run.connections }
+
+    let { refused } = await wrk({ ...load, seconds: WARM_UP_SECONDS })
+    const figures = await metered(nodes, async () => {
+      const cpuBefore = await ask('cpuUs')
+      const seconds = Math.max(context.seconds, run.leastSeconds)
+      const timed = await wrk({ ...load, seconds, perSecond: run.perSecond })
+      refused += timed.refused
+      return { ...timed, nodeCpuUs: (await ask('cpuUs')) - cpuBefore }
+    })
+    await ask('audit', { refused, stops: 2 })
+    return figures
+  })

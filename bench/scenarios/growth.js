@@ -1,0 +1,22 @@
+import { flat, IN_PROCESS } from './runs.js'
+
+const oneKey = { keys: 1, limit: 1e9 }
+const millionKeys = { keys: 1e6, prefill: 1e6 }
+// Each key is called more often than sixty times a window, so it holds all the entries that it can.
+const fullWindows = { keys: 500, windowSeconds: 1, warmUpSeconds: 1 }
+
+export const growth = {
+  title: 'Cost as the work grows',
+  rows: [
+    flat('growth/redis/1-key', {}, oneKey),
+    flat('growth/redis/million-keys', {}, millionKeys),
+    flat('growth/redis/limit-5', { callsEach: 5 }, { limit: 5 }),
+    flat('growth/redis/limit-million', {}, { limit: 1e6 }),
+    flat('growth/redis/full-rolling-windows', {}, fullWindows),
+    flat('growth/redis/log-of-100000', { algorithm: 'sliding-log' }, { ...oneKey, prefill: 100_000 }),
+    flat('growth/redis/long-keys', {}, { keyShape: 'long' }),
+    flat('growth/process/1-key', IN_PROCESS, oneKey),
+    flat('growth/process/million-keys', IN_PROCESS, millionKeys),
+    flat('growth/process/full-rolling-windows', IN_PROCESS, fullWindows),
+  ],
+}

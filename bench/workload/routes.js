@@ -1,0 +1,3 @@
+export const routePattern = (index) => `/things${index}/:id`
+
+export const routePath = (index) => routePattern(index).replace(':id', '42')

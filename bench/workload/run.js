@@ -1,0 +1,73 @@
+// A run is plain data: a `driver`, a `contender`, and whatever differs from the defaults below.
+
+const defaults = {
+  /** 'redis', 'cluster', 'node-redis', 'delayed' (Redis, 1 ms away) or 'process'. */
+  store: 'redis',
+  autopipelining: false,
+
+  /** 'consume', 'lockout', 'block', 'settle', 'concurrency' or 'acquire'. */
+  job: 'consume',
+  algorithm: undefined,
+  scope: undefined,
+  /** One rule for each of these attributes. */
+  by: ['user'],
+  // Out of reach, so that every call goes to the store; and slow to refill, so that a bucket's key lasts.
+  limit: 100_000,
+  windowSeconds: 86_400,
+  /** What the policy holds besides its rules: any of 'overrides', 'ranges' and 'routes'. */
+  policy: [],
+  monitored: false,
+  /** Turns on a peer's option for this work, where that is not its default. */
+  tuned: false,
+
+  keys: 10_000,
+  /** Each client is replaced by a new one after this many calls. */
+  callsEach: undefined,
+  /** 'ipv6' or 'long'. */
+  keyShape: undefined,
+  /** Attributes that a direct call passes, as an object. Unset: the key of the one rule, as a string. */
+  attributes: undefined,
+
+  inFlight: 256,
+  warmUpSeconds: 0.4,
+  /** The warm-up goes on until it has made this many calls. */
+  prefill: 0,
+  leastSeconds: 0,
+
+  framework: undefined,
+  connections: 64,
+  /** Paces wrk. Unset: flat out. */
+  perSecond: undefined,
+  routes: 1,
+  asyncIdentify: false,
+  twoStages: false,
+
+  /** Node's arguments, for the `command` driver. */
+  args: undefined,
+}
+
+/** What the `settle` job reserves, and what the work then turns out to cost. */
+export const RESERVED_COST = 10
+export const SETTLED_COST = 4
+export const LOCKOUT_SECONDS = 900
+
+export const withDefaults = (run) => ({ ...defaults, ...run })
+
+const differences = (run, other) =>
+  Object.keys(defaults)
+    .map((name) => [name, withDefaults(run)[name], withDefaults(other)[name]])
+    .filter(([, value, otherValue]) => String(value) !== String(otherValue))
+
+/** In words, how a run differs from another, or from the defaults. */
+export function describe(run, other = {}) {
+  const words = differences(run, other).map(([name, value]) => {
+    if (value === true) return name
+    return value === undefined || value === false || value.length === 0
+      ? `no ${name}`
+      : `${name} ${[value].flat().join(' ')}`
+  })
+  return words.join(', ') || 'defaults'
+}
+
+/** Scenarios that name the same run share its figures. */
+export const identity = (run) => `${run.driver} ${run.contender} ${describe(run)}`
