@@ -1,0 +1,52 @@
+import { type Algorithm, charges, MAX_COUNT, outcome, type State } from './algorithm.js'
+import { mulDiv } from './mul-div.js'
+
+/** Expires one window after the current one ends. */
+interface Counters extends State {
+  current: number
+  previous: number
+}
+
+/** How much of a window may still be ahead for `count`, weighted by that part, to be at most `room`. */
+function aheadMs(count: number, room: number, windowMs: number): number {
+  const { whole, rest } = mulDiv(room + 1, windowMs, count)
+  return rest > 0 ? whole : whole - 1
+}
+
+export const slidingCounter: Algorithm<Counters> = {
+  take(state, { limit, counter: { windowMs } }, now, cost, mode) {
+    let endsAt = (Math.floor(now / windowMs) + 1) * windowMs
+    let current = 0
+    let previous = 0
+    if (state && now < state.expiresAt - windowMs) {
+      endsAt = state.expiresAt - windowMs
+      current = state.current
+      previous = state.previous
+    } else if (state) {
+      previous = state.current
+    }
+    const resetMs = endsAt - now
+    const carried = mulDiv(previous, Math.min(resetMs, windowMs), windowMs).whole
+
+    const room = limit - current - cost
+    let waitMs = 0
+    if (room < 0) waitMs = resetMs + windowMs - aheadMs(current, limit - cost, windowMs)
+    else if (carried > room) waitMs = resetMs - aheadMs(previous, room, windowMs)
+    if (!charges(mode, cost, waitMs)) return outcome(waitMs, limit - carried - current, resetMs)
+
+    const counters = state ?? { expiresAt: 0, pressure: 0, current, previous }
+    counters.expiresAt = endsAt + windowMs
+    counters.current = Math.min(current + cost, MAX_COUNT)
+    counters.previous = previous
+    return outcome(0, limit - carried - counters.current, resetMs, counters, counters.expiresAt)
+  },
+
+  give(counters, { mark, counter: { windowMs } }, now, amount) {
+    if (mark <= now) return false
+    if (mark === counters.expiresAt) counters.current = Math.max(0, counters.current - amount)
+    else if (mark === counters.expiresAt - windowMs)
+      counters.previous = Math.max(0, counters.previous - amount)
+    else return false
+    return true
+  },
+}
