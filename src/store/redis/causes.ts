@@ -1,0 +1,21 @@
+import { messageOf } from '../../mistake.js'
+
+const MENDS: readonly [RegExp, string][] = [
+  [/\bOOM\b/, 'Redis is out of memory: raise maxmemory, or set maxmemory-policy to volatile-ttl'],
+  [/READONLY/, 'this is a read-only replica: connect to the master, or go through Sentinel'],
+  [/WRONGPASS|NOAUTH|invalid password|AUTH/, 'check the user name and password'],
+  [
+    /NOPERM|permission|can't (run|access)/,
+    'grant the ACL +@read +@write +@scripting +time on the keys of the prefix',
+  ],
+  [/MOVED|CROSSSLOT/, 'this is a Redis Cluster: pass a Cluster client as `redis`'],
+  [/no reply within/, 'Redis is frozen or out of reach; if it is only far away, raise `timeout`'],
+]
+
+/** What went wrong with Redis, and how to mend it. */
+export function explain(cause: unknown): string {
+  const message = messageOf(cause)
+  const mend =
+    MENDS.find(([pattern]) => pattern.test(message))?.[1] ?? 'check that Redis is running at that address'
+  return `${message} (${mend})`
+}

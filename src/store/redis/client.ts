@@ -1,0 +1,64 @@
+/** All that headgate needs from a Redis client. There is one implementation per library. */
+export interface Client {
+  readonly cluster: boolean
+  /** `connecting` is for a connection that has not failed yet. */
+  status(): 'ready' | 'connecting' | 'down'
+  /** Why it is not ready, if it said. */
+  cause(): Error | undefined
+  /** Runs a script. Strings in the reply come back as Buffers. */
+  run(
+    command: 'evalsha' | 'eval',
+    script: string,
+    keys: string[],
+    args: (string | Buffer)[],
+  ): Promise<unknown>
+  /** Drops a connection that has gone silent, if it is ours to drop. */
+  reconnect?(): void
+  close(): void
+}
+
+export interface Emitter {
+  on(event: string, listener: (error: Error) => void): unknown
+  off(event: string, listener: (error: Error) => void): unknown
+}
+
+interface Watch {
+  /** The client's last error since it was last ready. */
+  cause: Error | undefined
+  /** Call once for each `watchErrors`. */
+  release(): void
+}
+
+const watches = new WeakMap<Emitter, Watch & { users: number }>()
+
+/**
+ * Listens for a client's errors, once however many limiters share it. Without a listener node-redis throws
+ * on a disconnect, and ioredis prints every failed attempt.
+ */
+export function watchErrors(emitter: Emitter): Watch {
+  let watch = watches.get(emitter)
+  if (!watch) {
+    const onError = (error: Error) => {
+      created.cause = error
+    }
+    const onReady = () => {
+      created.cause = undefined
+    }
+    const created: Watch & { users: number } = {
+      cause: undefined,
+      users: 0,
+      release() {
+        if (--created.users > 0) return
+        watches.delete(emitter)
+        emitter.off('error', onError)
+        emitter.off('ready', onReady)
+      },
+    }
+    emitter.on('error', onError)
+    emitter.on('ready', onReady)
+    watches.set(emitter, created)
+    watch = created
+  }
+  watch.users++
+  return watch
+}

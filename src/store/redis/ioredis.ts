@@ -1,0 +1,74 @@
+import type { Redis } from 'ioredis'
+import { type Client, type Emitter, watchErrors } from './client.js'
+
+type Run = (script: string, keyCount: number, rest: (string | Buffer)[]) => Promise<unknown>
+
+/** An ioredis `Redis` or `Cluster`, version 5 or 6. */
+export interface IoRedis extends Emitter {
+  readonly status: string
+  readonly isCluster: boolean
+  connect(): Promise<unknown>
+  evalshaBuffer: Run
+  evalBuffer: Run
+}
+
+const RECONNECT_MS = 200
+
+export function fromIoRedis(redis: IoRedis): Client {
+  const watch = watchErrors(redis)
+  return {
+    cluster: redis.isCluster,
+    status() {
+      // With `lazyConnect` it waits to be asked. A failure to connect shows in its status.
+      if (redis.status === 'wait') redis.connect().catch(() => {})
+      if (redis.status === 'ready') return 'ready'
+      return !watch.cause && ['wait', 'connecting', 'connect'].includes(redis.status) ? 'connecting' : 'down'
+    },
+    cause: () => watch.cause,
+    run: (command, script, keys, args) =>
+      redis[command === 'eval' ? 'evalBuffer' : 'evalshaBuffer'](script, keys.length, [...keys, ...args]),
+    close: () => watch.release(),
+  }
+}
+
+/** A connection of our own. Neither its socket nor its timers keep the process alive. */
+export function fromUrl(url: string): Client {
+  let redis: Redis | undefined
+  let client: Client | undefined
+  let failure: Error | undefined
+  let closed = false
+
+  // Loaded here, so that those who bring a client or use none do not wait for it.
+  import('ioredis')
+    .then(({ Redis }) => {
+      if (closed) return
+      const opened = new Redis(url, {
+        retryStrategy: null,
+        enableReadyCheck: false,
+        disableClientInfo: true,
+        connectTimeout: 3000,
+        disconnectTimeout: 0,
+      })
+      opened.on('connect', () => opened.stream.unref())
+      opened.on('end', () =>
+        setTimeout(() => closed || opened.connect().catch(() => {}), RECONNECT_MS).unref(),
+      )
+      redis = opened
+      client = fromIoRedis(opened as unknown as IoRedis)
+    })
+    .catch((error: Error) => {
+      failure = error
+    })
+
+  return {
+    cluster: false,
+    status: () => client?.status() ?? (failure || closed ? 'down' : 'connecting'),
+    cause: () => client?.cause() ?? failure,
+    run: (...command) => client!.run(...command),
+    reconnect: () => redis?.stream?.destroy(),
+    close() {
+      closed = true
+      redis?.disconnect()
+    },
+  }
+}

@@ -1,0 +1,215 @@
+import { randomBytes } from 'node:crypto'
+import type { Check, Pending, Store } from '../store.js'
+import type { Connection } from './connection.js'
+import { receiptKey } from './keys.js'
+import { DECIDE } from './lua.generated.js'
+import { Silence } from './silence.js'
+import { decode, Encoder, weightOf } from './wire.js'
+
+/** A batch leaves at this weight, so that Node and Redis work side by side and Redis is never held long. */
+const BATCH_WEIGHT = 64
+/** Further batches wait here, where an outage can drop them, and not in the client or the socket. */
+const MAX_IN_FLIGHT = 32
+const PROBE_MS = 100
+/** After this many probes' time without a reply, a connection of our own is replaced. */
+const RECONNECT_PROBES = 30
+
+class Batch {
+  readonly requests: (readonly Check[])[] = []
+  weight = 0
+  serial = 0
+  /** Which receipt it writes. No two batches in flight have the same. */
+  slot = 0
+  sentAt = 0
+  /** Grows each time that it comes too late to a Redis that is slow but not silent. */
+  graceMs = 0
+  next: Batch | undefined
+  finish!: () => void
+  readonly finished = new Promise<void>((resolve) => {
+    this.finish = resolve
+  })
+}
+
+export interface LaneListener {
+  down(lane: Lane, cause: Error): void
+  up(lane: Lane): void
+  roundTrip(ms: number): void
+}
+
+/**
+ * The way to one Redis, or to one hash tag of a Cluster. It gathers the requests of an event-loop turn into
+ * one script call. When Redis fails it is a breaker: it answers at once, and probes in the background.
+ */
+export class Lane implements Store {
+  readonly #encoder: Encoder
+  readonly #silence: Silence
+  readonly #sender = randomBytes(9).toString('base64url')
+  readonly #inFlight = new Set<Batch>()
+  readonly #freeSlots = Array.from({ length: MAX_IN_FLIGHT }, (_, slot) => slot)
+  /** The batches not yet sent, as a linked queue. Requests join the last. */
+  #first: Batch | undefined
+  #last: Batch | undefined
+  #scheduled = false
+  #serial = 0
+  /** Redis's clock less `performance.now()`, erring low. */
+  #clockOffset = Date.now() - performance.now()
+  /** Runs while the lane is down. */
+  #prober: NodeJS.Timeout | undefined
+  #closed = false
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly start: string,
+    private readonly timeoutMs: number,
+    private readonly listener: LaneListener,
+  ) {
+    this.#encoder = new Encoder(start)
+    this.#silence = new Silence(timeoutMs, () => {
+      this.#trip(new Error(`no reply within ${timeoutMs} ms`))
+      for (const batch of this.#inFlight) this.#land(batch)
+    })
+  }
+
+  decide(checks: readonly Check[]): Pending {
+    if (this.#prober || this.#closed) return
+    let batch = this.#last
+    if (!batch || batch.weight >= BATCH_WEIGHT) {
+      batch = new Batch()
+      if (this.#last) this.#last.next = batch
+      else this.#first = batch
+      this.#last = batch
+    }
+    batch.requests.push(checks)
+    batch.weight += weightOf(checks)
+    if (batch.weight >= BATCH_WEIGHT) this.#flush()
+    else this.#flushSoon()
+    return batch.finished
+  }
+
+  /** Lets what was asked already finish. */
+  async close(): Promise<void> {
+    this.#closed = true
+    clearInterval(this.#prober)
+    await this.#last?.finished
+    await Promise.all([...this.#inFlight].map((batch) => batch.finished))
+  }
+
+  #flushSoon(): void {
+    if (this.#scheduled) return
+    this.#scheduled = true
+    const flush = () => {
+      this.#scheduled = false
+      this.#flush()
+    }
+    const connecting = this.connection.firstConnection()
+    if (connecting) void connecting.then(flush)
+    else setImmediate(flush)
+  }
+
+  #flush(): void {
+    if (this.connection.firstConnection()) this.#flushSoon()
+    else while (this.#first && this.#freeSlots.length > 0) this.#launch(this.#first)
+  }
+
+  #launch(batch: Batch): void {
+    this.#first = batch.next
+    if (!this.#first) this.#last = undefined
+    if (this.#inFlight.size === 0) this.#silence.restart(performance.now())
+    this.#inFlight.add(batch)
+    batch.next = undefined
+    batch.slot = this.#freeSlots.pop()!
+    batch.serial = ++this.#serial
+    this.#send(batch)
+  }
+
+  #send(batch: Batch): void {
+    const cause = this.connection.notReady()
+    if (cause) {
+      this.#fail(batch, cause)
+      return
+    }
+    batch.sentAt = performance.now()
+    // Redis refuses the batch from the first moment at which we might have given up on it.
+    this.#run(batch, this.#silence.endsAt + batch.graceMs)
+      .then((reply) => this.#receive(batch, reply))
+      .catch((error: Error) => this.#fail(batch, error))
+  }
+
+  #run({ requests, slot, serial }: Batch, deadline: number): Promise<unknown> {
+    const receipt = receiptKey(this.start, this.#sender, slot)
+    const { keys, argument } = this.#encoder.encode(requests, receipt, serial, deadline + this.#clockOffset)
+    return this.connection.run(DECIDE, keys, [argument])
+  }
+
+  #receive(batch: Batch, reply: unknown): void {
+    if (!this.#inFlight.has(batch)) return
+    const receivedAt = performance.now()
+    const { now, late } = decode(reply, batch.requests, batch.serial)
+    this.#clockOffset = now - receivedAt
+    this.#silence.restart(receivedAt)
+    this.listener.roundTrip(receivedAt - batch.sentAt)
+    if (late) {
+      this.#send(batch)
+      batch.graceMs = 2 * batch.graceMs + this.timeoutMs
+      return
+    }
+    this.#land(batch)
+    if (this.#first && this.#first.weight >= BATCH_WEIGHT) this.#flush()
+    else if (this.#first) this.#flushSoon()
+  }
+
+  #fail(batch: Batch, cause: Error): void {
+    if (!this.#inFlight.has(batch)) return
+    this.#land(batch)
+    this.#trip(cause)
+  }
+
+  #land(batch: Batch): void {
+    this.#inFlight.delete(batch)
+    this.#freeSlots.push(batch.slot)
+    if (this.#inFlight.size === 0) this.#silence.stop()
+    batch.finish()
+  }
+
+  #trip(cause: Error): void {
+    for (let batch = this.#first; batch; batch = batch.next) batch.finish()
+    this.#first = this.#last = undefined
+    if (this.#prober || this.#closed) return
+    this.#prober = this.#startProbing()
+    this.listener.down(this, cause)
+  }
+
+  /** A probe is an empty batch. It writes its receipt, so a full or read-only Redis fails it too. */
+  #startProbing(): NodeJS.Timeout {
+    let unanswered = false
+    let silentProbes = 0
+    const prober = setInterval(() => {
+      if (++silentProbes % RECONNECT_PROBES === 0) {
+        this.connection.client.reconnect?.()
+        unanswered = false
+      }
+      if (this.connection.notReady()) unanswered = false
+      else if (!unanswered) void probe()
+    }, PROBE_MS).unref()
+
+    const probe = async () => {
+      const batch = new Batch()
+      batch.slot = MAX_IN_FLIGHT
+      batch.serial = ++this.#serial
+      unanswered = true
+      try {
+        const reply = await this.#run(batch, Number.POSITIVE_INFINITY)
+        this.#clockOffset = decode(reply, [], batch.serial).now - performance.now()
+      } catch {
+        unanswered = false
+        silentProbes = 0
+        return
+      }
+      if (this.#prober !== prober || this.#closed) return
+      clearInterval(prober)
+      this.#prober = undefined
+      this.listener.up(this)
+    }
+    return prober
+  }
+}
