@@ -1,0 +1,5 @@
+export { fromFile } from './policy/from-file.js'
+export { fromRedis } from './policy/from-redis.js'
+export type { Policy } from './policy/policy.js'
+export { publishPolicy } from './policy/published.js'
+export type { PolicySource } from './policy/source.js'

@@ -1,0 +1,166 @@
+import { algorithms } from '../algorithms/index.js'
+import { mistake } from '../mistake.js'
+import { type Conditions, conditionsOf } from './conditions.js'
+import type { Policy, RouteOptions, RuleOptions } from './policy.js'
+import { type Dialect, EXACT, RouteTable } from './route-table.js'
+import { CompiledRule, type Context, requireSupplied, settingsOf } from './rule.js'
+import { within } from './validation.js'
+
+/** What applies to the requests of one route. */
+export interface Plan {
+  readonly rules: readonly CompiledRule[]
+  readonly cost: RouteOptions['cost']
+  /** No rule has conditions or functions, so keys are all that is needed of a subject. */
+  readonly plain: boolean
+}
+
+/** The rule that was written at the top level of the options, and that a route's own rule fields change. */
+export interface Shorthand {
+  readonly name: string
+  readonly unnamed: boolean
+}
+
+export const EXEMPT: Plan = { rules: [], cost: undefined, plain: true }
+
+const MAX_RULES = 32
+const MAX_CACHED_ENDPOINTS = 10_000
+
+/** A valid policy, made ready for requests. Compiling throws for what the schema cannot see. */
+export class CompiledPolicy {
+  readonly base: Plan
+  readonly exempt: Conditions | undefined
+  readonly deny: Conditions | undefined
+  readonly #routes = new Map<string, Plan>()
+  /** The plans of routes that the app declares itself, as Fastify's `config.rateLimit` does. They beat `routes`. */
+  readonly #declared = new Map<string, Plan>()
+  readonly #byEndpoint = new Map<string, Plan>()
+  #table: RouteTable
+
+  constructor(
+    { rules, routes = {}, exempt, deny }: Policy,
+    private readonly context: Context,
+    private readonly shorthand: Shorthand | undefined,
+  ) {
+    const base = Object.entries(rules).map(([name, options]) => {
+      const short = name === shorthand?.name
+      const settings = short && shorthand.unnamed ? settingsOf(options) : undefined
+      return new CompiledRule(
+        options,
+        { name, route: '', settings },
+        context,
+        short ? '' : within('rules', name),
+      )
+    })
+    this.base = planOf(base, undefined, 'rules')
+    this.exempt = conditionsOf(exempt)
+    this.deny = conditionsOf(deny)
+    requireSupplied(this.exempt?.attributes ?? [], context, 'exempt')
+    requireSupplied(this.deny?.attributes ?? [], context, 'deny')
+    for (const [key, route] of Object.entries(routes)) {
+      this.#routes.set(key, this.#compileRoute(route, key, within('routes', key)))
+    }
+    this.#table = new RouteTable([...this.#routes.keys()], EXACT)
+  }
+
+  /** Undefined when the policy has no `routes`. */
+  get table(): RouteTable | undefined {
+    return this.#routes.size > 0 ? this.#table : undefined
+  }
+
+  /** Every rule, those of routes too. */
+  get rules(): CompiledRule[] {
+    return [
+      ...new Set(
+        [this.base, ...this.#routes.values(), ...this.#declared.values()].flatMap((plan) => plan.rules),
+      ),
+    ]
+  }
+
+  /** Equal for limiters whose unnamed rules would share counters if they were mounted at the same place. */
+  get unnamedIdentity(): string {
+    return this.base.rules.find((rule) => rule.counter.unnamed)?.counter.identity ?? ''
+  }
+
+  useDialect(dialect: Dialect): void {
+    this.#table = new RouteTable([...this.#routes.keys()], dialect)
+    this.#byEndpoint.clear()
+  }
+
+  declare(endpoint: string, route: RouteOptions | false): Plan {
+    const plan = this.#compileRoute(route, endpoint, `config.rateLimit of ${endpoint}`)
+    this.#declared.set(endpoint, plan)
+    this.#byEndpoint.delete(endpoint)
+    return plan
+  }
+
+  planFor(endpoint: unknown): Plan {
+    if (typeof endpoint !== 'string' || this.#routes.size + this.#declared.size === 0) return this.base
+    let plan = this.#byEndpoint.get(endpoint)
+    if (!plan) {
+      if (this.#byEndpoint.size >= MAX_CACHED_ENDPOINTS) this.#byEndpoint.clear()
+      const entry = this.#table.forEndpoint(endpoint)
+      plan = this.#declared.get(endpoint) ?? (entry ? this.#routes.get(entry.key)! : this.base)
+      this.#byEndpoint.set(endpoint, plan)
+    }
+    return plan
+  }
+
+  #compileRoute(route: RouteOptions | false, key: string, place: string): Plan {
+    if (route === false) return EXEMPT
+    const { cost, rules: named = {}, group, ...short } = route
+    const changes = Object.entries(named).map(([name, change]) => ({
+      name,
+      change,
+      place: within(within(place, 'rules'), name),
+    }))
+    if (Object.keys(definedOf(short)).length > 0) {
+      changes.unshift({ name: this.shorthand?.name ?? 'default', change: short, place })
+    }
+
+    const rules = new Map(this.base.rules.map((rule) => [rule.name, rule]))
+    for (const { name, change, place } of changes) {
+      const parent = rules.get(name)
+      if (change === false) {
+        if (!rules.delete(name)) throw mistake(place, change, 'there is no rule of that name to drop')
+        continue
+      }
+      const options = inherit(parent?.options, change)
+      // A group is a name.
+      const settings = parent?.origin.settings !== undefined && !group ? settingsOf(options) : undefined
+      const origin = { name, route: group ? `group ${group}` : key, settings }
+      rules.set(name, new CompiledRule(options, origin, this.context, place))
+    }
+    return planOf([...rules.values()], cost, place)
+  }
+}
+
+function planOf(rules: CompiledRule[], cost: Plan['cost'], place: string): Plan {
+  if (rules.length > MAX_RULES) {
+    throw mistake(
+      `the number of rules in ${place}`,
+      rules.length,
+      `use at most ${MAX_RULES}; \`overrides\` have no limit`,
+    )
+  }
+  const plain = rules.every(
+    ({ options, readers }) => !options.when && !options.overrides && readers.length === 0,
+  )
+  return { rules, cost, plain }
+}
+
+/** A change of algorithm leaves behind the fields that the new one has no use for. */
+function inherit(parent: RuleOptions | undefined, change: RuleOptions): RuleOptions {
+  const { burst, maxDelay, ...general } = parent ?? {}
+  const algorithm = change.algorithm ?? general.algorithm ?? 'rolling-window'
+  return {
+    ...general,
+    burst: algorithms[algorithm].family === 'bucket' ? burst : undefined,
+    maxDelay: algorithm === 'leaky-bucket' ? maxDelay : undefined,
+    ...definedOf(change),
+  }
+}
+
+/** A field that is `undefined` counts as left out. */
+export function definedOf<T extends object>(fields: T): T {
+  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined)) as T
+}

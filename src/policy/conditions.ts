@@ -1,0 +1,104 @@
+import { parseAddress, parseRange } from '../address.js'
+import { type Subject, textOf } from '../subject.js'
+import type { Condition } from './policy.js'
+import { Ranges } from './ranges.js'
+
+type Test = (subject: Subject) => boolean
+type Clause = readonly [attribute: string, values: readonly string[]]
+
+/**
+ * A list of conditions. Each is filed under its most telling attribute, so the time to find the first that
+ * matches does not grow with the list.
+ */
+export class Conditions {
+  /** Every attribute that the conditions read. */
+  readonly attributes: readonly string[]
+  readonly #byValue: [attribute: string, ids: Map<string, number[]>][] = []
+  readonly #byRange: Ranges | undefined
+  /** For each condition, the tests of the attributes that it is not filed under. */
+  readonly #others: (Test[] | undefined)[] = []
+
+  constructor(conditions: readonly Condition[]) {
+    const clauses = conditions.map((condition) =>
+      Object.entries(condition).map(
+        ([attribute, values]): Clause => [attribute, [values].flat().map(String)],
+      ),
+    )
+    const distinct = new Map<string, Set<string>>()
+    for (const [attribute, values] of clauses.flat()) {
+      const seen = distinct.get(attribute) ?? new Set()
+      for (const value of values) seen.add(value)
+      distinct.set(attribute, seen)
+    }
+    this.attributes = [...distinct.keys()]
+
+    const filed = new Map<string, [value: string, id: number][]>()
+    for (const [id, all] of clauses.entries()) {
+      const [chosen, ...others] = all.sort(([a], [b]) => distinct.get(b)!.size - distinct.get(a)!.size)
+      const [attribute, values] = chosen!
+      const entries = filed.get(attribute) ?? []
+      for (const value of values) entries.push([value, id])
+      filed.set(attribute, entries)
+      this.#others.push(others.length > 0 ? others.map(testOf) : undefined)
+    }
+    for (const [attribute, entries] of filed) {
+      if (attribute === 'ip') this.#byRange = rangesOf(entries)
+      else this.#byValue.push([attribute, idsByValue(entries)])
+    }
+  }
+
+  /** The index of the first condition that the subject matches, or -1. */
+  firstMatch(subject: Subject): number {
+    let best = Number.POSITIVE_INFINITY
+    for (const [attribute, index] of this.#byValue) {
+      const value = textOf(subject[attribute], attribute)
+      const ids = value === undefined ? undefined : index.get(value)
+      if (ids) best = this.#firstOf(ids, subject, best)
+    }
+    for (let node = this.#byRange && rangeAround(this.#byRange, subject); node; node = node.parent) {
+      best = this.#firstOf(node.ids, subject, best)
+    }
+    return best === Number.POSITIVE_INFINITY ? -1 : best
+  }
+
+  matches(subject: Subject): boolean {
+    return this.firstMatch(subject) >= 0
+  }
+
+  #firstOf(ids: readonly number[], subject: Subject, best: number): number {
+    for (const id of ids) {
+      if (id >= best) break
+      if (this.#others[id]?.every((test) => test(subject)) ?? true) return id
+    }
+    return best
+  }
+}
+
+/** Undefined for no conditions, so that a policy without any pays nothing. */
+export function conditionsOf(conditions: readonly Condition[] = []): Conditions | undefined {
+  return conditions.length > 0 ? new Conditions(conditions) : undefined
+}
+
+function testOf([attribute, values]: Clause): Test {
+  if (attribute === 'ip') {
+    const ranges = rangesOf(values.map((value) => [value, 0]))
+    return (subject) => rangeAround(ranges, subject) !== undefined
+  }
+  const accepted = new Set<string | undefined>(values)
+  return (subject) => accepted.has(textOf(subject[attribute], attribute))
+}
+
+function idsByValue(entries: readonly [string, number][]): Map<string, number[]> {
+  const index = new Map<string, number[]>()
+  for (const [value, id] of entries) if (!index.get(value)?.push(id)) index.set(value, [id])
+  return index
+}
+
+function rangesOf(entries: readonly [string, number][]): Ranges {
+  return new Ranges(entries.map(([range, id]) => [parseRange(range)!, id]))
+}
+
+function rangeAround(ranges: Ranges, { ip }: Subject): ReturnType<Ranges['find']> {
+  const address = typeof ip === 'string' ? parseAddress(ip) : undefined
+  return address && ranges.find(address.bits)
+}

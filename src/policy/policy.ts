@@ -1,0 +1,87 @@
+import type { AlgorithmName } from '../algorithms/index.js'
+import type { Duration } from '../duration.js'
+import type { AttributeValue } from '../subject.js'
+
+export type Awaitable<T> = T | PromiseLike<T>
+
+/** While Redis is down: allow everything, refuse everything, or count in this process. */
+export type OnStoreError = 'open' | 'closed' | 'local'
+
+/** Where a rule counts: in Redis; in each process, whole or divided by `instances`; or in leases from Redis. */
+export type Scope = 'shared' | 'local' | 'split' | 'leased'
+
+/**
+ * Attributes that must all match. A list matches any of its values, and `ip` takes CIDR ranges.
+ * @example { plan: ['pro', 'team'], ip: '10.0.0.0/8' }
+ */
+export type Condition = Readonly<Record<string, ConditionValue | readonly ConditionValue[]>>
+type ConditionValue = string | number | boolean
+
+/** Other numbers for the callers who match `when`. */
+export interface Override {
+  when: Condition
+  limit: number | 'unlimited'
+  window?: Duration
+  burst?: number
+}
+
+/** A rule in which every field may be left out: the shorthand rule, or a route's changes to a rule. */
+export interface RuleOptions<Req = never, Res = never> {
+  /** How much may be spent in a window: a whole number up to 10^12. 0 denies everything. */
+  limit?: number | ((req: Req) => Awaitable<number>)
+  /** From `'1ms'` to `'366d'`; or `'month'`, the UTC calendar month, for `fixed-window`. */
+  window?: Duration
+  /** @default 'rolling-window' */
+  algorithm?: AlgorithmName
+  /** What a bucket holds, or how many may wait in a `leaky-bucket`. Defaults to `limit`. */
+  burst?: number
+  /** The longest wait in a `leaky-bucket`. @default '30s' */
+  maxDelay?: Duration
+  /** Whom to count: an attribute, a list of them, `'global'`, or a function. @default 'ip' */
+  by?: string | readonly string[] | ((req: Req) => Awaitable<AttributeValue>)
+  /** Skip callers who lack an attribute of `by`, instead of counting them by address. */
+  optional?: boolean
+  /** What this rule charges, whatever the request costs. */
+  fixedCost?: number
+  /** Apply only to callers who match. */
+  when?: Condition
+  /** The first that matches wins. */
+  overrides?: readonly Override[]
+  /** Count and report, but deny nobody. */
+  dryRun?: boolean
+  /** To a denied request: a 429, an empty 200, or a closed connection. @default 'reject' */
+  response?: 'reject' | 'silent' | 'close'
+  /** Which responses stay charged. @default 'all' */
+  count?: 'all' | 'failures' | 'successes'
+  /** For `count`. By default, status 400 and up. */
+  isFailure?: (req: Req, res: Res) => boolean
+  /** Lock the key out for this long when it reaches the limit. A list escalates. */
+  blockFor?: Duration | readonly Duration[]
+  /** @default 'shared' */
+  scope?: Scope
+  /** @default 'open', but 'local' for lockouts, `count`, `concurrency` and `acquire` */
+  onStoreError?: OnStoreError
+}
+
+export type Rule<Req = never, Res = never> = RuleOptions<Req, Res> &
+  Required<Pick<RuleOptions<Req, Res>, 'limit' | 'window'>>
+
+/** What differs on one route. Rule fields at this level change the shorthand rule. */
+export interface RouteOptions<Req = never, Res = never> extends RuleOptions<Req, Res> {
+  cost?: number | ((req: Req) => Awaitable<number>)
+  /** `false` drops a rule; a known name gets its own counter here and inherits the fields left out. */
+  rules?: Readonly<Record<string, RuleOptions<Req, Res> | false>>
+  /** Routes with the same group share their own counters. */
+  group?: string
+}
+
+/** Limits as plain data: one format for code, files and Redis. */
+export interface Policy<Req = never, Res = never> {
+  rules: Readonly<Record<string, Rule<Req, Res>>>
+  /** By `'METHOD /pattern'`, with the method optional. `false` exempts the route. */
+  routes?: Readonly<Record<string, RouteOptions<Req, Res> | false>>
+  /** Callers who match any of these are not limited. */
+  exempt?: readonly Condition[]
+  /** Callers who match any of these get a 403. */
+  deny?: readonly Condition[]
+}

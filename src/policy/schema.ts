@@ -1,0 +1,106 @@
+import * as v from 'valibot'
+import { parseRange } from '../address.js'
+import { algorithms } from '../algorithms/index.js'
+import { DAY_MS, MAX_DURATION_MS } from '../duration.js'
+import {
+  duration,
+  either,
+  fields,
+  flag,
+  func,
+  isMapping,
+  listOf,
+  mapOf,
+  name,
+  oneOf,
+  oneOrMore,
+  orFalse,
+  orFunction,
+  wholeNumber,
+} from './validation.js'
+
+// The shape of a policy, in code, files and Redis alike. What depends on several fields is checked in rule.ts.
+
+const VALUE_MEND = 'use text, true, false or a whole number; put a long or odd id in quotes'
+const value = v.union(
+  [
+    v.pipe(v.string(), v.minLength(1, VALUE_MEND)),
+    v.boolean(),
+    v.pipe(
+      v.number(),
+      v.check((number) => Number.isSafeInteger(number), VALUE_MEND),
+    ),
+  ],
+  VALUE_MEND,
+)
+
+const RANGE_MEND = "use an address or a CIDR range, such as '203.0.113.0/24'"
+const range = v.pipe(
+  v.string(RANGE_MEND),
+  v.check((text) => parseRange(text) !== undefined, RANGE_MEND),
+)
+
+const attributes = mapOf(name, oneOrMore(value))
+const withRanges = v.intersect([attributes, v.looseObject({ ip: oneOrMore(range) })])
+const condition = v.lazy((input) => {
+  if (!isMapping(input)) return attributes
+  if (Object.keys(input).length === 0)
+    return v.never('name at least one attribute, or it would match everyone')
+  return 'ip' in input ? withRanges : attributes
+})
+
+const window = either((input) => input === 'month', v.literal('month'), duration(1, MAX_DURATION_MS))
+
+const override = fields(
+  {
+    when: condition,
+    limit: either((input) => input === 'unlimited', v.literal('unlimited'), wholeNumber(0)),
+    window,
+    burst: wholeNumber(1),
+  },
+  ['when', 'limit'],
+)
+
+export const cost = orFunction(wholeNumber(0))
+
+export const ruleFields = {
+  limit: orFunction(wholeNumber(0)),
+  window,
+  algorithm: oneOf(Object.keys(algorithms)),
+  burst: wholeNumber(1),
+  maxDelay: duration(0, DAY_MS),
+  by: orFunction(oneOrMore(name, 16)),
+  optional: flag,
+  fixedCost: wholeNumber(0),
+  when: condition,
+  overrides: listOf(override),
+  dryRun: flag,
+  response: oneOf(['reject', 'silent', 'close']),
+  count: oneOf(['all', 'failures', 'successes']),
+  isFailure: v.lazy((input) => (input === undefined ? v.never() : func)),
+  blockFor: oneOrMore(duration(1, MAX_DURATION_MS), 32),
+  scope: oneOf(['shared', 'local', 'split', 'leased']),
+  onStoreError: oneOf(['open', 'closed', 'local']),
+}
+
+export const routeSchema = orFalse(
+  fields({ ...ruleFields, cost, rules: mapOf(name, orFalse(fields(ruleFields))), group: name }),
+)
+
+const METHODS = 'GET|POST|PUT|PATCH|DELETE|OPTIONS|TRACE|QUERY|SEARCH|REPORT|COPY|MOVE|LOCK|UNLOCK|PURGE'
+const routeKey = v.pipe(
+  v.string(),
+  v.regex(
+    new RegExp(`^(?:(?:${METHODS}|PROPFIND|PROPPATCH|MKCOL|MKCALENDAR) )?/[^\\s*]*(?:\\*\\w*\\}?)?$`),
+    "write it like 'GET /users/:id' or '/admin/*': the method in capitals or left out, GET for HEAD, and * only at the end",
+  ),
+)
+
+export const policyFields = {
+  rules: mapOf(name, fields(ruleFields, ['limit', 'window'])),
+  routes: mapOf(routeKey, routeSchema),
+  exempt: listOf(condition),
+  deny: listOf(condition),
+}
+
+export const policySchema = fields({ $schema: v.string(), ...policyFields }, ['rules'])
