@@ -11,7 +11,10 @@ export function messageOf(error: unknown): string {
 
 /** Escapes whatever could move the cursor, reorder text or start a new line in a log or terminal. */
 export function printable(text: string): string {
-  return text.replace(/[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu, (char) => `\\u{${char.codePointAt(0)!.toString(16)}}`)
+  return text.replace(
+    /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu,
+    (char) => `\\u{${char.codePointAt(0)!.toString(16)}}`,
+  )
 }
 
 function show(value: unknown): string {

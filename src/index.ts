@@ -1,0 +1,8 @@
+export type { AlgorithmName } from './algorithms/index.js'
+export type { Decision, RuleResult } from './decision.js'
+export type { Duration } from './duration.js'
+export { createLimiter, type Limiter } from './limiter.js'
+export type { LimiterOptions } from './options.js'
+export type { Condition, Policy, RouteOptions, Rule } from './policy/policy.js'
+export type { Subject } from './subject.js'
+export type { TopEntry } from './top/top.js'
