@@ -1,0 +1,60 @@
+import { isIPv4 } from 'node:net'
+import { parseAddress } from '../address.js'
+import type { Log } from '../log.js'
+import type { Framework, HttpRequest } from './framework.js'
+
+/** The address of requests that have none, so that they share one key. */
+const UNKNOWN = 'unknown'
+/** More hops than any real chain has, from a range that is reserved for documentation. */
+const FORGED = Array.from({ length: 32 }, (_, hop) => `192.0.2.${hop + 1}`)
+
+/** `reported` without port or zone, if it is an address at all. */
+export function cleanAddress(reported: unknown): string | undefined {
+  if (typeof reported !== 'string') return
+  return isIPv4(reported) ? reported : parseAddress(reported)?.text
+}
+
+/** Reads the address of each request, and warns of a proxy setting that makes it wrong. */
+export class Addresses<Req extends HttpRequest> {
+  #watching: boolean
+
+  /** With `ownReader`, the user reads addresses from elsewhere and the proxy setting is no concern. */
+  constructor(
+    private readonly framework: Pick<Framework<Req, never>, 'proxySetting' | 'addressGiven'>,
+    private readonly log: Log,
+    ownReader: boolean,
+  ) {
+    this.#watching = !ownReader
+  }
+
+  of(req: Req): string {
+    const { headers } = req
+    if (this.#watching && (headers['x-forwarded-for'] ?? headers.forwarded ?? headers['x-real-ip']))
+      this.#checkTrust(req)
+    return cleanAddress(req.ip) ?? cleanAddress(req.socket.remoteAddress) ?? this.#unknown(req)
+  }
+
+  #unknown(req: Req): string {
+    if (!req.socket.destroyed) {
+      const mend = `set ${this.framework.proxySetting}, or \`identify.ip\``
+      this.log.warnOnce(
+        `requests arrive without an address, as on a Unix socket, so they share one key: ${mend}`,
+      )
+    }
+    return UNKNOWN
+  }
+
+  #checkTrust(req: Req): void {
+    const { proxySetting, addressGiven } = this.framework
+    this.#watching = false
+    const address = addressGiven(req, FORGED.join(', '))
+    if (address === FORGED[0]) {
+      this.log.warn(
+        `${proxySetting} trusts every proxy, so a client can choose its address: name your proxies instead`,
+      )
+    } else if (address === req.socket.remoteAddress) {
+      const mend = `behind a proxy, all clients count as one until ${proxySetting} names it`
+      this.log.warn(`forwarded headers arrive but are not trusted: ${mend}`)
+    }
+  }
+}

@@ -1,0 +1,243 @@
+import { checksOf, type Decision, decisionOf } from '../decision.js'
+import { Engine } from '../engine.js'
+import { messageOf } from '../mistake.js'
+import { EXEMPT, type Plan } from '../policy/compile.js'
+import { requireCost } from '../question.js'
+import { CHARGED, type Check, CONSUME } from '../store/store.js'
+import type { AttributeValue } from '../subject.js'
+import { Addresses, cleanAddress } from './addresses.js'
+import type { Framework, HttpRequest, Next } from './framework.js'
+import type { HttpOptions } from './options.js'
+import { Responder } from './responder.js'
+import { type Moment, type Reading, type Stage, type Stages, stagesOf } from './stages.js'
+
+/** One request on its way through one limiter. */
+export interface Visit<Req, Res> {
+  readonly req: Req
+  readonly res: Res
+  readonly stages: Stages
+  readonly subject: Record<string, AttributeValue>
+  cost: number
+}
+
+/** An attribute that this many requests in a row lack, from the start, is probably read too early. */
+const NEVER_PRESENT_AFTER = 20
+
+/** Everything that the adapters share: from a request to a subject, and from a decision to a response. */
+export class Gate<Req extends HttpRequest, Res> {
+  readonly engine: Engine
+  readonly #addresses: Addresses<Req>
+  readonly #responder: Responder<Req, Res>
+  readonly #stages = new WeakMap<object, WeakMap<Plan, Stages>>()
+  /** How many requests have lacked each attribute; -1 once one has had it, or the warning is out. */
+  readonly #absences = new Map<string, number>()
+
+  /** `options` have passed their schema. With `only`, all rules are decided at that moment. */
+  constructor(
+    private readonly framework: Framework<Req, Res>,
+    private readonly options: HttpOptions<Req, Res>,
+    private readonly only: Moment | undefined,
+  ) {
+    const supplied = new Set(['ip', 'endpoint', 'method', ...Object.keys(options.identify ?? {})])
+    this.#responder = new Responder(framework, options)
+    this.engine = new Engine(options, { supplied, sendsHeaders: options.headers !== false })
+    this.#addresses = new Addresses(framework, this.engine.log, options.identify?.ip !== undefined)
+  }
+
+  /** Call before anything is awaited: the address is gone after a disconnect. */
+  addressOf(req: Req): string {
+    return this.#addresses.of(req)
+  }
+
+  visit(req: Req, res: Res, ip: string, method: string, endpoint: string, plan: Plan): Visit<Req, Res> {
+    return { req, res, stages: this.#stagesOf(plan), subject: { ip, endpoint, method }, cost: 1 }
+  }
+
+  /** Decides the rules of one moment, and then calls `next` or answers the request. */
+  pass(visit: Visit<Req, Res>, moment: Moment, next: Next): void {
+    const stage = visit.stages[moment]
+    if (!stage) {
+      next()
+      return
+    }
+    let decision: Decision | Promise<Decision>
+    try {
+      decision = this.#decide(visit, stage)
+    } catch (error) {
+      next(asError(error))
+      return
+    }
+    // A promise, unlike a callback from the batch, continues in the async context of its own request.
+    if (decision instanceof Promise) {
+      decision
+        .then((made) => this.#act(visit, stage, made, next))
+        .catch((error: unknown) => next(asError(error)))
+    } else {
+      this.#act(visit, stage, decision, next)
+    }
+  }
+
+  #stagesOf(plan: Plan): Stages {
+    const policy = this.engine.policy.current
+    let byPlan = this.#stages.get(policy)
+    if (!byPlan) {
+      byPlan = new WeakMap()
+      this.#stages.set(policy, byPlan)
+    }
+    let stages = byPlan.get(plan)
+    if (!stages) {
+      const { identify = {}, cost } = this.options
+      stages = stagesOf(plan, policy, { identify, cost, only: this.only })
+      byPlan.set(plan, stages)
+    }
+    return stages
+  }
+
+  #decide(visit: Visit<Req, Res>, stage: Stage): Decision | Promise<Decision> {
+    const skipped = stage.plan !== EXEMPT && this.options.skip?.(visit.req)
+    if (isThenable(skipped))
+      return Promise.resolve(skipped).then((answer) => this.#readAndAsk(visit, stage, answer))
+    return this.#readAndAsk(visit, stage, skipped)
+  }
+
+  #readAndAsk(visit: Visit<Req, Res>, stage: Stage, skipped: unknown): Decision | Promise<Decision> {
+    visit.cost = stage.cost
+    const reading = this.#read(visit, skipped ? stage.screening : stage.readings, 0)
+    const plan = skipped ? EXEMPT : stage.plan
+    return reading ? reading.then(() => this.#ask(visit, stage, plan)) : this.#ask(visit, stage, plan)
+  }
+
+  #ask({ subject, cost }: Visit<Req, Res>, stage: Stage, plan: Plan): Decision | Promise<Decision> {
+    if (plan !== EXEMPT) for (const attribute of stage.keys) this.#notePresence(attribute, subject[attribute])
+    return this.engine.decide({ subject, attributes: subject, plan, cost, op: CONSUME })
+  }
+
+  /** Calls the user's functions in turn. Returns a promise only if one of them did. */
+  #read(visit: Visit<Req, Res>, readings: readonly Reading[], from: number): Promise<void> | undefined {
+    for (let i = from; i < readings.length; i++) {
+      const reading = readings[i]!
+      try {
+        const value = reading.read(visit.req as never)
+        if (isThenable(value)) {
+          return Promise.resolve(value)
+            .then((awaited) => keep(visit, reading, awaited))
+            .catch((error: unknown) => this.#excuse(reading, error))
+            .then(() => this.#read(visit, readings, i + 1))
+        }
+        keep(visit, reading, value)
+      } catch (error) {
+        this.#excuse(reading, error)
+      }
+    }
+    return undefined
+  }
+
+  #excuse({ rule }: Reading, error: unknown): void {
+    if (!rule) throw error
+    this.engine.excuse(rule, error)
+  }
+
+  #notePresence(attribute: string, value: AttributeValue): void {
+    const absences = this.#absences.get(attribute) ?? 0
+    if (absences < 0) return
+    const absent = value === undefined || value === null || value === ''
+    const enough = absent && absences + 1 === NEVER_PRESENT_AFTER
+    this.#absences.set(attribute, absent && !enough ? absences + 1 : -1)
+    if (!enough) return
+    const mend = 'if it comes from authentication, that must run before the limiter'
+    this.engine.log.warn(
+      `none of the first ${NEVER_PRESENT_AFTER} requests had the attribute '${attribute}': ${mend}`,
+    )
+  }
+
+  #act(visit: Visit<Req, Res>, stage: Stage, decision: Decision, next: Next): void {
+    const { req, res } = visit
+    const own = checksOf(decision)!
+    const checks = req.rateLimit ? this.#merge(visit, decision, own) : own
+    if (checks === own) req.rateLimit = decision
+    if (!decision.allowed) {
+      this.#responder.refuse(req, res, req.rateLimit!, checks, (error) => next(asError(error)))
+      return
+    }
+
+    this.#responder.writeQuota(res, checks)
+    if (stage.awaitsOutcome) this.#onClose(res, () => this.#finish(visit, own))
+    if (decision.delayMs > 0) {
+      const timer = setTimeout(next, decision.delayMs)
+      this.#onClose(res, () => clearTimeout(timer))
+    } else if (!stage.awaitsOutcome || !req.socket.destroyed) {
+      // A client that has left has given up its slot, so its handler must not run without one.
+      next()
+    }
+  }
+
+  /** Makes `req.rateLimit` speak for earlier stages and limiters too. Returns the checks behind it. */
+  #merge(
+    { req, res, subject }: Visit<Req, Res>,
+    decision: Decision,
+    own: readonly Check[],
+  ): readonly Check[] {
+    const before = req.rateLimit!
+    let earlier = checksOf(before)
+    if (!earlier || (own.length === 0 && !decision.allowed)) return own
+
+    if (
+      before.subject === subject &&
+      own.length === 0 &&
+      this.engine.policy.current.exempt?.matches(subject)
+    ) {
+      // Only now, after authentication, is the caller known to be exempt.
+      const mine = (check: Check) => check.counter.owner === this.engine.context
+      for (const check of earlier.filter(mine)) this.engine.charges.giveBack(check)
+      earlier = earlier.filter((check) => !mine(check))
+      this.#responder.removeQuota(res)
+    }
+    const checks = [...earlier, ...own]
+    const both = before.subject === subject ? subject : { ...(before.subject as object), ...subject }
+    req.rateLimit = decisionOf(both, checks)
+    req.rateLimit.degraded ||= before.degraded || decision.degraded
+    return checks
+  }
+
+  #onClose(res: Res, listener: () => void): void {
+    const raw = this.framework.raw(res)
+    if (raw.closed) listener()
+    else raw.on('close', listener)
+  }
+
+  /** Frees slots, and gives back the charges of rules that do not count this outcome. */
+  #finish({ req, res }: Visit<Req, Res>, checks: readonly Check[]): void {
+    const raw = this.framework.raw(res)
+    for (const check of checks) {
+      const { algorithm, count = 'all', isFailure = this.options.isFailure } = check.counter.options
+      if (algorithm === 'concurrency') this.engine.charges.giveBack(check)
+      if (count === 'all' || check.verdict !== CHARGED || !raw.writableFinished) continue
+      try {
+        // A request that a later rule denied has no outcome of its own.
+        const denied = req.rateLimit?.allowed === false
+        const failed = isFailure ? isFailure(req as never, res as never) : raw.statusCode >= 400
+        if (denied || Boolean(failed) !== (count === 'failures')) this.engine.charges.giveBack(check)
+      } catch (error) {
+        this.engine.log.warnOnce(
+          'isFailure',
+          `isFailure threw, so the request stays charged: ${messageOf(error)}`,
+        )
+      }
+    }
+  }
+}
+
+function keep(visit: Visit<unknown, unknown>, { attribute }: Reading, value: unknown): void {
+  if (attribute === undefined) visit.cost = requireCost(value)
+  else if (attribute === 'ip') visit.subject.ip = cleanAddress(value) ?? visit.subject.ip
+  else visit.subject[attribute] = value as AttributeValue
+}
+
+function isThenable(value: unknown): value is PromiseLike<unknown> {
+  return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function'
+}
+
+/** Both frameworks take some values that are no Error, such as undefined, as leave to go on. */
+function asError(thrown: unknown): Error {
+  return typeof thrown === 'object' && thrown !== null ? (thrown as Error) : new Error(String(thrown))
+}
