@@ -1,0 +1,85 @@
+// Both stores on one fake clock. For Redis, the real script runs on a real server that is told the time.
+import { Redis } from 'ioredis'
+import { afterAll, afterEach, beforeAll, beforeEach, expect, vi } from 'vitest'
+import { createLimiter } from '../../src/index.js'
+import { DECIDE } from '../../src/store/redis/lua.generated.js'
+import { startRedis } from './redis.js'
+
+/** A whole hour, and the first of a month. */
+export const START = Date.UTC(2031, 0, 1)
+
+const TOLD_THE_TIME = `
+local real, toldMs = redis.call, tonumber(ARGV[2])
+local inAnHour = string.format('%.0f', (real('TIME')[1] + 3600) * 1000)
+local redis = { call = function(command, key, ...)
+  if command == 'TIME' then return { math.floor(toldMs / 1000), toldMs % 1000 * 1000 } end
+  if command == 'SET' then return real(command, key, (...), 'PXAT', inAnHour) end
+  if command == 'PEXPIREAT' then return real(command, key, inAnHour) end
+  return real(command, key, ...)
+end }
+`
+
+export const STORES = ['memory', 'redis']
+
+/** Call once in a test file. Every decision of its limiters is checked not to be degraded. */
+export function useStores() {
+  let server, client, sha, limiters, degraded
+  let prefixes = 0
+  let elapsed = 0
+  const world = {
+    now: START,
+    get redis() {
+      return client
+    },
+    advance(ms) {
+      world.now += ms
+      // A process's own stopwatch never steps back.
+      elapsed += ms >= 0 ? ms : 2000
+    },
+    /** Moves to `ms` after the start. */
+    at: (ms) => world.advance(START + ms - world.now),
+    limiter(store, options) {
+      const where =
+        store === 'redis'
+          ? { redis: client, prefix: `t${prefixes++}`, timeout: '10s' }
+          : { clock: () => world.now }
+      const limiter = createLimiter({ ...where, ...options })
+      limiter.on('degraded', (cause) => degraded.push(cause))
+      limiters.push(limiter)
+      return limiter
+    },
+  }
+
+  beforeAll(async () => {
+    server = await startRedis()
+    client = new Redis(server.url)
+    sha = await client.script('LOAD', TOLD_THE_TIME + DECIDE)
+    const evalsha = client.evalshaBuffer.bind(client)
+    client.evalshaBuffer = (given, keyCount, rest) =>
+      Buffer.isBuffer(rest.at(-1))
+        ? evalsha(sha, keyCount, [...rest, world.now])
+        : evalsha(given, keyCount, rest)
+  })
+  beforeEach(() => {
+    limiters = []
+    degraded = []
+    world.now = START
+    vi.spyOn(performance, 'now').mockImplementation(() => elapsed)
+  })
+  afterEach(async () => {
+    await Promise.all(limiters.map((limiter) => limiter.close()))
+    vi.restoreAllMocks()
+    expect(degraded).toEqual([])
+  })
+  afterAll(async () => {
+    client.disconnect()
+    await server.stop()
+  })
+  return world
+}
+
+/** Makes `count` requests at once, and tells how many passed. */
+export async function passes(limiter, count, subject = 'a', options = undefined) {
+  const decisions = await Promise.all(Array.from({ length: count }, () => limiter.consume(subject, options)))
+  return decisions.filter((decision) => decision.allowed).length
+}
