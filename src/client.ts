@@ -57,9 +57,9 @@ export async function fetchWithBackoff(
   init?: RequestInit & { retry?: RetryOptions },
 ): Promise<Response> {
   const { maxTries, maxWaitMs, baseDelayMs, maxDelayMs, onRetry } = readOptions(init?.retry)
-  if (isStream(init?.body)) return fetch(input, init)
+  const { send, repeatable, method, signal } = await prepare(input, init)
+  if (!repeatable) return send()
 
-  const { send, method, signal } = repeatable(input, init)
   let leftMs = maxWaitMs
   for (let tries = 1; ; tries++) {
     const response = await send()
@@ -112,20 +112,30 @@ function readOptions(retry: RetryOptions = {}) {
   }
 }
 
-/** Sending a stream uses it up. Not every browser's ReadableStream is async iterable, as Node's are. */
-function isStream(body: unknown): boolean {
-  return typeof body === 'object' && body !== null && ('getReader' in body || Symbol.asyncIterator in body)
-}
-
-/** Copies the request now, as fetch does, so the caller may go on to change its URL, headers or buffer. */
-function repeatable(input: string | URL | Request, init: RequestInit | undefined) {
+/** Takes the request as it is now, as fetch does, so the caller may go on to change its URL or buffer. */
+async function prepare(input: string | URL | Request, init: RequestInit | undefined) {
   const request = new Request(input, init)
   const { method, referrer, referrerPolicy } = request
   // The caller's own signal: in Node, that of a copy stops following it once the copy is collected.
   const signal = init?.signal === undefined && input instanceof Request ? input.signal : init?.signal
-  // Passed again for the fields that a copy loses, such as Node's `dispatcher`.
-  const rest = { ...init, body: undefined, headers: undefined, referrer, referrerPolicy, signal }
-  return { send: () => fetch(request.clone(), rest), method, signal }
+  const body = init?.body instanceof Blob ? init.body : await readBody(request)
+  // `init` goes again for the fields that a Request does not keep, such as a framework's own.
+  const rest = { ...init, body, headers: undefined, referrer, referrerPolicy, signal }
+  return { send: () => fetch(request, rest), repeatable: body !== undefined, method, signal }
+}
+
+/**
+ * Null if there is no body, and undefined for a stream, which is left unread.
+ * `request.clone()` will not do: on Node 20, collecting a clone cancels the body of the original.
+ */
+function readBody(request: Request): Promise<Blob> | null | undefined {
+  if (request.body === null || request.method === 'GET' || request.method === 'HEAD') return null
+  try {
+    // The Fetch standard refuses this mode to a body that came from a stream. Nothing else tells them apart.
+    return new Request(request, { method: 'POST', mode: 'no-cors' }).blob()
+  } catch {
+    return undefined
+  }
 }
 
 function isRetryable({ status, redirected }: Response, method: string): boolean {

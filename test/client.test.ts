@@ -2,6 +2,8 @@ import { getEventListeners, once } from 'node:events'
 import { createServer } from 'node:http'
 import { Readable } from 'node:stream'
 import { text } from 'node:stream/consumers'
+import { setFlagsFromString } from 'node:v8'
+import { runInNewContext } from 'node:vm'
 import { build } from 'esbuild'
 import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest'
 import { backoffDelayMs, fetchWithBackoff } from '../src/client.js'
@@ -254,31 +256,41 @@ describe('request bodies', () => {
     expect(seen).toMatchObject(Array(3).fill({ body: seen[0].body, headers: seen[0].headers }))
   })
 
-  test.each([
-    ['text', () => 'a=1'],
-    ['a stream', stream],
-  ])('a Request made from %s is sent whole each time, and used up as by fetch', async (_kind, body) => {
+  test('a Request is sent whole each time, and used up as by fetch', async () => {
     const { url, seen } = await denying(2, { status: 503 })
-    const request = new Request(url, { method: 'PUT', body: body(), headers: { key: 'k' }, duplex: 'half' })
+    const request = new Request(url, { method: 'PUT', body: 'a=1', headers: { key: 'k' } })
     expect((await fetchWithBackoff(request, { retry: quick })).status).toBe(200)
-    expect(seen).toMatchObject(Array(3).fill({ method: 'PUT', body: 'a=1', headers: { key: 'k' } }))
+    const headers = { key: 'k', 'content-length': '3', 'content-type': 'text/plain;charset=UTF-8' }
+    expect(seen).toMatchObject(Array(3).fill({ method: 'PUT', body: 'a=1', headers }))
     await expect(fetchWithBackoff(request)).rejects.toThrow(TypeError)
     expect(seen).toHaveLength(3)
   })
 
+  const streaming = (body) => ({ method: 'POST', body, duplex: 'half', retry: quick })
   test.each([
-    ['a web stream', stream],
-    ['a Node stream', () => Readable.from([Buffer.from('a=1')])],
-  ])('%s is sent once, and its 429 returned', async (_kind, body) => {
+    ['a web stream', (url) => fetchWithBackoff(url, streaming(stream()))],
+    ['a Node stream', (url) => fetchWithBackoff(url, streaming(Readable.from([Buffer.from('a=1')])))],
+    ['a stream in a Request', (url) => fetchWithBackoff(new Request(url, streaming(stream())))],
+  ])('%s is sent once, and its 429 returned', async (_kind, call) => {
     const { url, seen } = await denying(1)
-    const response = await fetchWithBackoff(url, {
-      method: 'POST',
-      body: body(),
-      duplex: 'half',
-      retry: quick,
-    })
+    const response = await call(url)
     expect([response.status, await response.text()]).toEqual([429, 'wait'])
     expect(seen.map(({ body }) => body)).toEqual(['a=1'])
+  })
+
+  test('the body and the signal outlast garbage collection between tries', async () => {
+    setFlagsFromString('--expose-gc')
+    const collect = runInNewContext('gc')
+    const { url, seen } = await serve((res, count) =>
+      count < 4 ? res.writeHead(429).end() : res.write('more'),
+    )
+    const controller = new AbortController()
+    const init = { method: 'POST', body: 'a=1', signal: controller.signal }
+    const response = await fetchWithBackoff(url, { ...init, retry: { ...quick, onRetry: () => collect() } })
+    expect(seen.map(({ body }) => body)).toEqual(Array(4).fill('a=1'))
+    collect()
+    controller.abort()
+    await expect(response.text()).rejects.toMatchObject({ name: 'AbortError' })
   })
 
   test('changing the URL, headers or bytes after the call does not change a retry', async () => {
