@@ -1,0 +1,45 @@
+import { createLimiter } from 'headgate'
+import { BusiestSpan } from '../busiest.js'
+
+/** One algorithm's limiter, and the record of what it did. */
+export class Lane {
+  allowed = 0
+  rejected = 0
+  /** Measured when requests are let through, which for a queue is when they leave it. */
+  busiest = new BusiestSpan(1000)
+  /** `{ atMs, leavesMs }` for each recent request. A rejected one has no `leavesMs`. */
+  marks = []
+  decision
+  #departuresMs = []
+  #limiter
+
+  constructor(algorithm, { limit, burst }, clock) {
+    const rule = { algorithm: algorithm.name, limit, window: '1s', ...(algorithm.bucket && { burst }) }
+    this.#limiter = createLimiter({ ...rule, clock })
+  }
+
+  async request(atMs) {
+    this.decision = await this.#limiter.consume('client')
+    if (this.decision.allowed) {
+      const leavesMs = atMs + this.decision.delayMs
+      this.allowed++
+      this.#departuresMs.push(leavesMs)
+      this.marks.push({ atMs, leavesMs })
+    } else {
+      this.rejected++
+      this.marks.push({ atMs })
+    }
+  }
+
+  countDepartures(nowMs) {
+    while (this.#departuresMs[0] <= nowMs) this.busiest.add(this.#departuresMs.shift())
+  }
+
+  forgetBefore(oldestMs) {
+    this.marks = this.marks.filter(({ atMs, leavesMs = atMs }) => leavesMs >= oldestMs)
+  }
+
+  close() {
+    return this.#limiter.close()
+  }
+}
