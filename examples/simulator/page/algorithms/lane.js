@@ -1,5 +1,6 @@
 import { createLimiter } from 'headgate'
 import { BusiestSpan } from '../busiest.js'
+import { describeDecision } from './catalog.js'
 
 /** One algorithm's limiter, and the record of what it did. */
 export class Lane {
@@ -9,19 +10,23 @@ export class Lane {
   busiest = new BusiestSpan(1000)
   /** `{ atMs, leavesMs }` for each recent request. A rejected one has no `leavesMs`. */
   marks = []
-  decision
+  /** The latest decision, in words. */
+  verdict
+  #algorithm
   #departuresMs = []
   #limiter
 
   constructor(algorithm, { limit, burst }, clock) {
     const rule = { algorithm: algorithm.name, limit, window: '1s', ...(algorithm.bucket && { burst }) }
+    this.#algorithm = algorithm
+    this.verdict = { outcome: '', reason: algorithm.about }
     this.#limiter = createLimiter({ ...rule, clock })
   }
 
   async request(atMs) {
-    this.decision = await this.#limiter.consume('client')
-    if (this.decision.allowed) {
-      const leavesMs = atMs + this.decision.delayMs
+    const decision = await this.#limiter.consume('client')
+    if (decision.allowed) {
+      const leavesMs = atMs + decision.delayMs
       this.allowed++
       this.#departuresMs.push(leavesMs)
       this.marks.push({ atMs, leavesMs })
@@ -29,6 +34,7 @@ export class Lane {
       this.rejected++
       this.marks.push({ atMs })
     }
+    this.verdict = describeDecision(this.#algorithm, decision, atMs, this.marks)
   }
 
   countDepartures(nowMs) {

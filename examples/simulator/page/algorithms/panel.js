@@ -1,5 +1,5 @@
 import { appendTemplate, fillSlots } from '../template.js'
-import { algorithms, describeDecision } from './catalog.js'
+import { algorithms } from './catalog.js'
 
 /** Builds the side panel. Returns the function that explains a run's latest request in it. */
 export function createPanel(panel) {
@@ -10,10 +10,7 @@ export function createPanel(panel) {
       ? `Number ${sent}, at ${(latestMs / 1000).toFixed(3)} s`
       : 'None yet. Try the burst across a window edge.'
     fillSlots(panel, { request })
-    for (const [index, algorithm] of algorithms.entries()) {
-      const verdict = sent
-        ? describeDecision(algorithm, lanes[index].decision, latestMs)
-        : { outcome: '', reason: algorithm.about }
+    for (const [index, { verdict }] of lanes.entries()) {
       fillSlots(items[index], verdict)
       items[index].dataset.outcome = verdict.outcome
     }

@@ -9,7 +9,8 @@ const PAST = 0.78
 export function drawRuler(canvas, { nowMs, arrivalsMs, traffic }) {
   const { pen, x, secondsMs } = drawBackdrop(canvas, nowMs, 22)
   for (const atMs of secondsMs) {
-    if (Math.abs(x(atMs) - x(nowMs)) > 26) pen.text('muted', `${atMs / 1000} s`, x(atMs), 12)
+    const clear = x(atMs) > 16 && x(atMs) < pen.width - 16 && Math.abs(x(atMs) - x(nowMs)) > 26
+    if (clear) pen.text('muted', `${atMs / 1000} s`, x(atMs), 12)
   }
   pen.text('accent', 'now', x(nowMs), 12)
   for (const atMs of arrivalsMs) pen.box('ink', x(atMs) - 0.5, 31, 1, 14)
