@@ -1,7 +1,9 @@
 import type { Request, RequestHandler, Response } from 'express'
-import type { Decision } from './decision.js'
+import { checksOf, type Decision } from './decision.js'
 import { methodOf } from './http/endpoint.js'
-import { type App, chainOf, mountsOf, type Route, routeOf } from './http/express-routes.js'
+import type { App } from './http/express-layers.js'
+import { chainOf, mountOf, noteMade } from './http/express-mounts.js'
+import { ExpressRoutes } from './http/express-routes.js'
 import type { Framework, Next } from './http/framework.js'
 import { Gate } from './http/gate.js'
 import { type HttpOptions, httpFields } from './http/options.js'
@@ -28,16 +30,13 @@ const express: Framework<Request, Response> = {
   addressGiven: (req, forwardedFor) =>
     Object.create(req, { headers: { value: { 'x-forwarded-for': forwardedFor } } }).ip,
   raw: (res) => res,
+  setStatus: (res, status) => res.status(status),
   setHeader: (res, name, value) => res.headersSent || res.setHeader(name, value),
   removeHeader: (res, name) => res.headersSent || res.removeHeader(name),
   send: (res, body) =>
     typeof body === 'string' && res.hasHeader('content-type') ? res.end(body) : res.send(body),
-  watchSend: (res) => () => res.headersSent,
+  slowSenders: ['render', 'sendFile'],
 }
-
-/** The settings of each middleware's unnamed rules, and how many middleware have had the same. */
-const settings = new WeakMap<object, string>()
-const made = new Map<string, number>()
 
 /**
  * Rate-limiting middleware for Express 4 and 5.
@@ -50,43 +49,52 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
   const gate = new Gate(express, options, EARLY)
   const { engine } = gate
   const { policy } = engine
+  const routes = new ExpressRoutes(middleware)
+  const chains = new WeakMap<object, App[]>()
+  const unnamed = policy.current.unnamedIdentity
   let placed = false
   let usedEarly = false
 
   function middleware(req: Request, res: Response, next: Next): void {
-    if (!placed) place(req.app as unknown as App)
-    const ip = gate.addressOf(req)
+    // Mounted with several Routers, it may see a request more than once.
+    if (req.rateLimit && checksOf(req.rateLimit)?.some(({ counter }) => counter.owner === engine.context)) {
+      next()
+      return
+    }
+    const ip = gate.addressOf(req, res)
+    if (ip === undefined) return
     if (policy.loading) policy.loading.then(() => admit(req, res, ip, next)).catch(next)
     else admit(req, res, ip, next)
   }
 
   function admit(req: Request, res: Response, ip: string, next: Next): void {
-    const method = methodOf(req.method)
-    const route: Route | undefined = req.route
-    const own = route?.stack.some((layer) => layer.handle === middleware) ? route : undefined
-    const served = routeOf(chainOf(req.app as unknown as App), method, pathOf(req), own)
-    const endpoint = served.endpointFor(policy.current.table, req, pathOf)
-    gate.pass(gate.visit(req, res, ip, method, endpoint, policy.current.planFor(endpoint)), EARLY, next)
+    const apps = chains.get(req.app) ?? meet(req)
+    const endpoint = routes.endpointOf(apps, req.method, pathOf(req), policy.current.table)
+    const plan = policy.current.planFor(endpoint)
+    gate.pass(gate.visit(req, res, ip, methodOf(req.method), endpoint, plan), EARLY, next)
   }
 
-  function place(app: App): void {
+  /** Only a request tells a middleware which app it is in. */
+  function meet(req: Request): App[] {
+    const app = req.app as unknown as App
+    const apps = chainOf(app, req)
+    chains.set(app, apps)
+    if (placed) return apps
     placed = true
     policy.useDialect({
       ignoresCase: !app.enabled('case sensitive routing'),
       ignoresTrailingSlash: !app.enabled('strict routing'),
     })
-    engine.context.mount = mountOf(middleware, app) ?? `unseen #${serial}`
+    engine.context.mount = mountOf(middleware, apps)
     if (usedEarly && unnamed && engine.context.mount && options.redis) {
       engine.log.warn(
         'this limiter was used before its first request told it where it is mounted: give its rule a `name`',
       )
     }
+    return apps
   }
 
-  const unnamed = policy.current.unnamedIdentity
-  const serial = made.get(unnamed) ?? 0
-  made.set(unnamed, serial + 1)
-  settings.set(middleware, unnamed)
+  noteMade(middleware, unnamed)
   const limiter = limiterOn(engine, () => {
     usedEarly = true
   })
@@ -98,24 +106,4 @@ export default rateLimit
 /** As the router will see it, after any rewriting. */
 function pathOf({ baseUrl, path }: Request): string {
   return baseUrl && path === '/' ? baseUrl : baseUrl + path
-}
-
-/**
- * Where a middleware is first mounted: its route, and how many equal ones come before it there. That is the same
- * on every server. It is '' for the first in an `app.use`, and undefined for one inside a wrapper.
- */
-function mountOf(middleware: object, app: App): string | undefined {
-  const mounts = [...mountsOf(app)].filter(
-    ([handle]) => settings.get(handle as object) === settings.get(middleware),
-  )
-  const index = mounts.findIndex(([handle]) => handle === middleware)
-  if (index < 0) return
-  const place = mounts[index]![1]
-  const before = new Set(
-    mounts.slice(0, index).flatMap(([handle, other]) => (other === place ? [handle] : [])),
-  )
-  const parents = chainOf(app).flatMap((each) =>
-    each.parent ? [String((each as { mountpath?: unknown }).mountpath)] : [],
-  )
-  return [...parents, place, before.size || ''].join('')
 }

@@ -44,19 +44,12 @@ const fastify: Framework<FastifyRequest, FastifyReply> = {
     return Object.create(request, { raw: { value: raw } }).ip
   },
   raw: (reply) => reply.raw as ServerResponse,
+  setStatus: (reply, status) => void reply.code(status),
   setHeader: (reply, name, value) => void reply.header(name, value),
   removeHeader: (reply, name) => void reply.removeHeader(name),
   send: (reply, body) => void reply.send(body),
-  watchSend(reply) {
-    // `reply.sent` stays false while an async onSend hook runs.
-    let sent = false
-    const { send } = reply
-    reply.send = (...payload) => {
-      sent = true
-      return send.apply(reply, payload)
-    }
-    return () => sent || reply.sent
-  },
+  // Its headers wait for async onSend hooks.
+  slowSenders: ['send'],
 }
 
 /** For each server, how many limiters with the same unnamed rule have been registered at each prefix. */
@@ -106,7 +99,8 @@ const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
   const resumeLate = resumeAt(LATE)
 
   app.addHook('onRequest', (request, reply, done) => {
-    const ip = gate.addressOf(request)
+    const ip = gate.addressOf(request, reply)
+    if (ip === undefined) return
     if (policy.loading) policy.loading.then(() => admit(request, reply, ip, done)).catch(done)
     else admit(request, reply, ip, done)
   })
@@ -120,10 +114,13 @@ const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
     }
     resumeLate(request, reply, done)
   })
-  app.addHook('onRoute', (route) => {
+  app.addHook('onRoute', function (route) {
     routes.declare(route)
     route.config = Object.assign({ [hookedKey]: true }, route.config)
-    route.preHandler = [route.preHandler ?? [], resumeLate].flat()
+    // Later, so as to come after the hooks that other plugins add in their onRoute.
+    this.after(() => {
+      route.preHandler = [route.preHandler ?? [], resumeLate].flat()
+    })
   })
 }
 

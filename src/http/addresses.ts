@@ -4,7 +4,7 @@ import type { Log } from '../log.js'
 import type { Framework, HttpRequest } from './framework.js'
 
 /** The address of requests that have none, so that they share one key. */
-const UNKNOWN = 'unknown'
+export const NO_ADDRESS = 'unknown'
 /** More hops than any real chain has, from a range that is reserved for documentation. */
 const FORGED = Array.from({ length: 32 }, (_, hop) => `192.0.2.${hop + 1}`)
 
@@ -27,21 +27,22 @@ export class Addresses<Req extends HttpRequest> {
     this.#watching = !ownReader
   }
 
-  of(req: Req): string {
-    const { headers } = req
+  /** Undefined when the client left before its address was read. */
+  of(req: Req): string | undefined {
+    const { headers, socket } = req
+    const address = cleanAddress(req.ip) ?? cleanAddress(socket.remoteAddress)
+    // A TCP connection that was reset keeps its local address; a Unix socket never had one.
+    if (address === undefined && (socket.destroyed || socket.localAddress)) return undefined
     if (this.#watching && (headers['x-forwarded-for'] ?? headers.forwarded ?? headers['x-real-ip']))
       this.#checkTrust(req)
-    return cleanAddress(req.ip) ?? cleanAddress(req.socket.remoteAddress) ?? this.#unknown(req)
+    return address ?? NO_ADDRESS
   }
 
-  #unknown(req: Req): string {
-    if (!req.socket.destroyed) {
-      const mend = `set ${this.framework.proxySetting}, or \`identify.ip\``
-      this.log.warnOnce(
-        `requests arrive without an address, as on a Unix socket, so they share one key: ${mend}`,
-      )
-    }
-    return UNKNOWN
+  warnOfNone(): void {
+    const mend = `set ${this.framework.proxySetting}, or \`identify.ip\``
+    this.log.warnOnce(
+      `requests arrive without an address, as on a Unix socket, so they share one key: ${mend}`,
+    )
   }
 
   #checkTrust(req: Req): void {
@@ -55,6 +56,9 @@ export class Addresses<Req extends HttpRequest> {
     } else if (address === req.socket.remoteAddress) {
       const mend = `behind a proxy, all clients count as one until ${proxySetting} names it`
       this.log.warn(`forwarded headers arrive but are not trusted: ${mend}`)
+    } else if (!req.headers['x-forwarded-for']) {
+      const mend = 'have the proxy send it, or read its own header in `identify.ip`'
+      this.log.warn(`${proxySetting} reads only X-Forwarded-For, so all clients count as one: ${mend}`)
     }
   }
 }

@@ -1,7 +1,7 @@
 import type { FastifyInstance, FastifyRequest, RouteOptions as FastifyRoute } from 'fastify'
 import type { CompiledPolicy, Plan } from '../policy/compile.js'
 import type { LivePolicy } from '../policy/live-policy.js'
-import { AppRoute, methodOf } from './endpoint.js'
+import { AppRoute, decodePath, methodOf } from './endpoint.js'
 
 /** A route's endpoint and plan under one policy. */
 interface Resolved {
@@ -33,7 +33,7 @@ export class FastifyRoutes {
     const collapses = isOn('ignoreDuplicateSlashes')
     this.#pathOf = ({ url }) => {
       const path = url.replace(/^https?:\/\/[^/]*/, '').replace(end, '')
-      return decode(collapses ? path.replace(/\/{2,}/g, '/') : path)
+      return decodePath(collapses ? path.replace(/\/{2,}/g, '/') : path)
     }
   }
 
@@ -46,28 +46,28 @@ export class FastifyRoutes {
   of(request: FastifyRequest, method: string): Pick<Resolved, 'endpoint' | 'plan'> {
     const { config } = request.routeOptions
     const policy = this.policy.current
-    const byMethod = this.#resolved.get(config) ?? new Map<string, Resolved>()
-    let resolved = byMethod.get(method)
+    let resolved = this.#resolved.get(config)?.get(method)
     if (resolved?.policy !== policy) {
-      const route = new AppRoute(method, request.is404 ? undefined : config.url)
+      const route = new AppRoute(method, patternOf(request, method, policy))
       const { endpoint } = route
-      const plan =
-        config.rateLimit === undefined
-          ? policy.planFor(endpoint)
-          : this.policy.declare(endpoint, config.rateLimit)
+      // Not `planFor(endpoint)`, which could be the config of a twin with another version or host.
+      const entry = policy.table?.forEndpoint(endpoint)
+      const listed = entry ? policy.planFor(entry.key) : policy.base
+      const plan = config.rateLimit === undefined ? listed : this.policy.declare(endpoint, config.rateLimit)
       resolved = { route, policy, endpoint, plan }
-      this.#resolved.set(config, byMethod.set(method, resolved))
+      this.#resolved.set(config, new Map(this.#resolved.get(config)).set(method, resolved))
     }
-    if (config.rateLimit !== undefined) return resolved
-    const endpoint = resolved.route.endpointFor(policy.table, request, this.#pathOf)
+    const { table } = policy
+    if (!table || !resolved.route.dynamic || config.rateLimit !== undefined) return resolved
+    const endpoint = resolved.route.endpointFor(table, this.#pathOf(request))
     return endpoint === resolved.endpoint ? resolved : { endpoint, plan: policy.planFor(endpoint) }
   }
 }
 
-function decode(path: string): string {
-  try {
-    return decodeURI(path)
-  } catch {
-    return path
-  }
+/** The route `/` under a prefix answers with and without a trailing slash: one pattern, as `routes` spells it. */
+function patternOf({ routeOptions, server }: FastifyRequest, method: string, { table }: CompiledPolicy) {
+  const { url, prefixTrailingSlash } = routeOptions as { url?: string; prefixTrailingSlash?: string }
+  const { prefix } = server
+  if (!prefix || prefixTrailingSlash !== 'both' || (url !== prefix && url !== `${prefix}/`)) return url
+  return table?.forEndpoint(`${method} ${prefix}/`)?.pattern.endsWith('/') ? `${prefix}/` : prefix
 }

@@ -9,7 +9,8 @@ export interface HttpRequest {
   readonly socket: {
     readonly remoteAddress?: string | undefined
     readonly destroyed: boolean
-    destroy(): unknown
+    readonly localAddress?: string | undefined
+    once(event: 'close', listener: () => void): unknown
   }
   rateLimit?: Decision | undefined
 }
@@ -21,12 +22,13 @@ export interface Framework<Req, Res> {
   /** What `req.ip` would be if the request came with this `X-Forwarded-For`. */
   addressGiven(req: Req, forwardedFor: string): string | undefined
   raw(res: Res): ServerResponse
+  setStatus(res: Res, status: number): void
   setHeader(res: Res, name: string, value: string): void
   removeHeader(res: Res, name: string): void
   /** Sends a body the framework's way, with the status and headers that are set. */
   send(res: Res, body: unknown): void
-  /** Starts watching `res`, and returns a function that tells whether a body has been given to it since. */
-  watchSend(res: Res): () => boolean
+  /** The methods of `res` that answer, but may return before the headers are sent. */
+  readonly slowSenders: readonly string[]
 }
 
 export type Next = (error?: Error) => void

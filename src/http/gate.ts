@@ -1,11 +1,12 @@
 import { checksOf, type Decision, decisionOf } from '../decision.js'
 import { Engine } from '../engine.js'
 import { messageOf } from '../mistake.js'
-import { EXEMPT, type Plan } from '../policy/compile.js'
+import { type CompiledPolicy, EXEMPT, type Plan } from '../policy/compile.js'
 import { requireCost } from '../question.js'
 import { CHARGED, type Check, CONSUME } from '../store/store.js'
 import type { AttributeValue } from '../subject.js'
-import { Addresses, cleanAddress } from './addresses.js'
+import { Addresses, cleanAddress, NO_ADDRESS } from './addresses.js'
+import { onClose } from './closing.js'
 import type { Framework, HttpRequest, Next } from './framework.js'
 import type { HttpOptions } from './options.js'
 import { Responder } from './responder.js'
@@ -28,7 +29,8 @@ export class Gate<Req extends HttpRequest, Res> {
   readonly engine: Engine
   readonly #addresses: Addresses<Req>
   readonly #responder: Responder<Req, Res>
-  readonly #stages = new WeakMap<object, WeakMap<Plan, Stages>>()
+  /** The stages of each plan, under one policy. */
+  #stages: { policy: CompiledPolicy; byPlan: Map<Plan, Stages> } | undefined
   /** How many requests have lacked each attribute; -1 once one has had it, or the warning is out. */
   readonly #absences = new Map<string, number>()
 
@@ -44,9 +46,14 @@ export class Gate<Req extends HttpRequest, Res> {
     this.#addresses = new Addresses(framework, this.engine.log, options.identify?.ip !== undefined)
   }
 
-  /** Call before anything is awaited: the address is gone after a disconnect. */
-  addressOf(req: Req): string {
-    return this.#addresses.of(req)
+  /**
+   * Call before anything is awaited: the address is gone after a disconnect. If it is gone already, the request
+   * ends here and the result is undefined, since serving it would let a client escape its limits by leaving.
+   */
+  addressOf(req: Req, res: Res): string | undefined {
+    const ip = this.#addresses.of(req)
+    if (ip === undefined) this.framework.raw(res).destroy()
+    return ip
   }
 
   visit(req: Req, res: Res, ip: string, method: string, endpoint: string, plan: Plan): Visit<Req, Res> {
@@ -69,21 +76,27 @@ export class Gate<Req extends HttpRequest, Res> {
     }
     // A promise, unlike a callback from the batch, continues in the async context of its own request.
     if (decision instanceof Promise) {
-      decision
-        .then((made) => this.#act(visit, stage, made, next))
-        .catch((error: unknown) => next(asError(error)))
+      decision.then(
+        (made) => this.#resume(visit, stage, made, next),
+        (error: unknown) => next(asError(error)),
+      )
     } else {
       this.#act(visit, stage, decision, next)
     }
   }
 
+  #resume(visit: Visit<Req, Res>, stage: Stage, decision: Decision, next: Next): void {
+    try {
+      this.#act(visit, stage, decision, next)
+    } catch (error) {
+      next(asError(error))
+    }
+  }
+
   #stagesOf(plan: Plan): Stages {
     const policy = this.engine.policy.current
-    let byPlan = this.#stages.get(policy)
-    if (!byPlan) {
-      byPlan = new WeakMap()
-      this.#stages.set(policy, byPlan)
-    }
+    if (this.#stages?.policy !== policy) this.#stages = { policy, byPlan: new Map() }
+    const { byPlan } = this.#stages
     let stages = byPlan.get(plan)
     if (!stages) {
       const { identify = {}, cost } = this.options
@@ -108,7 +121,14 @@ export class Gate<Req extends HttpRequest, Res> {
   }
 
   #ask({ subject, cost }: Visit<Req, Res>, stage: Stage, plan: Plan): Decision | Promise<Decision> {
-    if (plan !== EXEMPT) for (const attribute of stage.keys) this.#notePresence(attribute, subject[attribute])
+    if (plan !== EXEMPT) {
+      for (const attribute of stage.keys) this.#notePresence(attribute, subject[attribute])
+      if (
+        subject.ip === NO_ADDRESS &&
+        plan.rules.some(({ by }) => by.some((name) => name === 'ip' || !subject[name]))
+      )
+        this.#addresses.warnOfNone()
+    }
     return this.engine.decide({ subject, attributes: subject, plan, cost, op: CONSUME })
   }
 
@@ -161,10 +181,10 @@ export class Gate<Req extends HttpRequest, Res> {
     }
 
     this.#responder.writeQuota(res, checks)
-    if (stage.awaitsOutcome) this.#onClose(res, () => this.#finish(visit, own))
+    if (stage.awaitsOutcome) onClose(this.framework.raw(res), req.socket, () => this.#finish(visit, own))
     if (decision.delayMs > 0) {
       const timer = setTimeout(next, decision.delayMs)
-      this.#onClose(res, () => clearTimeout(timer))
+      onClose(this.framework.raw(res), req.socket, () => clearTimeout(timer))
     } else if (!stage.awaitsOutcome || !req.socket.destroyed) {
       // A client that has left has given up its slot, so its handler must not run without one.
       next()
@@ -197,12 +217,6 @@ export class Gate<Req extends HttpRequest, Res> {
     req.rateLimit = decisionOf(both, checks)
     req.rateLimit.degraded ||= before.degraded || decision.degraded
     return checks
-  }
-
-  #onClose(res: Res, listener: () => void): void {
-    const raw = this.framework.raw(res)
-    if (raw.closed) listener()
-    else raw.on('close', listener)
   }
 
   /** Frees slots, and gives back the charges of rules that do not count this outcome. */

@@ -45,18 +45,20 @@ export class Responder<Req extends HttpRequest, Res> {
     const { framework, options } = this
     const { statusCode, start } = REFUSALS[decision.reason!]
     const response = statusCode === 429 ? tightestOf(checks)!.counter.options.response : undefined
+    // Something else, such as a timeout, may have answered while Redis was asked.
+    if (framework.raw(res).headersSent) return
     if (response === 'close') {
-      req.socket.destroy()
+      framework.raw(res).destroy()
       return
     }
     if (response === 'silent') {
       this.removeQuota(res)
-      framework.raw(res).statusCode = 200
+      framework.setStatus(res, 200)
       framework.send(res, undefined)
       return
     }
 
-    framework.raw(res).statusCode = statusCode
+    framework.setStatus(res, statusCode)
     if (statusCode === 429) this.writeQuota(res, checks)
     let body = start
     if (decision.retryAfterMs !== undefined)
@@ -80,13 +82,27 @@ export class Responder<Req extends HttpRequest, Res> {
   }
 
   async #delegate(req: Req, res: Res, decision: Decision, defaultBody: string): Promise<void> {
-    const wasSent = this.framework.watchSend(res)
+    const wasSent = this.#watchSend(res)
     let body = this.options.onLimit!(req, res, decision)
     if (body === res) return
     body = await body
     if (body === res || wasSent()) return
     if (body === undefined) this.#sendJson(res, defaultBody)
     else this.framework.send(res, body)
+  }
+
+  /** Returns a function that tells whether `res` has been given an answer since. */
+  #watchSend(res: Res): () => boolean {
+    const methods = res as Record<string, (...args: unknown[]) => unknown>
+    let sent = false
+    for (const name of this.framework.slowSenders) {
+      const method = methods[name]!
+      methods[name] = (...args) => {
+        sent = true
+        return method.apply(res, args)
+      }
+    }
+    return () => sent || this.framework.raw(res).headersSent
   }
 
   /** As text, since a route's response schema would strip fields from an object. */

@@ -64,15 +64,20 @@ export function stagesOf(
     return own.map((attribute) => ({ attribute, read: identify[attribute]!, rule }))
   }
 
+  const moments = new Set(plan.rules.map(momentOf))
+  const conditions = [policy.deny, plan.rules.length > 0 ? policy.exempt : undefined]
+  if (conditions.some((each) => each?.attributes.some(isRead))) moments.add(only ?? LATE)
+  if (policy.deny || moments.size === 0) moments.add(only ?? EARLY)
+
   function stageAt(moment: Moment): Stage | undefined {
+    if (!moments.has(moment)) return
     const rules = plan.rules.filter((rule) => momentOf(rule) === moment)
-    const isFirst = moment === (only ?? EARLY)
+    const isFirst = moment === Math.min(...moments)
     // An attribute that is read before auth may be wrong, so conditions on one wait for the last stage.
     const ready = (attributes: readonly string[] = []) =>
       attributes.filter((attribute) => (isRead(attribute) ? moment === (only ?? LATE) : isFirst))
     const screening = readingsOf([...(isFirst ? ['ip'] : []), ...ready(policy.deny?.attributes)])
     const exempting = plan.rules.length > 0 ? readingsOf(ready(policy.exempt?.attributes)) : []
-    if (!isFirst && rules.length + screening.length + exempting.length === 0) return
 
     const needed = rules
       .toSorted((a, b) => Number(a.options.dryRun ?? false) - Number(b.options.dryRun ?? false))
