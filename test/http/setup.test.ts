@@ -1,0 +1,54 @@
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import * as expressAdapter from '../../src/express.js'
+import * as fastifyAdapter from '../../src/fastify.js'
+import { frameworks, serve } from '../support/apps.js'
+
+const rule = { limit: 5, window: '1m' }
+
+test('each adapter is both the default export and `rateLimit`', () => {
+  expect(expressAdapter.rateLimit).toBe(expressAdapter.default)
+  expect(fastifyAdapter.rateLimit).toBe(fastifyAdapter.default)
+})
+
+describe.each(frameworks)('%s', (framework) => {
+  test.each([
+    [{ ...rule, limit: '2' }, /limit/],
+    [{ ...rule, limit: Number.NaN }, /limit/],
+    [{ ...rule, limit: 1.5 }, /limit/],
+    [{ ...rule, window: 'one minute' }, /window.*one minute/s],
+    [{ ...rule, window: 60 }, /window.*60/s],
+    [{ max: 5 }, /max.*limit/s],
+    [{ limit: 5, timeWindow: '1m' }, /timeWindow.*window/s],
+    [{ limit: 5, windowMs: 1000 }, /windowMs.*window/s],
+    [{ ...rule, keyGenerator: () => 'a' }, /keyGenerator.*by/s],
+    [{ ...rule, by: 'user' }, /user.*identify|identify.*user/s],
+    [{ rules: { a: { ...rule, when: { plan: 'pro' } } } }, /plan.*identify|identify.*plan/s],
+    [{ ...rule, deny: [{ country: 'XX' }] }, /country.*identify|identify.*country/s],
+    [{ ...rule, routes: { '/a': { by: 'user' } } }, /user.*identify|identify.*user/s],
+    [{ ...rule, identify: { user: 'id' } }, /identify\.user/],
+    [{ ...rule, cost: -1 }, /cost/],
+    [{ ...rule, skip: true }, /skip/],
+    [{ ...rule, ipv6Prefix: 129 }, /ipv6Prefix/],
+    [{ ...rule, headers: 'draft-7' }, /headers/],
+    [{ ...rule, retryAfter: 'minutes' }, /retryAfter/],
+    [{ ...rule, retryJitter: 5 }, /retryJitter/],
+    [{ ...rule, hook: 'onSend' }, /hook/],
+    [{ ...rule, routes: { login: false } }, /login/],
+    [{ ...rule, routes: { 'FETCH /a': false } }, /FETCH/],
+    [{ ...rule, routes: { '/a/*/b': false } }, /\/a\/\*\/b/],
+    [{ ...rule, routes: { '/a': { max: 1 } } }, /max.*limit/s],
+    [{ ...rule, routes: { '/a': { rules: { fresh: { limit: 1 } } } } }, /window/],
+    [{ ...rule, redis: 'redis://127.0.0.1:1', clock: Date.now }, /clock/],
+  ])('refuses %o at set-up', async (options, message) => {
+    await expect(serve(framework, options)).rejects.toThrow(message)
+  })
+
+  test('in production, leaving redis unset is warned of once, and redis: false is not', async () => {
+    vi.stubEnv('NODE_ENV', 'production')
+    onTestFinished(() => vi.unstubAllEnvs())
+    vi.resetModules()
+    const [chosen, unset] = [await serve(framework, { ...rule, redis: false }), await serve(framework, rule)]
+    await Promise.all([chosen.statuses(2), unset.statuses(2)])
+    expect([chosen.warnings, unset.warnings]).toEqual([[], [expect.stringMatching(/process/)]])
+  })
+})
