@@ -10,7 +10,7 @@ Runs the scenarios whose names contain any filter, or all of them.
 
   --list            print the names and stop
   --rounds N        runs of each contender (3)
-  --seconds S       timed length of a run (1)
+  --seconds S       timed length of a run (0.75); wrk rounds it up to whole seconds
   --only CONTENDER  run just this contender, and compare nothing
   --cpu-prof        run one contender (headgate, unless --only) once, leaving profiles in bench/profiles
 `
@@ -21,7 +21,7 @@ const { values: flags, positionals: filters } = parseArgs({
     help: { type: 'boolean' },
     list: { type: 'boolean' },
     rounds: { type: 'string', default: '3' },
-    seconds: { type: 'string', default: '1' },
+    seconds: { type: 'string', default: '0.75' },
     only: { type: 'string' },
     'cpu-prof': { type: 'boolean' },
   },

@@ -14,9 +14,10 @@ const TIMED_ONE_IN = 61
  * - `call(subject)`: a promise, which is awaited bare, with no wrapper to slow it
  * - `allowed(result)`, and `isDenial(error)` if it denies by rejecting
  * - `used(subject)`: how much the store holds against this client
+ * - `close()`, if it has something to write before it ends
  */
 export async function setUp(contender, run, redis) {
-  const { call, allowed, isDenial, used } = await contender.limiter(run, redis)
+  const { call, allowed, isDenial, used, close } = await contender.limiter(run, redis)
   const subjectOf = subjectMaker(run)
   const sinceSetUp = stopwatch()
   let made = 0
@@ -65,5 +66,5 @@ export async function setUp(contender, run, redis) {
     return heapUsed + arrayBuffers
   }
 
-  return { drive, audit, heapBytes }
+  return { drive, audit, heapBytes, close }
 }

@@ -23,7 +23,10 @@ async function monitor(limiter) {
   const { instrument } = await load('metrics')
   const reader = new (class extends MetricReader {})()
   instrument(limiter, { meter: new MeterProvider({ readers: [reader] }).getMeter('bench') })
-  setInterval(() => Promise.all([reader.collect(), limiter.top()]), 1000)
+  setInterval(async () => {
+    const [{ resourceMetrics }] = await Promise.all([reader.collect(), limiter.top()])
+    if (resourceMetrics.scopeMetrics.length === 0) throw new Error('No metrics were recorded.')
+  }, 1000)
 }
 
 const settling = (limiter, options, actualCost) => async (subject) => {
@@ -53,6 +56,7 @@ export async function limiter(run, redis) {
       if (degraded) throw new Error('A decision was degraded.')
       return allowed
     },
+    close: () => limiter.close(),
     async used(subject) {
       const { limit, remaining } = await limiter.peek(subject)
       return limit - remaining

@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict'
 import { execFileSync } from 'node:child_process'
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
@@ -8,7 +9,10 @@ import { policyOf } from '../workload/policy.js'
 /** Leaves rejections in Redis for `top` to find. */
 async function rejectSome(run, context) {
   const rejected = { ...run, contender: 'headgate', limit: 1, keys: 100 }
-  await withChild('calls', rejected, { servers: context.servers }, (ask) => ask('drive', 3500))
+  await withChild('calls', rejected, { servers: context.servers }, async (ask) => {
+    await ask('drive', 0, 1000)
+    await ask('close')
+  })
   const { address } = await context.servers.single()
   return address.url
 }
@@ -24,7 +28,8 @@ export async function command(run, context) {
     const node = (flags) =>
       execFileSync(process.execPath, [...flags, ...args], { cwd: new URL('..', import.meta.url) })
 
-    node(context.profile ? profileFlags(run) : [])
+    const output = node(context.profile ? profileFlags(run) : [])
+    if (standIns.URL) assert.match(String(output), /user-\d+/)
     const startedAt = performance.now()
     node([])
     return { wallMs: performance.now() - startedAt }

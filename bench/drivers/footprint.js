@@ -2,8 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { usedMemory } from '../harness/redis-meter.js'
 import { withChild } from '../harness/with-child.js'
 
-// Long enough for short-lived keys to expire, and for Redis to finish growing its tables.
-const SETTLE_MS = 3000
+// Lets Redis finish growing its tables.
+const SETTLE_MS = 1000
 
 /** Weighs what one request from each of many clients leaves behind, in Redis or on the heap. */
 export const footprint = (run, context) =>

@@ -43,14 +43,15 @@ export async function printMachine({ nodes }, { rounds, seconds }) {
       ['Runtime', `Node ${process.versions.node}, Redis ${redis}`],
       ['Shared by all', versions('..', ['ioredis', 'redis', 'fastify', 'express'])],
       ['Peers', versions('.', Object.keys(manifest('.').dependencies))],
-      ['Runs', `median of ${rounds}, each timed for ${seconds} s`],
+      ['Runs', `median of ${rounds}, each timed for ${seconds} s, or ${Math.ceil(seconds)} s on HTTP`],
+      ['Load average before', os.loadavg()[0]],
     ],
   )
 }
 
 function rival(best, ours) {
   if (!best) return ''
-  if (best.contender === ours.contender) return `${best.contender}, ${describe(best, ours)}`
+  if (best.contender === ours.contender) return `${best.contender}, plain case`
   return [best.contender, ...['autopipelining', 'tuned'].filter((option) => best[option])].join(', ')
 }
 

@@ -5,8 +5,7 @@ const PEERS = ['rate-limiter-flexible', '@fastify/rate-limit', 'express-rate-lim
 function rows(name, clients, goals) {
   const work = { driver: 'footprint', by: ['ip'], limit: 100, ...clients }
   const weighed = (algorithm) => ({ ours: headgate({ ...work, algorithm }), measure: 'bytesPerKey' })
-  // Autopipelining changes nothing that is stored, and fills Redis sooner.
-  const peers = PEERS.map((contender) => run(contender, { ...work, autopipelining: !work.store }))
+  const peers = PEERS.map((contender) => run(contender, work))
   return [
     ...ALGORITHMS.map((algorithm) => ({
       name: `memory/${name}/${algorithm}`,

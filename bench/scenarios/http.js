@@ -1,4 +1,4 @@
-import { bare, flat, flexible, headgate, peer, THREE_RULES } from './runs.js'
+import { bare, flat, flexible, headgate, peer, run, THREE_RULES } from './runs.js'
 
 const plugins = { fastify: '@fastify/rate-limit', express: 'express-rate-limit' }
 
@@ -9,7 +9,7 @@ function table(title, framework, goals, ownRows) {
   const flood = { ...one, keys: 1, limit: 100 }
   const moderate = { framework, perSecond: 2000 }
   const none = bare({ framework })
-  const peers = (work, tuned = false) => [...peer(plugins[framework], work), ...flexible({ ...work, tuned })]
+  const peers = (work) => [...peer(plugins[framework], work), ...flexible(work)]
 
   const rows = [
     ...Object.entries({ 'one-rule': one, 'three-rules': three }).flatMap(([name, work]) => {
@@ -29,9 +29,12 @@ function table(title, framework, goals, ownRows) {
       ]
     }),
     { name: 'flood/bare', ours: headgate(flood), against: none, must: 0.9, aim: 1 },
-    { name: 'flood/peers', ours: headgate(flood), against: peers(flood, true) },
-    // "About one a second": a remembered denial lasts a second, and rejections are reported every three.
-    { name: 'flood/commands', ours: headgate(flood), measure: 'scriptsPerSecond', must: 2, aim: 1 },
+    // The one peer that can answer a flood without Redis.
+    {
+      name: 'flood/peers',
+      ours: headgate(flood),
+      against: run('rate-limiter-flexible', { ...flood, tuned: true }),
+    },
     {
       name: 'moderate-load',
       ours: headgate({ ...one, ...moderate }),
@@ -39,7 +42,7 @@ function table(title, framework, goals, ownRows) {
       measure: 'p99Ms',
       must: 1,
     },
-    ...ownRows({ one, three }),
+    ...ownRows({ one, three, flood }),
   ]
   return {
     title,
@@ -56,7 +59,14 @@ export const fastify = table(
     'three-rules/peers': { must: 2 },
     'three-rules/bare': { aim: 0.9 },
   },
-  ({ one, three }) => [
+  ({ one, three, flood }) => [
+    // "About one a second": a remembered denial lasts a second, and rejections are reported every three.
+    {
+      name: 'flood/commands',
+      ours: headgate({ ...flood, leastSeconds: 3 }),
+      measure: 'scriptsPerSecond',
+      must: 2,
+    },
     flat('ipv6', one, { keyShape: 'ipv6' }),
     flat('async-identify', three, { asyncIdentify: true }),
     flat('two-stages', three, { twoStages: true }),

@@ -53,19 +53,11 @@ export const LOCKOUT_SECONDS = 900
 
 export const withDefaults = (run) => ({ ...defaults, ...run })
 
-const differences = (run, other) =>
-  Object.keys(defaults)
-    .map((name) => [name, withDefaults(run)[name], withDefaults(other)[name]])
-    .filter(([, value, otherValue]) => String(value) !== String(otherValue))
-
-/** In words, how a run differs from another, or from the defaults. */
-export function describe(run, other = {}) {
-  const words = differences(run, other).map(([name, value]) => {
-    if (value === true) return name
-    return value === undefined || value === false || value.length === 0
-      ? `no ${name}`
-      : `${name} ${[value].flat().join(' ')}`
-  })
+/** In words, how a run differs from the defaults. */
+export function describe(run) {
+  const words = Object.keys(defaults)
+    .filter((name) => name in run && String(run[name]) !== String(defaults[name]))
+    .map((name) => (run[name] === true ? name : `${name} ${[run[name]].flat().join(' ')}`))
   return words.join(', ') || 'defaults'
 }
 
