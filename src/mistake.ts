@@ -19,7 +19,11 @@ export function printable(text: string): string {
 
 function show(value: unknown): string {
   if (value === undefined) return 'missing'
-  if (typeof value === 'string') return `'${value.length > 80 ? `${value.slice(0, 80)}…` : value}'`
+  if (typeof value === 'string') {
+    // A mistyped Redis URL still holds its password.
+    const text = value.slice(0, 1000).replace(/^(\w+:\/\/)?\S*:\S*@/, '$1***@')
+    return `'${text.length > 80 ? `${text.slice(0, 80)}…` : text}'`
+  }
   if (typeof value === 'function') return 'a function'
   if (Array.isArray(value)) return value.length > 0 ? 'a list' : 'an empty list'
   return typeof value === 'object' && value !== null ? 'an object' : String(value)

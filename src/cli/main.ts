@@ -1,2 +1,31 @@
 #!/usr/bin/env node
-export {}
+import { messageOf, printable } from '../mistake.js'
+import { HELP, parseCommandLine, UsageError } from './arguments.js'
+import { jsonText, type Report } from './report.js'
+
+async function run(): Promise<void> {
+  const { command, operands, flags } = parseCommandLine(process.argv.slice(2))
+  if (command === undefined) {
+    process.stdout.write(HELP)
+    return
+  }
+  // Each command loads only what it needs.
+  const report: Report = command.startsWith('policy ')
+    ? await (await import('./policy-commands.js')).policyCommand(command, operands, flags)
+    : await (await import('./client-commands.js')).clientCommand(command, operands, flags)
+  process.stdout.write(`${flags.json ? jsonText(report.data) : report.lines.join('\n')}\n`)
+  if (!flags.json && report.note) process.stderr.write(`${printable(report.note)}\n`)
+}
+
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  // The reader, such as `head`, has seen enough.
+  if (error.code !== 'EPIPE') throw error
+})
+
+run().catch((error: unknown) => {
+  const isUsage = error instanceof UsageError
+  process.stderr.write(
+    `headgate: ${printable(messageOf(error))}\n${isUsage ? "See 'headgate --help'.\n" : ''}`,
+  )
+  process.exitCode = isUsage ? 2 : 1
+})

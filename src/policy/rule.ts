@@ -99,12 +99,15 @@ export class CompiledRule {
   /** Undefined when the rule does not apply. `attributes` is the subject, or what a string subject stands for. */
   check(subject: Subject | string, attributes: Subject, op: Operation, cost: number): Check | undefined {
     if (this.#when && !this.#when.matches(attributes)) return
-    const override = this.#overrides ? this.#overrides.firstMatch(attributes) : -1
-    const quota = override < 0 ? this.#quota : this.#quotas[override]
+    const quota = this.#quotaFor(attributes)
     const key = quota && this.keyOf(subject)
-    if (!quota || key === undefined) return
-    const limit = quota.limit ?? this.#limitFrom(attributes)
-    return new Check(quota.counter, key, limit, limit && (quota.burst ?? limit), op, this.fixedCost ?? cost)
+    return quota && key !== undefined ? this.#checkOf(quota, key, attributes, op, cost) : undefined
+  }
+
+  /** For a known client key, whatever `when` says. Undefined if the caller is unlimited. */
+  checkKey(key: string, attributes: Subject, op: Operation): Check | undefined {
+    const quota = this.#quotaFor(attributes)
+    return quota && this.#checkOf(quota, key, attributes, op, 1)
   }
 
   /** One check for each of the rule's counters, since overrides may have windows of their own. */
@@ -121,6 +124,16 @@ export class CompiledRule {
       key = joinParts(key, part)
     }
     return key === undefined ? 'global' : shorten(key)
+  }
+
+  #quotaFor(attributes: Subject): Quota | undefined {
+    const override = this.#overrides ? this.#overrides.firstMatch(attributes) : -1
+    return override < 0 ? this.#quota : this.#quotas[override]
+  }
+
+  #checkOf(quota: Quota, key: string, attributes: Subject, op: Operation, cost: number): Check {
+    const limit = quota.limit ?? this.#limitFrom(attributes)
+    return new Check(quota.counter, key, limit, limit && (quota.burst ?? limit), op, this.fixedCost ?? cost)
   }
 
   #partOf(subject: Subject | string, attribute: string): string | undefined {

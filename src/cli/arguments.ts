@@ -1,0 +1,86 @@
+import { parseArgs } from 'node:util'
+import { messageOf } from '../mistake.js'
+
+export const HELP = `Usage: headgate <command> [options]
+
+Commands
+  top                          the most-rejected clients of the last five minutes
+  inspect <client>             what a client has left under each rule
+  reset <client>               forget a client's count and lockout
+  block <client> --for <time>  lock a client out, such as --for 15m
+  policy check <file>          check a JSON or YAML policy; needs no Redis
+  policy push <file>           check a policy and publish it to Redis
+  policy show                  print the published policy
+
+A client is a key as \`top\` prints it, or attributes: tenant=acme plan=pro
+
+Options
+  --redis <url>    default: REDIS_URL; any node of a Cluster will do
+  --prefix <text>  the limiter's prefix (default: hg)
+  --rule <name>    only this rule; reset and block need it when several apply
+  --count <n>      how many clients top lists (default: 10, at most 200)
+  --policy <file>  take the rules from this file, not from Redis
+  --json           print JSON
+  -h, --help       print this
+
+Exit status: 0 done, 1 failed, 2 wrong usage
+`
+
+/** The command line is wrong, as opposed to the world. */
+export class UsageError extends Error {}
+
+const text = { type: 'string' } as const
+const options = {
+  redis: text,
+  prefix: text,
+  rule: text,
+  count: text,
+  for: text,
+  policy: text,
+  json: { type: 'boolean' },
+  help: { type: 'boolean', short: 'h' },
+} as const
+
+export type Flags = ReturnType<typeof parseArgs<{ options: typeof options }>>['values']
+
+const CLIENT = { operand: 'a client', most: Number.POSITIVE_INFINITY, flags: ['rule', 'policy'] }
+const FILE = { operand: 'a file', most: 1, flags: [] }
+
+const COMMANDS = new Map<string, { operand?: string; most: number; flags: readonly string[] }>([
+  ['top', { most: 0, flags: ['rule', 'count'] }],
+  ['inspect', CLIENT],
+  ['reset', CLIENT],
+  ['block', { ...CLIENT, flags: [...CLIENT.flags, 'for'] }],
+  ['policy check', FILE],
+  ['policy push', FILE],
+  ['policy show', { most: 0, flags: [] }],
+])
+const EVERYWHERE = ['redis', 'prefix', 'json']
+
+/** Turns whatever `step` throws into a usage error. */
+export function asUsage<T>(step: () => T): T {
+  try {
+    return step()
+  } catch (error) {
+    throw new UsageError(messageOf(error))
+  }
+}
+
+/** No command means that help was asked for. */
+export function parseCommandLine(args: string[]): { command?: string; operands: string[]; flags: Flags } {
+  const { values: flags, positionals } = asUsage(() => parseArgs({ args, options, allowPositionals: true }))
+  if (flags.help) return { operands: [], flags }
+  const words = positionals[0] === 'policy' ? 2 : 1
+  const command = positionals.slice(0, words).join(' ')
+  const operands = positionals.slice(words)
+  const usage = COMMANDS.get(command)
+  if (!usage) {
+    const problem = command ? `'${command}' is not a command` : 'name a command'
+    throw new UsageError(`${problem}: use ${[...COMMANDS.keys()].join(', ')}`)
+  }
+  if (usage.operand && operands.length === 0) throw new UsageError(`${command} needs ${usage.operand}`)
+  if (operands.length > usage.most) throw new UsageError(`${command} does not take '${operands[usage.most]}'`)
+  const stray = Object.keys(flags).find((flag) => !EVERYWHERE.includes(flag) && !usage.flags.includes(flag))
+  if (stray) throw new UsageError(`${command} does not take --${stray}`)
+  return { command, operands, flags }
+}

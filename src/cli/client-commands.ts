@@ -1,0 +1,168 @@
+import ms from 'ms'
+import { toMs } from '../duration.js'
+import { Events } from '../events.js'
+import { Log } from '../log.js'
+import { printable } from '../mistake.js'
+import type { CompiledRule } from '../policy/rule.js'
+import { validate, wholeNumber } from '../policy/validation.js'
+import { explain } from '../store/redis/causes.js'
+import { RedisStore } from '../store/redis/redis-store.js'
+import { BLOCK, BLOCKED, type Check, LIMITED, PEEK, RESET, UNDECIDED } from '../store/store.js'
+import type { Subject } from '../subject.js'
+import { MAX_TOP } from '../top/history.js'
+import { Top } from '../top/top.js'
+import { asUsage, type Flags, UsageError } from './arguments.js'
+import { knownRules } from './known-rules.js'
+import { type Session, TIMEOUT_MS, withRedis } from './redis.js'
+import { type Report, table } from './report.js'
+
+/** One client under one rule. */
+interface Target {
+  readonly rule: CompiledRule
+  readonly key: string
+  readonly attributes: Subject
+}
+
+export function clientCommand(command: string, operands: readonly string[], flags: Flags): Promise<Report> {
+  const durationMs = command === 'block' ? asUsage(() => toMs('--for', flags.for)) : 0
+  const count = Number(flags.count ?? 10)
+  asUsage(() => validate(wholeNumber(1, MAX_TOP), Number.isNaN(count) ? flags.count : count, '--count'))
+  return withRedis(flags, async (session) => {
+    if (command === 'top') return top(session, flags.rule, count)
+    const targets = targetsOf(await knownRules(session, flags.policy), operands, flags.rule)
+    return command === 'inspect' ? inspect(session, targets) : change(session, targets, durationMs)
+  })
+}
+
+async function top(
+  { connection, prefix }: Session,
+  rule: string | undefined,
+  count: number,
+): Promise<Report> {
+  const entries = await new Top(Date.now, connection, prefix).most(rule, count)
+  const rows = entries.map((entry) => [entry.rejections, entry.rule, entry.key])
+  const lines =
+    rows.length > 0 ? table(['REJECTIONS', 'RULE', 'KEY'], rows) : ['No rejections in the last five minutes.']
+  return { data: entries, lines }
+}
+
+async function inspect(session: Session, targets: readonly Target[]): Promise<Report> {
+  const checks = targets.map(({ rule, key, attributes }) => rule.checkKey(key, attributes, PEEK))
+  await decide(
+    session,
+    checks.filter((check) => check !== undefined),
+  )
+  const data = targets.map((target, i) => {
+    const check = checks[i]
+    if (!check) return { ...nameOf(target), state: 'unlimited' }
+    const { verdict, burst: limit, remaining, resetMs, waitMs } = check
+    const state = verdict < LIMITED ? 'ok' : verdict === BLOCKED ? 'blocked' : 'limited'
+    return {
+      ...nameOf(target),
+      state,
+      limit,
+      remaining,
+      resetMs,
+      retryAfterMs: (state !== 'ok' && waitMs) || undefined,
+    }
+  })
+  const rows = data.map((row) => {
+    const numbers =
+      'limit' in row
+        ? [row.limit, row.remaining, ms(row.resetMs), row.retryAfterMs ? ms(row.retryAfterMs) : '']
+        : ['', '', '', '']
+    return [row.route ? `${row.rule} (${row.route})` : row.rule, row.key, row.state, ...numbers]
+  })
+  const unknown = new Set(
+    targets.flatMap(({ rule, attributes }) =>
+      (rule.options.overrides ?? []).flatMap(({ when }) =>
+        Object.keys(when).filter((name) => !(name in attributes)),
+      ),
+    ),
+  )
+  return {
+    data,
+    lines: table(['RULE', 'KEY', 'STATE', 'LIMIT', 'LEFT', 'RESETS IN', 'RETRY IN'], rows),
+    note:
+      unknown.size > 0
+        ? `Overrides may give other limits: add ${[...unknown].join('=… ')}=… to apply them.`
+        : undefined,
+  }
+}
+
+/** Blocks for `durationMs`, or resets if that is 0. */
+async function change(session: Session, targets: readonly Target[], durationMs: number): Promise<Report> {
+  const names = new Set(targets.map(({ rule }) => rule.name))
+  if (names.size > 1)
+    throw new UsageError(`several rules apply: choose one of ${[...names].join(', ')} with --rule`)
+  await decide(
+    session,
+    targets.flatMap(({ rule, key }) => rule.checkAll(key, durationMs > 0 ? BLOCK : RESET, durationMs)),
+  )
+  const { rule, key } = targets[0]!
+  const done = durationMs > 0 ? `is blocked for ${ms(durationMs, { long: true })}` : 'is reset'
+  return { data: targets.map(nameOf), lines: [printable(`${key} ${done} under ${rule.name}.`)] }
+}
+
+function nameOf({ rule, key }: Target): { rule: string; route?: string; key: string } {
+  return { rule: rule.name, route: rule.origin.route || rule.counter.owner.mount || undefined, key }
+}
+
+/** Asks Redis itself: there is nothing to fall back on. */
+async function decide({ connection, prefix }: Session, checks: readonly Check[]): Promise<void> {
+  const log = new Log({ warn() {}, info() {} })
+  const events = new Events(log)
+  let cause: Error | undefined
+  events.on('degraded', (error) => {
+    cause = error
+  })
+  const store = new RedisStore(connection, { prefix, timeoutMs: TIMEOUT_MS, log, events })
+  await Promise.all(checks.map((check) => store.decide([check])))
+  await store.close()
+  if (checks.some((check) => check.verdict === UNDECIDED)) throw new Error(`Redis failed: ${explain(cause)}`)
+}
+
+function targetsOf(
+  known: readonly CompiledRule[],
+  operands: readonly string[],
+  name: string | undefined,
+): Target[] {
+  const rules = known.filter((rule) => name === undefined || rule.name === name)
+  if (rules.length === 0) {
+    const others =
+      known.length > 0 ? `; known are ${[...new Set(known.map((rule) => rule.name))].join(', ')}` : ''
+    const where =
+      'rules come from the published policy, from --policy, and from servers that rejected someone lately'
+    throw new Error(`no rule ${name === undefined ? '' : `'${name}' `}is known${others}: ${where}`)
+  }
+  const isKey = operands.length === 1 && !operands[0]!.includes('=')
+  const attributes = isKey ? undefined : attributesIn(operands, known)
+  const targets = rules.flatMap((rule) => {
+    // A global rule is no one client's, so it has to be asked for by name.
+    if (rule.by.length === 0)
+      return name === undefined ? [] : [{ rule, key: rule.keyOf({})!, attributes: attributes ?? {} }]
+    if (!attributes) return targetOfKey(rule, operands[0]!)
+    return rule.by.every((by) => by in attributes) ? [{ rule, key: rule.keyOf(attributes)!, attributes }] : []
+  })
+  if (targets.length > 0) return targets
+  const needs = new Set(rules.map((rule) => `${rule.name} counts by ${rule.by.join(' and ') || 'nothing'}`))
+  throw new UsageError(`no rule counts by what was given: ${[...needs].join('; ')}`)
+}
+
+/** A key with escapes or markers is one that `top` printed, and stands as it is. Any other is a plain value. */
+function targetOfKey(rule: CompiledRule, key: string): Target[] {
+  if (!key.startsWith('#') && key.split('|').length !== rule.by.length) return []
+  if (/^[#~]|\||%[\da-f]{4}/.test(key)) return [{ rule, key, attributes: {} }]
+  const attributes = { [rule.by[0]!]: key }
+  return [{ rule, key: rule.keyOf(attributes)!, attributes }]
+}
+
+function attributesIn(operands: readonly string[], rules: readonly CompiledRule[]): Subject {
+  const names = [...new Set(rules.flatMap((rule) => rule.attributes))]
+  const pairs = operands.map((operand) => {
+    const [, name = '', value] = /^([^=]+)=(.+)$/s.exec(operand) ?? []
+    if (names.includes(name)) return [name, value]
+    throw new UsageError(`'${operand}' is not attribute=value, with one of ${names.join(', ')}`)
+  })
+  return Object.fromEntries(pairs)
+}

@@ -1,0 +1,44 @@
+import { printable } from '../mistake.js'
+import { compileAlone } from '../policy/alone.js'
+import { withPolicyFile } from '../policy/from-file.js'
+import type { Policy } from '../policy/policy.js'
+import { publishPolicy, readPublished } from '../policy/published.js'
+import type { Flags } from './arguments.js'
+import { jsonText, type Report } from './report.js'
+
+export async function policyCommand(
+  command: string,
+  [file]: readonly string[],
+  flags: Flags,
+): Promise<Report> {
+  if (command === 'policy check') return check(file!)
+  const { withRedis } = await import('./redis.js')
+  if (command === 'policy push') {
+    const policy = withPolicyFile(file!, (read) => compileAlone(read) && (read as Policy))
+    const version = await withRedis(flags, ({ redis, prefix }) => publishPolicy(redis, policy, { prefix }))
+    return { data: { version }, lines: [`Published as version ${version}.`] }
+  }
+
+  const published = await withRedis(flags, ({ connection, prefix }) => readPublished(connection, prefix))
+  if (!published) throw new Error('no policy is published under this prefix: use `headgate policy push`')
+  const policy: unknown = JSON.parse(published.document!)
+  const { version } = published
+  return { data: { version, policy }, lines: [jsonText(policy)], note: `This is version ${version}.` }
+}
+
+function check(file: string): Report {
+  return withPolicyFile(file, (read) => {
+    const { rules, exempt, deny } = compileAlone(read)
+    const policy = read as Policy
+    const used = new Set([...rules, exempt, deny].flatMap((part) => part?.attributes ?? []))
+    const attributes = [...used]
+      .filter((attribute) => !['ip', 'endpoint', 'method'].includes(attribute))
+      .sort()
+    const counts = `${Object.keys(policy.rules).length} rules, ${Object.keys(policy.routes ?? {}).length} routes`
+    const needs = attributes.length > 0 ? ` The app's \`identify\` must supply ${attributes.join(', ')}.` : ''
+    return {
+      data: { valid: true, attributes, policy },
+      lines: [printable(`${file} is valid: ${counts}.${needs}`)],
+    }
+  })
+}
