@@ -8,11 +8,11 @@ function rows(name, clients, goals) {
   const peers = PEERS.map((contender) => run(contender, work))
   return [
     ...ALGORITHMS.map((algorithm) => ({
-      name: `memory/${name}/${algorithm}`,
+      name: `memory/${name}-${algorithm}`,
       ...weighed(algorithm),
       ...(algorithm !== 'sliding-log' && goals),
     })),
-    { name: `memory/${name}/peers`, ...weighed(ALGORITHMS[0]), against: peers },
+    { name: `memory/${name}-peers`, ...weighed(ALGORITHMS[0]), against: peers },
   ]
 }
 
