@@ -1,6 +1,14 @@
+/** When a command was sent and when Redis answered it, on `performance.now()`. */
+export interface Exchange {
+  sentAt: number
+  answeredAt: number
+}
+
 /** All that headgate needs from a Redis client. There is one implementation per library. */
 export interface Client {
   readonly cluster: boolean
+  /** The latest exchange of each lane that uses this client, whichever limiter it belongs to. */
+  readonly exchanges: Set<Exchange>
   /** `connecting` is for a connection that has not failed yet. */
   status(): 'ready' | 'connecting' | 'down'
   /** Why it is not ready, if it said. */
@@ -12,7 +20,7 @@ export interface Client {
     keys: string[],
     args: (string | Buffer)[],
   ): Promise<unknown>
-  /** Drops a connection that has gone silent, if it is ours to drop. */
+  /** Looks for another way to Redis, as far as that cannot disturb the client's other users. */
   reconnect?(): void
   close(): void
 }
@@ -25,7 +33,8 @@ export interface Emitter {
 interface Watch {
   /** The client's last error since it was last ready. */
   cause: Error | undefined
-  /** Call once for each `watchErrors`. */
+  readonly exchanges: Set<Exchange>
+  /** Call once for each `watchClient`. */
   release(): void
 }
 
@@ -35,7 +44,7 @@ const watches = new WeakMap<Emitter, Watch & { users: number }>()
  * Listens for a client's errors, once however many limiters share it. Without a listener node-redis throws
  * on a disconnect, and ioredis prints every failed attempt.
  */
-export function watchErrors(emitter: Emitter): Watch {
+export function watchClient(emitter: Emitter): Watch {
   let watch = watches.get(emitter)
   if (!watch) {
     const onError = (error: Error) => {
@@ -46,6 +55,7 @@ export function watchErrors(emitter: Emitter): Watch {
     }
     const created: Watch & { users: number } = {
       cause: undefined,
+      exchanges: new Set(),
       users: 0,
       release() {
         if (--created.users > 0) return

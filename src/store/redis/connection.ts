@@ -61,7 +61,7 @@ export class Connection {
   }
 
   /** For a caller that has checked `notReady`, and keeps its own time. */
-  run(script: string, keys: string[], args: (string | Buffer)[]): Promise<unknown> {
+  run(script: string, keys: string[], args: (string | Buffer)[], onResend?: () => void): Promise<unknown> {
     let sha = shas.get(script)
     if (!sha) {
       sha = hash('sha1', script)
@@ -69,6 +69,7 @@ export class Connection {
     }
     return this.client.run('evalsha', sha, keys, args).catch((error: unknown) => {
       if (!messageOf(error).includes('NOSCRIPT')) throw error
+      onResend?.()
       return this.client.run('eval', script, keys, args)
     })
   }

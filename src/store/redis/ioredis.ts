@@ -1,5 +1,5 @@
 import type { Redis } from 'ioredis'
-import { type Client, type Emitter, watchErrors } from './client.js'
+import { type Client, type Emitter, watchClient } from './client.js'
 
 type Run = (script: string, keyCount: number, rest: (string | Buffer)[]) => Promise<unknown>
 
@@ -8,6 +8,7 @@ export interface IoRedis extends Emitter {
   readonly status: string
   readonly isCluster: boolean
   connect(): Promise<unknown>
+  refreshSlotsCache?(): void
   evalshaBuffer: Run
   evalBuffer: Run
 }
@@ -15,9 +16,10 @@ export interface IoRedis extends Emitter {
 const RECONNECT_MS = 200
 
 export function fromIoRedis(redis: IoRedis): Client {
-  const watch = watchErrors(redis)
+  const watch = watchClient(redis)
   return {
     cluster: redis.isCluster,
+    exchanges: watch.exchanges,
     status() {
       // With `lazyConnect` it waits to be asked. A failure to connect shows in its status.
       if (redis.status === 'wait') redis.connect().catch(() => {})
@@ -27,6 +29,8 @@ export function fromIoRedis(redis: IoRedis): Client {
     cause: () => watch.cause,
     run: (command, script, keys, args) =>
       redis[command === 'eval' ? 'evalBuffer' : 'evalshaBuffer'](script, keys.length, [...keys, ...args]),
+    // A Cluster client learns of a failover from errors, and a master that has gone silent gives none.
+    reconnect: () => redis.status === 'ready' && redis.refreshSlotsCache?.(),
     close: () => watch.release(),
   }
 }
@@ -62,6 +66,7 @@ export function fromUrl(url: string): Client {
 
   return {
     cluster: false,
+    exchanges: new Set(),
     status: () => client?.status() ?? (failure || closed ? 'down' : 'connecting'),
     cause: () => client?.cause() ?? failure,
     run: (...command) => client!.run(...command),

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto'
 import type { Check, Pending, Store } from '../store.js'
+import type { Exchange } from './client.js'
 import type { Connection } from './connection.js'
 import { receiptKey } from './keys.js'
 import { DECIDE } from './lua.generated.js'
@@ -11,8 +12,10 @@ const BATCH_WEIGHT = 64
 /** Further batches wait here, where an outage can drop them, and not in the client or the socket. */
 const MAX_IN_FLIGHT = 32
 const PROBE_MS = 100
-/** After this many probes' time without a reply, a connection of our own is replaced. */
+/** After this many probes' time, the connection may be dead or lead to a master that is one no longer. */
 const RECONNECT_PROBES = 30
+/** Redis may accept probes and refuse requests. Such an outage ends when one succeeds, or none comes for this long. */
+const PROOF_MS = 2000
 
 class Batch {
   readonly requests: (readonly Check[])[] = []
@@ -44,7 +47,9 @@ export class Lane implements Store {
   readonly #encoder: Encoder
   readonly #silence: Silence
   readonly #sender = randomBytes(9).toString('base64url')
+  /** In the order in which they were last sent. */
   readonly #inFlight = new Set<Batch>()
+  readonly #exchange: Exchange = { sentAt: 0, answeredAt: 0 }
   readonly #freeSlots = Array.from({ length: MAX_IN_FLIGHT }, (_, slot) => slot)
   /** The batches not yet sent, as a linked queue. Requests join the last. */
   #first: Batch | undefined
@@ -55,6 +60,8 @@ export class Lane implements Store {
   #clockOffset = Date.now() - performance.now()
   /** Runs while the lane is down. */
   #prober: NodeJS.Timeout | undefined
+  /** Runs while the lane takes requests again, and has yet to say that it is up. */
+  #proof: NodeJS.Timeout | undefined
   #closed = false
 
   constructor(
@@ -64,10 +71,12 @@ export class Lane implements Store {
     private readonly listener: LaneListener,
   ) {
     this.#encoder = new Encoder(start)
-    this.#silence = new Silence(timeoutMs, () => {
-      this.#trip(new Error(`no reply within ${timeoutMs} ms`))
-      for (const batch of this.#inFlight) this.#land(batch)
-    })
+    this.#silence = new Silence(
+      timeoutMs,
+      () => this.#giveUp(),
+      () => this.#queueMovedAt(),
+    )
+    connection.client.exchanges.add(this.#exchange)
   }
 
   decide(checks: readonly Check[]): Pending {
@@ -90,8 +99,10 @@ export class Lane implements Store {
   async close(): Promise<void> {
     this.#closed = true
     clearInterval(this.#prober)
+    clearTimeout(this.#proof)
     await this.#last?.finished
     await Promise.all([...this.#inFlight].map((batch) => batch.finished))
+    this.connection.client.exchanges.delete(this.#exchange)
   }
 
   #flushSoon(): void {
@@ -130,15 +141,16 @@ export class Lane implements Store {
     }
     batch.sentAt = performance.now()
     // Redis refuses the batch from the first moment at which we might have given up on it.
-    this.#run(batch, this.#silence.endsAt + batch.graceMs)
+    const { keys, argument } = this.#encode(batch, this.#silence.endsAt + batch.graceMs)
+    this.connection
+      .run(DECIDE, keys, [argument], () => this.#sendingAgain(batch))
       .then((reply) => this.#receive(batch, reply))
       .catch((error: Error) => this.#fail(batch, error))
   }
 
-  #run({ requests, slot, serial }: Batch, deadline: number): Promise<unknown> {
+  #encode({ requests, slot, serial }: Batch, deadline: number) {
     const receipt = receiptKey(this.start, this.#sender, slot)
-    const { keys, argument } = this.#encoder.encode(requests, receipt, serial, deadline + this.#clockOffset)
-    return this.connection.run(DECIDE, keys, [argument])
+    return this.#encoder.encode(requests, receipt, serial, deadline + this.#clockOffset)
   }
 
   #receive(batch: Batch, reply: unknown): void {
@@ -146,22 +158,59 @@ export class Lane implements Store {
     const receivedAt = performance.now()
     const { now, late } = decode(reply, batch.requests, batch.serial)
     this.#clockOffset = now - receivedAt
-    this.#silence.restart(receivedAt)
     this.listener.roundTrip(receivedAt - batch.sentAt)
     if (late) {
+      this.#sendingAgain(batch)
       this.#send(batch)
       batch.graceMs = 2 * batch.graceMs + this.timeoutMs
       return
     }
+    this.#heard(batch, receivedAt)
     this.#land(batch)
+    if (this.#proof) this.#reportUp()
     if (this.#first && this.#first.weight >= BATCH_WEIGHT) this.#flush()
     else if (this.#first) this.#flushSoon()
+  }
+
+  /** Only the oldest batch ends a silence: a client can lose one command and go on with the rest. */
+  #heard(batch: Batch, now: number): void {
+    this.#exchange.sentAt = batch.sentAt
+    this.#exchange.answeredAt = now
+    if (batch === this.#oldest()) this.#silence.restart(now)
+  }
+
+  #sendingAgain(batch: Batch): void {
+    if (!this.#inFlight.has(batch)) return
+    const now = performance.now()
+    this.#heard(batch, now)
+    this.#inFlight.delete(batch)
+    this.#inFlight.add(batch)
+    batch.sentAt = now
+  }
+
+  #oldest(): Batch | undefined {
+    return this.#inFlight.values().next().value
+  }
+
+  /** Lanes share connections. While Redis answers what others sent before us, we are only queueing. */
+  #queueMovedAt(): number {
+    const waitingSince = this.#oldest()!.sentAt
+    let movedAt = 0
+    for (const { sentAt, answeredAt } of this.connection.client.exchanges) {
+      if (sentAt <= waitingSince) movedAt = Math.max(movedAt, answeredAt)
+    }
+    return movedAt
+  }
+
+  #giveUp(): void {
+    this.#trip(this.connection.notReady() ?? new Error(`no reply within ${this.timeoutMs} ms`))
+    for (const batch of this.#inFlight) this.#land(batch)
   }
 
   #fail(batch: Batch, cause: Error): void {
     if (!this.#inFlight.has(batch)) return
     this.#land(batch)
-    this.#trip(cause)
+    this.#trip(cause, !this.connection.notReady())
   }
 
   #land(batch: Batch): void {
@@ -171,45 +220,60 @@ export class Lane implements Store {
     batch.finish()
   }
 
-  #trip(cause: Error): void {
+  #trip(cause: Error, refused = false): void {
     for (let batch = this.#first; batch; batch = batch.next) batch.finish()
     this.#first = this.#last = undefined
     if (this.#prober || this.#closed) return
-    this.#prober = this.#startProbing()
+    clearTimeout(this.#proof)
+    this.#proof = undefined
+    this.#prober = this.#startProbing(refused)
     this.listener.down(this, cause)
   }
 
-  /** A probe is an empty batch. It writes its receipt, so a full or read-only Redis fails it too. */
-  #startProbing(): NodeJS.Timeout {
+  #startProbing(refused: boolean): NodeJS.Timeout {
     let unanswered = false
-    let silentProbes = 0
-    const prober = setInterval(() => {
-      if (++silentProbes % RECONNECT_PROBES === 0) {
+    let ticks = 0
+    const prober = setInterval(async () => {
+      if (++ticks % RECONNECT_PROBES === 0) {
         this.connection.client.reconnect?.()
         unanswered = false
-      }
-      if (this.connection.notReady()) unanswered = false
-      else if (!unanswered) void probe()
-    }, PROBE_MS).unref()
-
-    const probe = async () => {
-      const batch = new Batch()
-      batch.slot = MAX_IN_FLIGHT
-      batch.serial = ++this.#serial
-      unanswered = true
-      try {
-        const reply = await this.#run(batch, Number.POSITIVE_INFINITY)
-        this.#clockOffset = decode(reply, [], batch.serial).now - performance.now()
-      } catch {
+      } else if (this.connection.notReady()) {
         unanswered = false
-        silentProbes = 0
-        return
+      } else if (!unanswered) {
+        unanswered = true
+        const works = await this.#probe()
+        unanswered = false
+        if (!works || this.#prober !== prober || this.#closed) return
+        clearInterval(prober)
+        this.#prober = undefined
+        if (refused) this.#proof = setTimeout(() => this.#reportUp(), PROOF_MS).unref()
+        else this.#reportUp()
       }
-      if (this.#prober !== prober || this.#closed) return
-      clearInterval(prober)
-      this.#prober = undefined
-      this.listener.up(this)
-    }
+    }, PROBE_MS).unref()
     return prober
+  }
+
+  /**
+   * A probe is an empty batch. It writes its receipt, so a full or read-only Redis fails it too; and it names
+   * a key that is never written, so a slot that is being moved does.
+   */
+  async #probe(): Promise<boolean> {
+    const batch = new Batch()
+    batch.slot = MAX_IN_FLIGHT
+    batch.serial = ++this.#serial
+    const { keys, argument } = this.#encode(batch, Number.POSITIVE_INFINITY)
+    try {
+      const reply = await this.connection.run(DECIDE, [...keys, `${keys[0]}:absent`], [argument])
+      this.#clockOffset = decode(reply, [], batch.serial).now - performance.now()
+      return true
+    } catch {
+      return false
+    }
+  }
+
+  #reportUp(): void {
+    clearTimeout(this.#proof)
+    this.#proof = undefined
+    this.listener.up(this)
   }
 }

@@ -1,4 +1,4 @@
-import { type Client, type Emitter, watchErrors } from './client.js'
+import { type Client, type Emitter, watchClient } from './client.js'
 
 type Run = (script: string, options: { keys: string[]; arguments: (string | Buffer)[] }) => Promise<unknown>
 
@@ -13,11 +13,12 @@ export interface NodeRedis extends Emitter {
 const BLOB_STRING = 36
 
 export function fromNodeRedis(redis: NodeRedis): Client {
-  const watch = watchErrors(redis)
+  const watch = watchClient(redis)
   // `eval`, unlike `sendCommand`, applies `keyPrefix` and has one signature on every kind of client.
   const binary = redis.withTypeMapping({ [BLOB_STRING]: Buffer })
   return {
     cluster: 'masters' in redis,
+    exchanges: watch.exchanges,
     status: () => (redis.isReady ? 'ready' : watch.cause ? 'down' : 'connecting'),
     cause: () =>
       watch.cause ?? (redis.isOpen ? undefined : new Error('the client is closed: call its connect()')),

@@ -22,7 +22,7 @@ export class RedisStore implements Store {
     const down = new Set<Lane>()
     const listener: LaneListener = {
       down(lane, cause) {
-        if (down.add(lane).size > 1) return
+        if (down.has(lane) || down.add(lane).size > 1) return
         log.warn(`deciding without Redis, as onStoreError says, until it is back: ${explain(cause)}`)
         events.emit('degraded', cause)
       },

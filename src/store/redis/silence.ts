@@ -6,11 +6,14 @@ export class Silence {
   readonly #tickMs: number
   #timer: NodeJS.Timeout | undefined
   #tickedAt = 0
+  #heardAt = 0
   #endsAt = Number.POSITIVE_INFINITY
 
   constructor(
     private readonly limitMs: number,
     private readonly onTooLong: () => void,
+    /** Asked before giving up: the time of a sign of life that did not call `restart`, or 0. */
+    private readonly overheardAt = () => 0,
   ) {
     this.#tickMs = Math.min(20, Math.ceil(limitMs / 4))
   }
@@ -23,7 +26,7 @@ export class Silence {
   /** Starts counting, or starts again from nothing. */
   restart(now: number): void {
     this.#endsAt = now + this.limitMs
-    this.#tickedAt = now
+    this.#heardAt = this.#tickedAt = now
     this.#timer ??= setInterval(() => this.#tick(), this.#tickMs)
   }
 
@@ -44,6 +47,10 @@ export class Silence {
     if (now < this.#endsAt) return
     // Timers run before sockets are read, and the reply may be there.
     setImmediate(() => {
+      if (now < this.#endsAt) return
+      const laterByMs = Math.max(0, this.overheardAt() - this.#heardAt)
+      this.#heardAt += laterByMs
+      this.#endsAt += laterByMs
       if (now < this.#endsAt) return
       this.stop()
       this.onTooLong()
