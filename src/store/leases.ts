@@ -10,6 +10,7 @@ import {
   REFUND,
   RESET,
   type Store,
+  UNDECIDED,
 } from './store.js'
 
 /** One process never holds more than this part of a rule's capacity, so that the others find some too. */
@@ -107,6 +108,7 @@ class Lease {
       unserved = checks.filter((check) => !this.#spend(check))
     } else {
       this.#size = 0
+      if (verdict === UNDECIDED) return
       const alike = (check: Check) => check.cost === checks[0]!.cost && check.limit === grant.limit
       for (const check of checks.filter(alike)) check.answer(verdict, remaining, resetMs, waitMs)
       unserved = checks.filter((check) => !alike(check))
