@@ -143,8 +143,20 @@ export async function startCluster(args: (string | number)[] = []) {
   const ready = async () => {
     for (const node of nodes) await until(async () => whole.test(String(await node.call('CLUSTER', 'INFO'))))
   }
+  const replicas: RedisServer[] = []
+  async function addReplica(master: RedisServer) {
+    const replica = await startRedis(clustered)
+    replicas.push(replica)
+    const id = String(await master.call('CLUSTER', 'MYID'))
+    await master.call('CONFIG', 'SET', 'repl-diskless-sync-delay', 0)
+    for (const node of nodes) await replica.call('CLUSTER', 'MEET', host, node.port)
+    await until(() => replica.call('CLUSTER', 'REPLICATE', id).catch(() => false))
+    await until(async () => /master_link_status:up/.test(String(await replica.call('INFO', 'replication'))))
+    for (const node of nodes) await until(async () => String(await node.call('CLUSTER', 'REPLICAS', id)))
+    return replica
+  }
   await ready()
-  return { nodes, ready, stop: () => stopAll(nodes) }
+  return { nodes, ready, addReplica, stop: () => stopAll([...nodes, ...replicas]) }
 }
 
 /** A master, its replica and one Sentinel. `options` is what ioredis needs to find the master. */

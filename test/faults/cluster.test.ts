@@ -1,0 +1,156 @@
+import { setTimeout } from 'node:timers/promises'
+import { afterAll, beforeAll, describe, expect } from 'vitest'
+import { clusterClients } from '../support/clients.js'
+import { startCluster } from '../support/redis.js'
+import { charged, test } from '../support/rig.js'
+
+let cluster: Awaited<ReturnType<typeof startCluster>>
+beforeAll(async () => {
+  cluster = await startCluster()
+})
+afterAll(() => cluster.stop())
+
+const people = Array.from({ length: 12 }, (_, index) => `person-${index}.`)
+const keysOn = (node, rig, pattern) => node.call('KEYS', `${rig.prefix}:*${pattern}*`)
+
+/** Steady traffic from every person through every Cluster client, each with counters of its own. */
+async function driveEveryClient(rig) {
+  const drives = clusterClients.map((kind) => {
+    const warnings = []
+    const logger = { warn: (line) => warnings.push(line), info() {} }
+    const { redis } = rig.open(kind, cluster)
+    const limiter = rig.limiter({ redis, logger, name: kind.name, limit: 1_000_000, window: '1h' })
+    return { name: kind.name, limiter, warnings, traffic: rig.traffic(limiter, people) }
+  })
+  await Promise.all(drives.map(({ traffic }) => traffic.untilHealthy()))
+  return drives
+}
+
+async function expectExact({ name, limiter, traffic }, subjects) {
+  for (const subject of subjects) {
+    const samples = traffic.samples.filter((sample) => sample.subject === subject)
+    expect(samples.filter(({ degraded }) => degraded).length, `${name}: degraded`).toBe(0)
+    expect(await charged(limiter, subject), `${name}: charged`).toBe(samples.length)
+  }
+}
+
+test('keys spread over the masters within 25% of even', async ({ rig }) => {
+  const limiter = rig.limiter({ redis: rig.open(clusterClients[0], cluster).redis, limit: 1, window: '1h' })
+  await Promise.all(Array.from({ length: 6000 }, (_, n) => limiter.consume(`10.0.${n >> 8}.${n & 255}`)))
+  for (const node of cluster.nodes) {
+    expect(Math.abs((await keysOn(node, rig, ':10.0.')).length - 2000)).toBeLessThanOrEqual(500)
+  }
+})
+
+test('address, user and tenant rules from four processes pass no limit, and charge no denial', async ({
+  rig,
+}) => {
+  const limits = { ip: 60, user: 50, tenant: 400 }
+  const rules = Object.fromEntries(
+    Object.entries(limits).map(([by, limit]) => [by, { by, limit, window: '1h' }]),
+  )
+  // One tenant runs into its own limit, the others into those of their users and addresses.
+  const subjects = Array.from({ length: 200 }, (_, n) => ({
+    ip: `10.1.0.${n % 17}`,
+    user: `user-${n % 20}`,
+    tenant: n % 20 < 14 ? 'big' : `small-${n % 2}`,
+  }))
+  const nodes = cluster.nodes.map(({ host, port }) => ({ host, port }))
+  const reports = await rig.race(() => ({
+    options: { prefix: rig.prefix, rules },
+    nodes,
+    subjects,
+    checks: 2500,
+  }))
+  expect(reports.map(({ degraded }) => degraded)).toEqual([0, 0, 0, 0])
+
+  const admitted = reports.flatMap((report) => report.admitted)
+  expect(admitted.length).toBeGreaterThanOrEqual(650)
+  const limiter = rig.limiter({ redis: rig.open(clusterClients[0], cluster).redis, rules })
+  for (const subject of subjects.slice(0, 20)) {
+    const left = Object.entries(limits).map(
+      ([by, limit]) => limit - admitted.filter((request) => request.subject[by] === subject[by]).length,
+    )
+    // What Redis has left is never negative, so this also shows that no limit was passed.
+    await expect
+      .poll(async () => (await limiter.peek(subject)).rules.map(({ remaining }) => remaining))
+      .toEqual(left)
+  }
+})
+
+describe('under steady traffic through every client', () => {
+  async function moveSlot(slot, from, to) {
+    const [fromId, toId] = await Promise.all([from, to].map((node) => node.call('CLUSTER', 'MYID')))
+    await to.call('CLUSTER', 'SETSLOT', slot, 'IMPORTING', fromId)
+    await from.call('CLUSTER', 'SETSLOT', slot, 'MIGRATING', toId)
+    for (;;) {
+      const keys = await from.call('CLUSTER', 'GETKEYSINSLOT', slot, 100)
+      if (keys.length === 0) break
+      await from.call('MIGRATE', to.host, to.port, '', 0, 5000, 'KEYS', ...keys)
+      await setTimeout(10)
+    }
+    for (const node of new Set([to, from, ...cluster.nodes]))
+      await node.call('CLUSTER', 'SETSLOT', slot, 'NODE', toId)
+  }
+
+  async function peopleOn(node, rig) {
+    const keys = await keysOn(node, rig, 'person-')
+    return people.filter((person) => keys.some((key) => key.endsWith(person)))
+  }
+
+  test('slots are resharded live', async ({ rig }) => {
+    const drives = await driveEveryClient(rig)
+    const [from, to] = cluster.nodes
+    const moved = await peopleOn(from, rig)
+    const keys = await keysOn(from, rig, 'person-')
+    const slots = new Set(await Promise.all(keys.map((key) => from.call('CLUSTER', 'KEYSLOT', key))))
+    expect(slots.size).toBeGreaterThan(0)
+    for (const slot of slots) await moveSlot(slot, from, to)
+    expect(await peopleOn(from, rig)).toEqual([])
+    for (const slot of slots) await moveSlot(slot, to, from)
+
+    for (const drive of drives) {
+      await drive.traffic.untilHealthy()
+      const samples = await drive.traffic.stop()
+      await expectExact(
+        drive,
+        people.filter((person) => !moved.includes(person)),
+      )
+      for (const person of moved) {
+        const counted = samples.filter(({ subject, degraded }) => subject === person && !degraded)
+        expect(await charged(drive.limiter, person), drive.name).toBe(counted.length)
+      }
+    }
+  })
+
+  test.for([
+    ['frozen', (node) => node.freeze(), (node) => node.thaw()],
+    ['killed', (node) => node.kill(), (node) => node.start()],
+  ])('a master that is %s degrades only its own keys, and recovers', async ([, fault, mend], { rig }) => {
+    const drives = await driveEveryClient(rig)
+    const [, sick] = cluster.nodes
+    const affected = await peopleOn(sick, rig)
+    expect(affected.length).toBeGreaterThan(0)
+    await fault(sick)
+    await setTimeout(1000)
+    const during = await Promise.all(drives.map(({ traffic }) => traffic.next(10 * people.length)))
+    await mend(sick)
+    await cluster.ready()
+
+    for (const [index, drive] of drives.entries()) {
+      const own = during[index].filter(({ subject }) => affected.includes(subject))
+      expect(
+        own.filter(({ degraded, immediate }) => !degraded || !immediate),
+        drive.name,
+      ).toEqual([])
+      await drive.traffic.untilHealthy()
+      const samples = await drive.traffic.stop()
+      expect(samples.filter(({ allowed }) => !allowed)).toEqual([])
+      await expectExact(
+        drive,
+        people.filter((person) => !affected.includes(person)),
+      )
+      expect(drive.warnings, drive.name).toHaveLength(1)
+    }
+  })
+})

@@ -1,0 +1,86 @@
+// Every kind of client that the `redis` option takes, built as its README says: no tuning and no
+// error listener.
+import * as ioredis6 from 'ioredis'
+import * as ioredis5 from 'ioredis5'
+import { createClient, createCluster } from 'redis'
+
+const urlOf = ({ host, port }) => `redis://${host}:${port}`
+const addressOf = ({ host, port }) => ({ host, port })
+
+const ioredis = (redis) => ({
+  redis,
+  isReady: () => redis.status === 'ready',
+  close: () => redis.disconnect(),
+})
+
+function nodeRedis(redis) {
+  // Not awaited: the limiter must cope with a client that is still connecting.
+  redis.connect().catch(() => {})
+  return { redis, isReady: () => redis.isReady, close: () => redis.isOpen && redis.destroy() }
+}
+
+const versions = [
+  ['ioredis 6', ioredis6],
+  ['ioredis 5', ioredis5],
+] as const
+
+export const url = {
+  name: 'a URL',
+  topology: 'single',
+  open: (server, { username = '', password = '' } = {}) => ({
+    redis: urlOf(server).replace('//', password ? `//${username}:${password}@` : '//'),
+    isReady: () => true,
+    close: () => {},
+  }),
+}
+
+/** Each `open(server, options?)` gives `{ redis, isReady, close }`. */
+export const singleClients = [
+  url,
+  ...versions.map(([name, { Redis }]) => ({
+    name,
+    topology: 'single',
+    open: (server, options = {}) => ioredis(new Redis({ ...addressOf(server), ...options })),
+  })),
+  {
+    name: 'node-redis',
+    topology: 'single',
+    open: (server, options = {}) => nodeRedis(createClient({ url: urlOf(server), ...options })),
+  },
+]
+
+/** These open a cluster. Its `detours`, if any, map 'host:port' to the proxy in front of that node. */
+export const clusterClients = [
+  ...versions.map(([name, { Cluster }]) => ({
+    name: `${name} Cluster`,
+    topology: 'cluster',
+    open: ({ nodes, detours }, options = {}) =>
+      ioredis(new Cluster(nodes.map(addressOf), { ...(detours && { natMap: detours }), ...options })),
+  })),
+  {
+    name: 'node-redis Cluster',
+    topology: 'cluster',
+    open: ({ nodes, detours }, options = {}) =>
+      nodeRedis(
+        createCluster({
+          rootNodes: nodes.map((node) => ({ url: urlOf(node) })),
+          ...(detours && { nodeAddressMap: detours }),
+          ...options,
+        }),
+      ),
+  },
+]
+
+export const sentinelClients = versions.map(([name, { Redis }]) => ({
+  name: `${name} with Sentinel`,
+  topology: 'sentinel',
+  open: (deployment, options = {}) => ioredis(new Redis({ ...deployment.options, ...options })),
+}))
+
+export const allClients = [...singleClients, ...clusterClients, ...sentinelClients]
+
+export function clientNamed(name: string) {
+  const client = allClients.find((candidate) => candidate.name === name)
+  if (!client) throw new Error(`No client is called "${name}".`)
+  return client
+}
