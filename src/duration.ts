@@ -7,9 +7,9 @@ export type Duration = string
 export const DAY_MS = 86_400_000
 export const MAX_DURATION_MS = 366 * DAY_MS
 
-/** Whole milliseconds, or undefined for what is no duration. A bare number is none: its unit is a guess. */
+/** Whole milliseconds, or undefined for what is no duration. `'60'` and `'1M'` are none: their unit is a guess. */
 export function parseDuration(text: unknown): number | undefined {
-  if (typeof text !== 'string' || !/[a-z]$/i.test(text)) return undefined
+  if (typeof text !== 'string' || !/[a-z]$/i.test(text) || /[\d ]M$/.test(text)) return undefined
   const value: number | undefined = ms(text as ms.StringValue)
   return value === undefined ? undefined : Math.round(value)
 }

@@ -8,20 +8,21 @@ export type AttributeValue = string | number | bigint | boolean | readonly strin
 export type Subject = Readonly<Record<string, AttributeValue>>
 
 const MAX_KEY_LENGTH = 64
-/** What gives a key its structure, and what would not survive UTF-8 or a terminal. */
-const SPECIAL = /[#%|~\p{Cc}\p{Cs}]/u
+/** What gives a key its structure, and what would not survive UTF-8 or could act on a terminal. */
+const SPECIAL = /[#%|~\p{Cc}\p{Cs}\u2028-\u202e\u2066-\u2069]/u
 const EVERY_SPECIAL = new RegExp(SPECIAL, 'gu')
 
 /** An attribute as text, or undefined if the caller lacks it. */
 export function textOf(value: unknown, attribute: string): string | undefined {
   if (typeof value === 'string') return value === '' ? undefined : value
   if (value === undefined || value === null || Number.isNaN(value)) return undefined
+  if (typeof value !== 'object' && typeof value !== 'function') return String(value)
   // An id object, such as MongoDB's, writes itself out. Any other would put all callers under one key.
-  const writesItself = typeof value.toString === 'function' && value.toString !== Object.prototype.toString
-  if (typeof value === 'function' || !writesItself) {
+  const text = typeof value === 'object' && typeof value.toString === 'function' ? String(value) : undefined
+  if (text === undefined || text.includes('[object ')) {
     throw mistake(`the attribute '${attribute}'`, value, 'use a string or a number')
   }
-  return String(value) || undefined
+  return text || undefined
 }
 
 // How values become a client key is stored format: see docs/storage.md.

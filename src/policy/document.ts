@@ -1,4 +1,5 @@
 import {
+  boolCoreTag,
   CORE_SCHEMA,
   defineScalarTag,
   floatCoreTag,
@@ -8,6 +9,7 @@ import {
   NOT_RESOLVED,
   YAMLException,
 } from 'js-yaml'
+import { mistake } from '../mistake.js'
 import { isMapping } from './validation.js'
 
 export const MAX_POLICY_BYTES = 5 * 1024 * 1024
@@ -15,26 +17,28 @@ export const MAX_POLICY_BYTES = 5 * 1024 * 1024
 const MAX_VALUES = 2_000_000
 const MAX_DEPTH = 20
 
-const NUMERIC_FIELDS = new Set(['limit', 'burst', 'cost', 'fixedCost'])
 const CONDITION_FIELDS = new Set(['when', 'exempt', 'deny'])
+/** `1e6` and `5.0` can mean one number only. `1.000` and `010` depend on who reads them. */
+const UNAMBIGUOUS = /^\+?(?:0|[1-9]\d*)(?:\.0{1,2}|(?:\.\d+)?e\+?\d+)?$/i
 
-/** A number that does not read back as it was written, such as `007`, `1e6` or a 19-digit id. */
-class OddNumber {
+/** A scalar that does not read back as it was written, such as `007`, `1e6`, `True` or a 19-digit id. */
+class Respelled {
   constructor(
     readonly source: string,
-    readonly value: number,
+    readonly value: number | boolean,
   ) {}
 }
 
 const schema = CORE_SCHEMA.withTags(
   mergeTag,
-  [intCoreTag, floatCoreTag].map((tag) =>
-    defineScalarTag(tag.tagName, {
+  [intCoreTag, floatCoreTag, boolCoreTag].map((tag) =>
+    defineScalarTag<unknown>(tag.tagName, {
       ...tag,
       resolve(source, ...rest) {
         const value = tag.resolve(source, ...rest)
-        if (value === NOT_RESOLVED || (Number.isSafeInteger(value) && String(value) === source)) return value
-        return new OddNumber(source, value)
+        if (value === NOT_RESOLVED) return value
+        const exact = typeof value === 'boolean' || Number.isSafeInteger(value)
+        return exact && String(value) === source ? value : new Respelled(source, value)
       },
     }),
   ),
@@ -52,7 +56,15 @@ export function parseDocument(text: string): unknown {
     if (++values > MAX_VALUES || depth > MAX_DEPTH) {
       throw new RangeError('headgate: its YAML aliases expand without bounds: write the repeated parts out')
     }
-    if (node instanceof OddNumber) return !inCondition && NUMERIC_FIELDS.has(field) ? node.value : node.source
+    if (node instanceof Respelled) {
+      // Exporters write the id 42 as 42.0, and people write version 2.0.
+      if (inCondition && /^\d+\.0$/.test(node.source)) {
+        throw mistake(field, node.source, `write ${node.value} for the number, or use quotes for the text`)
+      }
+      return !inCondition && (typeof node.value === 'boolean' || UNAMBIGUOUS.test(node.source))
+        ? node.value
+        : node.source
+    }
     if (Array.isArray(node)) return node.map((item) => expand(item, field, inCondition, depth + 1))
     if (!isMapping(node)) return node
     return Object.fromEntries(

@@ -106,7 +106,14 @@ export function fields(entries: Record<string, Schema>, required: readonly strin
   }
   const shape = known.map((key) => [key, required.includes(key) ? entries[key] : v.optional(entries[key]!)])
   const schema = v.strictObject(Object.fromEntries(shape), mend)
-  return v.lazy((input) => (Array.isArray(input) ? v.never('use an object') : schema))
+  // A misspelt field is the cause of a missing one, so it is reported first.
+  const onlyKnown = v.strictObject(Object.fromEntries(known.map((key) => [key, v.optional(v.any())])), mend)
+  return v.lazy((input) => {
+    if (Array.isArray(input)) return v.never('use an object')
+    return isMapping(input) && required.some((key) => !(key in input)) && !v.is(onlyKnown, input)
+      ? onlyKnown
+      : schema
+  })
 }
 
 /** An object whose keys the user chooses. */
@@ -130,7 +137,7 @@ export function within(place: string, key: unknown): string {
 
 /** Throws for the first thing wrong with `input`, which is at `place`. `whole` names it when that is the top. */
 export function validate(schema: Schema, input: unknown, whole: string, place = ''): void {
-  const [issue] = v.safeParse(schema, input, { abortEarly: true }).issues ?? []
+  const issue = v.safeParse(schema, input, { abortEarly: true }).issues?.[0]
   if (!issue) return
   const path = issue.path ?? []
   const last = path.at(-1)
