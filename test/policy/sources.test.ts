@@ -1,0 +1,277 @@
+import { mkdirSync, mkdtempSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { afterAll, beforeAll, describe, test, vi } from 'vitest'
+import rateLimit from '../../src/express.js'
+import { createLimiter } from '../../src/index.js'
+import { withPolicyFile } from '../../src/policy/from-file.js'
+import { fromFile, fromRedis, publishPolicy } from '../../src/policy.js'
+import { startRedis } from '../support/redis.js'
+import { until } from '../support/until.js'
+
+const root = mkdtempSync(join(tmpdir(), 'policies-'))
+afterAll(() => rmSync(root, { recursive: true }))
+
+function saved(content, name = 'policy.yaml') {
+  const path = join(mkdtempSync(join(root, 'case-')), name)
+  writeFileSync(path, content)
+  return path
+}
+const yaml = (limit) => `rules:\n  api:\n    limit: ${limit}\n    window: 1m\n`
+const limitOf = async (limiter) => (await limiter.peek('a')).limit
+const recorder = () => ({ warn: vi.fn(), info: vi.fn() })
+
+describe('a file as people save it', () => {
+  const clean = {
+    rules: {
+      a: {
+        by: 'user',
+        limit: 1000,
+        window: '1m',
+        overrides: [{ when: { country: 'NO', user: 42 }, limit: 5 }],
+      },
+      b: { by: 'user', limit: 1000, window: '1h' },
+    },
+  }
+  const json = JSON.stringify(clean, null, '\t')
+  const commented = `# limits
+---
+x-usual: &usual { by: user, limit: 1e3 }
+rules:
+  a:
+    <<: *usual # the rest is shared
+    window: 1m
+    overrides:
+      - when: { country: NO, user: 42 }
+        limit: 5.0
+  b: { <<: *usual, window: '1h' }
+`
+  test.for([
+    ['JSON with tabs', json],
+    ['JSON with a BOM and CRLF', `\ufeff${json.replaceAll('\n', '\r\n')}`],
+    ['JSON with a trailing comma', json.replace(/\n}$/, ',\n}')],
+    ['YAML with comments and anchors', commented],
+    ['YAML with a BOM and CRLF', `\ufeff${commented.replaceAll('\n', '\r\n')}`],
+  ])('%s means what the clean one does', ([, text], { expect }) => {
+    expect(withPolicyFile(saved(text), (policy) => policy)).toEqual(clean)
+  })
+
+  test.for([
+    '007',
+    '1e3',
+    '0x1F',
+    '1.10',
+    '+47',
+    '12345678901234567890',
+    'NO',
+    'off',
+    '2027-01-04',
+    '12:30',
+    'True',
+    '42',
+  ])('the id %s means the text that was written', async (id, { expect }) => {
+    const limiter = createLimiter({
+      policy: fromFile(saved(`rules: {}\ndeny:\n  - user: ${id}\n  - limit: [${id}]\n`)),
+    })
+    expect((await limiter.consume({ user: id })).reason).toBe('forbidden')
+    expect((await limiter.consume({ limit: id })).reason).toBe('forbidden')
+    await limiter.close()
+  })
+
+  const bomb = Array.from(
+    { length: 12 },
+    (_, i) => `a${i + 1}: &a${i + 1} [${Array(9).fill(`*a${i}`)}]`,
+  ).join('\n')
+  test.for([
+    ['empty', '', 'save a whole policy'],
+    ['only comments', '# soon\n', 'save a whole policy'],
+    ['cut off', '{"rules": {"a": {"limit": 1', 'line 1, column'],
+    ['cut off after a key', 'rules:\n', 'rules is null: use an object'],
+    ['indented with a tab', 'rules:\n\ta: {}\n', 'line 2'],
+    ['a key twice', `${yaml(1)}    limit: 2\n`, 'line 5, column 5: duplicated mapping key'],
+    ['two documents', `${yaml(1)}---\n${yaml(2)}`, 'single document'],
+    [
+      'a misspelt field',
+      yaml(1).replace('limit', 'max'),
+      "rules.api.max is 1: there is no such option here; use 'limit'",
+    ],
+    ['a limit with a comma', yaml('1,000'), "rules.api.limit is '1,000': use a whole number"],
+    ['a limit with a point', yaml('1.000'), "rules.api.limit is '1.000': use a whole number"],
+    ['a limit with a leading zero', yaml('010'), "rules.api.limit is '010': use a whole number"],
+    ['a window without a unit', yaml(1).replace('1m', '60'), 'rules.api.window is 60: use text with a unit'],
+    ['an id with a point', 'rules: {}\ndeny: [{ user: 42.0 }]', "user is '42.0': write 42 for the number"],
+    ['UTF-16', Buffer.from(`\ufeff${yaml(1)}`, 'utf16le'), 'it is not UTF-8'],
+    ['over 5 MB', `${yaml(1)}#${'x'.repeat(5 * 1024 * 1024)}`, '5 MB at most'],
+    ['runaway aliases', `a0: &a0 [x]\n${bomb}`, 'aliases expand without bounds'],
+    ['an alias inside itself', 'rules: &loop { a: *loop }', 'aliases expand without bounds'],
+  ])('%s throws at start, with the file and the cause', ([, content, cause], { expect }) => {
+    const path = saved(content)
+    const start = () => createLimiter({ policy: fromFile(path) })
+    expect(start).toThrow(path)
+    expect(start).toThrow(cause)
+  })
+
+  test('a missing file throws, and so do inline rules that it would replace', ({ expect }) => {
+    expect(() => createLimiter({ policy: fromFile(join(root, 'none.yaml')) })).toThrow('ENOENT')
+    expect(() => createLimiter({ policy: fromFile(saved(yaml(1))), limit: 5 })).toThrow(
+      'the policy file replaces it',
+    )
+  })
+})
+
+describe.concurrent('a watched file', () => {
+  test('is followed when it is written, renamed over, or deleted and made again, and counts are kept', async ({
+    expect,
+  }) => {
+    const path = saved(yaml(5))
+    const limiter = createLimiter({ policy: fromFile(path), logger: recorder() })
+    await limiter.consume('a')
+    const saves = [
+      () => writeFileSync(path, yaml(6)),
+      () => renameSync(saved(yaml(7)), path),
+      () => rmSync(path) ?? sleep(500).then(() => writeFileSync(path, yaml(8))),
+    ]
+    for (const [i, save] of saves.entries()) {
+      await save()
+      await until(async () => (await limitOf(limiter)) === 6 + i, 2000)
+    }
+    expect((await limiter.peek('a')).remaining).toBe(7)
+    await limiter.close()
+  })
+
+  test('is followed when a ConfigMap swaps the folder behind it', async ({ expect }) => {
+    const mount = mkdtempSync(join(root, 'mount-'))
+    function swapIn(limit) {
+      mkdirSync(join(mount, `..v${limit}`))
+      writeFileSync(join(mount, `..v${limit}`, 'policy.yaml'), yaml(limit))
+      symlinkSync(`..v${limit}`, join(mount, '..data_tmp'))
+      renameSync(join(mount, '..data_tmp'), join(mount, '..data'))
+    }
+    swapIn(1)
+    symlinkSync('..data/policy.yaml', join(mount, 'policy.yaml'))
+    const limiter = createLimiter({ policy: fromFile(join(mount, 'policy.yaml')), logger: recorder() })
+    swapIn(2)
+    await expect.poll(() => limitOf(limiter), { timeout: 2000 }).toBe(2)
+    await limiter.close()
+  })
+
+  test.for([
+    ['rules: {', 'line 1'],
+    ['', 'save a whole policy'],
+    ['rules:\n  api:\n    limit: 9\n', 'rules.api.window is missing'],
+    [`${yaml(9)}    colour: red\n`, 'rules.api.colour'],
+    [
+      `${yaml(9)}    by: team\n`,
+      "an attribute of rules.api is 'team': nothing supplies it; add it to `identify`",
+    ],
+  ])('ignores the update %j, and logs it once', async ([content, cause], { expect }) => {
+    const path = saved(yaml(5))
+    const logger = recorder()
+    const { limiter } = rateLimit({ policy: fromFile(path), logger })
+    writeFileSync(path, content)
+    await until(() => logger.warn.mock.calls.length > 0)
+    await sleep(600)
+    expect(logger.warn.mock.calls).toEqual([[expect.stringContaining(cause)]])
+    expect(await limitOf(limiter)).toBe(5)
+    await limiter.close()
+  })
+})
+
+describe.concurrent('a policy in Redis', () => {
+  let server
+  beforeAll(async () => {
+    server = await startRedis()
+  })
+  afterAll(() => server.stop())
+  const policy = (limit) => ({ rules: { api: { limit, window: '1m' } } })
+  const follower = (prefix, options = {}) =>
+    createLimiter({
+      redis: server.url,
+      timeout: '10s',
+      prefix,
+      policy: fromRedis(),
+      logger: recorder(),
+      ...options,
+    })
+
+  test('governs the first request, has versions, and is followed', async ({ expect }) => {
+    const publish = (limit) => publishPolicy(server.url, policy(limit), { prefix: 'follow' })
+    expect([await publish(1), await publish(5), await publish(5)]).toEqual([1, 2, 2])
+    const limiter = follower('follow')
+    expect(await limiter.consume('a')).toMatchObject({ limit: 5, degraded: false })
+    await publish(9)
+    await expect.poll(() => limiter.peek('a'), { timeout: 2000 }).toMatchObject({ limit: 9, remaining: 8 })
+    await limiter.close()
+  })
+
+  test('until there is one, inline rules serve, or else onStoreError', async ({ expect }) => {
+    const limiters = [{ limit: 3 }, {}, { onStoreError: 'closed' }].map((options) =>
+      follower('none', options),
+    )
+    expect(await Promise.all(limiters.map((limiter) => limiter.consume('a')))).toMatchObject([
+      { allowed: true, degraded: false, limit: 3 },
+      { allowed: true, degraded: true },
+      { allowed: false, degraded: true, reason: 'store-error' },
+    ])
+    await publishPolicy(server.url, policy(7), { prefix: 'none' })
+    await expect.poll(() => Promise.all(limiters.map(limitOf)), { timeout: 2000 }).toEqual([7, 7, 7])
+    await Promise.all(limiters.map((limiter) => limiter.close()))
+  })
+
+  test('an app starts while Redis is down, and takes the policy when it is there', async ({ expect }) => {
+    const own = await startRedis()
+    await own.kill()
+    const limiter = follower('hg', { redis: own.url })
+    expect(await limiter.consume('a')).toMatchObject({ allowed: true, degraded: true })
+    await own.start()
+    await publishPolicy(own.url, policy(4))
+    await expect.poll(() => limitOf(limiter), { timeout: 2000 }).toBe(4)
+    await limiter.close()
+    await own.stop()
+    await expect(publishPolicy(own.url, policy(4))).rejects.toThrow('could not publish the policy')
+  })
+
+  test('a garbled or deleted one leaves the last good one in force, with one log line each', async ({
+    expect,
+  }) => {
+    await publishPolicy(server.url, policy(5), { prefix: 'bad' })
+    const logger = recorder()
+    const limiter = follower('bad', { logger })
+    await limiter.peek('a')
+    await server.call(
+      'HSET',
+      'bad:policy',
+      'version',
+      2,
+      'digest',
+      'other',
+      'document',
+      '{"rules":{"api":{}}}',
+    )
+    await until(() => logger.warn.mock.calls.length === 1)
+    await sleep(600)
+    await server.call('DEL', 'bad:policy')
+    await sleep(1200)
+    expect(logger.warn.mock.calls.flat()).toEqual([
+      expect.stringContaining('ignoring version 2 of the policy in Redis: rules.api.limit is missing'),
+      expect.stringContaining('no policy is published at bad:policy'),
+    ])
+    expect(await limitOf(limiter)).toBe(5)
+    await limiter.close()
+  })
+
+  test.for([
+    [policy('many'), "rules.api.limit is 'many'"],
+    [policy(() => 1), 'limit is a function: a published policy is plain data'],
+    [{ rules: { api: { limit: 1, window: 'month' } } }, 'calendar months need'],
+    [{ rules: {}, deny: [{ user: 'x'.repeat(5 * 1024 * 1024) }] }, '5 MB at most'],
+  ])('a bad one is not published (%#)', async ([bad, cause], { expect }) => {
+    await expect(publishPolicy(server.url, bad, { prefix: 'refused' })).rejects.toThrow(cause)
+    expect(await server.call('EXISTS', 'refused:policy')).toBe(0)
+  })
+
+  test('needs `redis`', ({ expect }) => {
+    expect(() => createLimiter({ policy: fromRedis() })).toThrow('redis is missing')
+  })
+})
