@@ -110,7 +110,7 @@ export function limiterOn(engine: Engine, onUse?: () => void): Limiter {
       rule.checkAll(key, op, durationMs),
     )
     const pending = engine.store.decide(checks)
-    room.refresh()
+    room.overrule(checks)
     await pending
     return { degraded: checks.some((check) => check.verdict === UNDECIDED) }
   }
@@ -144,7 +144,7 @@ export function limiterOn(engine: Engine, onUse?: () => void): Limiter {
         checks,
         requireCost(actualCost ?? (onlySlots ? 0 : undefined), 'actualCost'),
       )
-      if (checks.some(({ counter }) => counter.algorithm !== 'leaky-bucket')) room.refresh(checks)
+      room.refresh(checks)
       await pending
     },
 
