@@ -1,7 +1,7 @@
 import { type Layer, type Match, matchOf, textOf } from './express-layers.js'
 
 const MAX_PATTERNS = 32
-/** How the expression that Express 4 makes of a mount path ends. */
+/** Express 4 puts this in the expression that it makes of a mount path, and not in one of the user's. */
 const MOUNT_END = '(?=\\/|$)'
 
 /**
@@ -18,7 +18,7 @@ export class MountPatterns {
     if (match.path === '') return ''
     if (match.pattern !== undefined) return textOf(match.pattern)
     const { regexp } = this.layer
-    if (regexp && !regexp.source.endsWith(MOUNT_END)) return textOf(regexp)
+    if (regexp && !regexp.source.includes(MOUNT_END)) return textOf(regexp)
     for (const { pattern, shape } of this.#known) if (shape.test(match.path)) return pattern
     if (this.#known.length >= MAX_PATTERNS) return '/(other)'
 

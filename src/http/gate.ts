@@ -225,7 +225,8 @@ export class Gate<Req extends HttpRequest, Res> {
     for (const check of checks) {
       const { algorithm, count = 'all', isFailure = this.options.isFailure } = check.counter.options
       if (algorithm === 'concurrency') this.engine.charges.giveBack(check)
-      if (count === 'all' || check.verdict !== CHARGED || !raw.writableFinished) continue
+      // A response that closed without ending has no outcome. Fastify's `inject` never sets `writableFinished`.
+      if (count === 'all' || check.verdict !== CHARGED || !raw.writableEnded) continue
       try {
         // A request that a later rule denied has no outcome of its own.
         const denied = req.rateLimit?.allowed === false

@@ -93,6 +93,13 @@ describe.each(frameworks)('%s', (framework) => {
     expect(app.warnings).toEqual([expect.stringMatching(/address/i)])
   })
 
+  test('on a Unix socket, one trusted hop gives each client its own key', async () => {
+    const socketPath = join(tmpdir(), `${randomUUID()}.sock`)
+    const app = await serve(framework, once, { socketPath, trustProxy: (_address, hop) => hop < 1 })
+    expect(await statusesFrom(app, ['1.1.1.1', '1.1.1.1', '2.2.2.2'])).toEqual([200, 429, 200])
+    expect(app.warnings).toEqual([])
+  })
+
   test('a Unix socket is not warned of when identify.ip gives the address', async () => {
     const socketPath = join(tmpdir(), `${randomUUID()}.sock`)
     const app = await serve(framework, { ...once, identify: { ip: header('x-real-ip') } }, { socketPath })

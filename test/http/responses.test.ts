@@ -1,6 +1,6 @@
-import { describe, expect, test } from 'vitest'
+import { setImmediate as nextTurn } from 'node:timers/promises'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { frameworks, header, limitHeaders, START, serve } from '../support/apps.js'
-import { until } from '../support/until.js'
 
 const epoch = (seconds) => String(START / 1000 + seconds)
 
@@ -130,6 +130,10 @@ describe.each(frameworks)('%s', (framework) => {
       ['resolves', async (req, _res, decision) => bodyOf(req, decision)],
       ['sends', (req, res, decision) => void res.send(bodyOf(req, decision))],
       ['sends and returns', (req, res, decision) => res.send(bodyOf(req, decision))],
+      [
+        'sends later, having returned res',
+        (req, res, decision) => setImmediate(() => res.send(bodyOf(req, decision))) && res,
+      ],
       ['sends after a wait', async (req, res, decision) => void res.send(await bodyOf(req, decision))],
     ])('replaces the body with what it %s', async (_, onLimit) => {
       const { status, headers, body, errors } = await denial(onLimit)
@@ -179,34 +183,37 @@ describe.each(frameworks)('%s', (framework) => {
     expect([app.handled.length, app.errors]).toEqual([1, []])
   })
 
-  describe('a leaky bucket', () => {
-    // The clock stands still, so each request's delay is exact; the wait itself is real.
-    const queue = { limit: 1, window: '40ms', algorithm: 'leaky-bucket', burst: 4 }
-
-    test('lets queued requests go in order, each after its delay, and denies the overflow', async () => {
-      const app = await serve(framework, queue)
-      const started = performance.now()
-      const responses = []
-      for (const id of ['a', 'b', 'c', 'd', 'e', 'f']) {
-        responses.push(app.send('GET /', { 'x-id': id }))
-        await until(() => app.arrived === responses.length)
+  describe('a leaky bucket at 10 a second', () => {
+    /** With the timers stopped, sends a request for each id, each once the last has been decided. */
+    async function queueUp(ids) {
+      const app = await serve(framework, { limit: 10, window: '1s', algorithm: 'leaky-bucket', burst: 4 })
+      vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] })
+      onTestFinished(() => vi.useRealTimers())
+      const hangUps = {}
+      for (const id of ids) {
+        hangUps[id] = app.sendAndAbandon('GET /', { 'x-id': id })
+        await new Promise((resolve) => app.limiter.on('decision', resolve))
       }
-      const delays = (await Promise.all(responses)).map(
-        ({ status, body }) => body.decision?.delayMs ?? status,
-      )
-      expect(delays).toEqual([0, 40, 80, 120, 160, 429])
-      expect(app.handled).toEqual(['a', 'b', 'c', 'd', 'e'])
-      expect(performance.now() - started).toBeGreaterThan(155)
+      return { app, hangUps }
+    }
+
+    test('lets five requests go 100 ms apart, in order, and denies a sixth', async () => {
+      const { app } = await queueUp('abcde')
+      expect(await app.statuses(1)).toEqual([429])
+      for (const gone of ['a', 'ab', 'abc', 'abcd']) {
+        await vi.advanceTimersByTimeAsync(99)
+        expect(app.handled.join('')).toBe(gone)
+        await vi.advanceTimersByTimeAsync(1)
+      }
+      expect(app.handled.join('')).toBe('abcde')
     })
 
     test('never passes on a client that disconnected while queued', async () => {
-      const app = await serve(framework, { ...queue, window: '200ms' })
-      await app.send('GET /', { 'x-id': 'first' })
-      const hangUp = app.sendAndAbandon('GET /', { 'x-id': 'gone' })
-      await until(() => app.arrived === 2)
-      hangUp()
-      await app.send('GET /', { 'x-id': 'last' })
-      expect(app.handled).toEqual(['first', 'last'])
+      const { app, hangUps } = await queueUp('abc')
+      hangUps.b()
+      while (app.closed < 2) await nextTurn()
+      await vi.advanceTimersByTimeAsync(1000)
+      expect(app.handled).toEqual(['a', 'c'])
     })
   })
 

@@ -104,6 +104,12 @@ describe.each(frameworks)('%s', (framework) => {
     expect(await limitOn(app, 'GET /api/other')).toBe(10)
   })
 
+  test('a trailing wildcard covers what is under a path, not the path itself', async () => {
+    const options = hourly(10, { routes: { '/admin/*': hourly(2) } })
+    const app = await serve(framework, options, { routes: ['GET /admin', 'GET /admin/users'] })
+    expect([await limitOn(app, 'GET /admin'), await limitOn(app, 'GET /admin/users')]).toEqual([10, 2])
+  })
+
   test('false exempts the route, and no path that merely resembles it', async () => {
     const options = hourly(1, { routes: { 'GET /health': false } })
     const app = await serve(framework, options, { routes: ['GET /health', 'POST /health', 'GET /:page'] })

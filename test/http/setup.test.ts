@@ -46,7 +46,6 @@ describe.each(frameworks)('%s', (framework) => {
   test('in production, leaving redis unset is warned of once, and redis: false is not', async () => {
     vi.stubEnv('NODE_ENV', 'production')
     onTestFinished(() => vi.unstubAllEnvs())
-    vi.resetModules()
     const [chosen, unset] = [await serve(framework, { ...rule, redis: false }), await serve(framework, rule)]
     await Promise.all([chosen.statuses(2), unset.statuses(2)])
     expect([chosen.warnings, unset.warnings]).toEqual([[], [expect.stringMatching(/process/)]])

@@ -153,7 +153,7 @@ describe.each(frameworks)('%s', (framework) => {
     const rules = { perUser: hourly(999, { by: 'user' }), perTenant: hourly(999, { by: 'tenant' }) }
     const app = await serve(framework, { identify, rules })
     await app.send('GET /', { tenant: 'acme' })
-    await app.statuses(210)
+    await app.statuses(45)
     expect(app.warnings).toEqual([expect.stringContaining('user')])
   })
 
