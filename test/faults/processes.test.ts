@@ -40,7 +40,7 @@ test('four processes leasing one hot key admit 95% to 100% of what the rule allo
   expect(inWholeWindows.length).toBeGreaterThanOrEqual(0.95 * limit * (last - first + 1))
 })
 
-test('a concurrency slot is kept while its holder lives, and comes back after it is killed', async ({
+test.concurrent('a concurrency slot is kept while its holder lives, and comes back after it is killed', async ({
   rig,
 }) => {
   const options = {

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto'
 import { afterAll, beforeAll, describe, expect } from 'vitest'
+import { algorithms } from '../../src/algorithms/index.js'
 import { type RedisServer, startRedis } from '../support/redis.js'
 import { burst, tally, test } from '../support/rig.js'
 
@@ -9,15 +10,8 @@ beforeAll(async () => {
 })
 afterAll(() => server.stop())
 
-const algorithms = [
-  'rolling-window',
-  'fixed-window',
-  'sliding-log',
-  'sliding-counter',
-  'token-bucket',
-  'gcra',
-  'concurrency',
-]
+// The queue shares its state with the buckets, and would deny these bursts for their wait.
+const unqueued = Object.keys(algorithms).filter((name) => name !== 'leaky-bucket')
 
 const overwrite = (bytes) => async (key) => {
   const length = (await server.call('TYPE', key)) === 'string' ? await server.call('STRLEN', key) : 8
@@ -54,7 +48,7 @@ const damages = [
   ],
 ]
 
-describe.for(algorithms)('%s', (algorithm) => {
+describe.for(unqueued)('%s', (algorithm) => {
   const limiterFor = (rig) =>
     rig.limiter({ redis: server.url, algorithm, limit: 5, window: '366d', timeout: '2s' })
   const keysOf = (rig) => server.call('KEYS', `${rig.prefix}:*victim*`)
