@@ -17,6 +17,18 @@ export default defineConfig({
       { test: { ...shared, name: 'faults', include: ['test/faults/*.test.ts'], fileParallelism: false } },
       // Apart, so that `npm test` needs no Chromium.
       { test: { ...shared, globalSetup: [], name: 'browser', include: ['test/simulator.test.ts'] } },
+      // Apart, because it installs from the registry.
+      {
+        test: {
+          name: 'package',
+          include: ['test/package/*.test.ts'],
+          globalSetup: [shared.globalSetup, 'test/package/pack.ts'],
+          testTimeout: 180_000,
+          hookTimeout: 180_000,
+          maxWorkers: 3,
+          sequence: { groupOrder: 1 },
+        },
+      },
     ],
   },
 })

@@ -36,4 +36,6 @@ try {
 const { policySchema } = await import('../dist/esm/policy/schema.js')
 // JSON Schema has no words for checks that are functions; the library applies those when it reads the file.
 const schema = toJsonSchema(policySchema, { ignoreActions: ['check'] })
+// In a file, sections named x-… hold YAML anchors, and are dropped before the rest is checked.
+schema.$defs[schema.$ref.split('/').at(-1)].patternProperties = { '^x-': {} }
 writeFileSync('dist/policy.schema.json', `${JSON.stringify(schema)}\n`)

@@ -1,0 +1,55 @@
+import { existsSync } from 'node:fs'
+import { join } from 'node:path'
+import { build } from 'esbuild'
+import { beforeAll, describe, expect, inject, test } from 'vitest'
+import { emptyFolder, expectToLimit, install, locked, TYPE_SETTINGS, typeErrors } from './consumer.js'
+
+const FORMS = { import: 'mjs', require: 'cjs' }
+
+describe.each([
+  ['Express 4', 'express', 'fastify', [locked('express4', 'express'), '@types/express@4']],
+  ['Express 5', 'express', 'fastify', [locked('express'), locked('@types/express')]],
+  ['Fastify', 'fastify', 'express', [locked('fastify')]],
+])('with only %s installed', (_title, framework, other, packages) => {
+  let folder
+  beforeAll(async () => {
+    folder = await install(inject('packed').tarball, locked('@types/node'), ...packages)
+  })
+
+  test('no optional peer comes along', () => {
+    const isInstalled = (name) => existsSync(join(folder, 'node_modules', name))
+    expect(['headgate', other, '@opentelemetry/api'].filter(isInstalled)).toEqual(['headgate'])
+  })
+
+  test.each(Object.keys(FORMS))('%s limits requests on Redis, and loads only what it needs', async (form) => {
+    const output = await expectToLimit(join(folder, `${framework}.${FORMS[form]}`), {
+      NODE_OPTIONS: `--require "${join(folder, 'list-scripts.cjs')}"`,
+    })
+    const loaded = [...output.matchAll(/^loaded .*?\/node_modules\/(.*)/gm)].map(([, path]) => path)
+    expect(loaded).toContain(`headgate/dist/${form === 'import' ? 'esm' : 'cjs'}/${framework}.js`)
+    const unwanted = new RegExp(`${other}\\b|yaml|opentelemetry|^headgate/.*(metrics|/cli/)`)
+    expect(loaded.filter((path) => unwanted.test(path))).toEqual([])
+  })
+
+  test.each(['esm', 'cjs'] as const)('a single-file %s bundle limits requests on Redis', async (format) => {
+    const file = `${framework}.${format === 'esm' ? 'mjs' : 'cjs'}`
+    const outfile = join(emptyFolder(), file)
+    // The frameworks and ioredis are CommonJS, so an ES bundle of them needs a `require` for Node's modules.
+    const js = "import { createRequire } from 'node:module'; const require = createRequire(import.meta.url);"
+    const { warnings } = await build({
+      entryPoints: [join(folder, file)],
+      outfile,
+      format,
+      bundle: true,
+      minify: true,
+      platform: 'node',
+      banner: format === 'esm' ? { js } : {},
+    })
+    expect(warnings).toEqual([])
+    await expectToLimit(outfile)
+  })
+
+  test.each(Object.keys(TYPE_SETTINGS))('an app type-checks under %s', async (setting) => {
+    expect(await typeErrors(folder, setting, framework, `${framework}-required.cts`)).toBe('')
+  })
+})
