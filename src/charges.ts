@@ -5,6 +5,7 @@ import { CHARGE, CHARGED, type Check, type Owner, type Pending, REFUND, type Sto
 export class Charges {
   /** The concurrency slots that this process holds, by window, each with the timer that renews them. */
   readonly #held = new Map<number, { slots: Set<Check>; timer: NodeJS.Timeout }>()
+  #closed = false
 
   constructor(
     private readonly store: Store,
@@ -14,7 +15,7 @@ export class Charges {
   /** If the check took a slot, keeps it from lapsing until it is given back. */
   hold(check: Check): void {
     const { algorithm, windowMs } = check.counter
-    if (algorithm !== 'concurrency' || check.verdict !== CHARGED) return
+    if (algorithm !== 'concurrency' || check.verdict !== CHARGED || this.#closed) return
     let held = this.#held.get(windowMs)
     if (!held) {
       const timer = setInterval(() => this.#renew(windowMs), Math.min(windowMs / 3, 60_000))
@@ -39,17 +40,18 @@ export class Charges {
     void this.#adjust(check, 0)
   }
 
-  /** Frees every slot. */
+  /** Frees every slot. One that is granted later is not renewed, so it lapses. */
   close(): void {
     for (const { slots, timer } of this.#held.values()) {
       clearInterval(timer)
       for (const slot of slots) this.giveBack(slot)
     }
     this.#held.clear()
+    this.#closed = true
   }
 
   #adjust(check: Check, actualCost: number): Pending {
-    if (check.verdict !== CHARGED || check.settled) return
+    if (check.verdict !== CHARGED || check.settled || this.#closed) return
     check.settled = true
     this.#held.get(check.counter.windowMs)?.slots.delete(check)
     const difference = actualCost - check.cost

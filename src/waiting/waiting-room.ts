@@ -1,86 +1,111 @@
 import type { Decision } from '../decision.js'
 import type { Engine, Question } from '../engine.js'
+import { mistake } from '../mistake.js'
+import type { CompiledPolicy } from '../policy/compile.js'
 import type { Check } from '../store/store.js'
-import { Line, type Waiter } from './line.js'
+import { Aborts } from './aborts.js'
+import { Line, type Room } from './line.js'
+import { Place, type Waiter } from './queue.js'
 
-/** The callers of `acquire`, in a line for each set of keys. */
-export class WaitingRoom {
+/** However many lines there are, together they recheck at most this often. */
+const RECHECKS_PER_MS = 2
+
+/** The callers of `acquire`, in a line for each set of counters, keys and limits. */
+export class WaitingRoom implements Room {
   readonly #lines = new Map<string, Line>()
-  /** One listener per signal: adding each waiter's own takes time in proportion to those already there. */
-  readonly #signals = new WeakMap<AbortSignal, { waiters: Set<Waiter>; onAbort(): void }>()
+  readonly #aborts = new Aborts()
+  /** The policy under which the lines were formed. */
+  #policy: CompiledPolicy | undefined
+  #serial = 0
 
   constructor(private readonly engine: Engine) {
     engine.onClose(() => {
       const closed = new DOMException('headgate: the limiter was closed', 'AbortError')
-      for (const line of this.#lines.values()) line.rejectAll(closed)
+      for (const waiter of this.#disband()) waiter.reject(closed)
     })
   }
 
-  wait(
-    question: () => Question,
-    maxWaitMs: number,
-    signal: AbortSignal | undefined,
-  ): Decision | Promise<Decision> {
+  wait(ask: () => Question, maxWaitMs: number, signal: AbortSignal | undefined): Promise<Decision> {
+    if (signal && typeof signal.throwIfAborted !== 'function') {
+      throw mistake('signal', signal, 'pass an AbortSignal, such as `controller.signal`')
+    }
     signal?.throwIfAborted()
-    const asked = question()
-    const checks = this.engine.checksFor(asked)
-    // What can never fit, or is not counted, has no turn to wait for.
-    if (!Array.isArray(checks) || checks.length === 0 || checks.some(neverFits))
-      return this.engine.decide(asked)
-
-    const key = lineKey(checks)
-    const existing = this.#lines.get(key)
-    const line = existing ?? new Line(this.engine, () => this.#lines.size)
+    this.followPolicy()
     return new Promise((resolve, reject) => {
-      const finish = (served: boolean) => {
-        if (waiter.done) return false
-        waiter.done = true
-        if (signal) this.#unlisten(signal, waiter)
-        line.left(waiter, served)
-        return true
-      }
-      const waiter = {
-        question,
-        cost: asked.cost,
+      const onAbort = () => waiter.reject(signal!.reason)
+      const waiter: Waiter = {
+        ask,
+        serial: this.#serial++,
         deadline: performance.now() + maxWaitMs,
-        done: false,
-        resolve: (decision: Decision) => finish(decision.allowed) && resolve(decision),
-        reject: (error: unknown) => finish(false) && reject(error),
+        leave: undefined,
+        resolve: (decision) => {
+          if (signal) this.#aborts.off(signal, onAbort)
+          resolve(decision)
+        },
+        reject: (error) => {
+          if (signal) this.#aborts.off(signal, onAbort)
+          waiter.leave?.()
+          reject(error)
+        },
       }
-      if (signal) this.#listen(signal, waiter)
-      line.join(waiter)
-      if (existing) return
-      this.#lines.set(key, line)
-      void line.serve(() => this.#lines.delete(key))
+      if (signal) this.#aborts.on(signal, onAbort)
+      this.#seat(waiter)
     })
   }
 
-  /** Lets the line that `checks` came from ask again at once; or every line. */
+  /** Lets the line that `checks` came from ask again at once; without them, forms every line anew. */
   refresh(checks?: readonly Check[]): void {
     if (this.#lines.size === 0) return
-    for (const line of checks ? [this.#lines.get(lineKey(checks))] : this.#lines.values()) line?.refresh()
+    if (checks) this.#lines.get(lineKey(checks))?.retry()
+    else for (const waiter of this.#disband()) this.#seat(waiter)
   }
 
-  #listen(signal: AbortSignal, waiter: Waiter): void {
-    let listening = this.#signals.get(signal)
-    if (!listening) {
-      const waiters = new Set<Waiter>()
-      const onAbort = () => {
-        for (const each of waiters) each.reject(signal.reason)
+  /** Tells the lines of a block or reset that this process has just sent. */
+  overrule(checks: readonly Check[]): void {
+    for (const line of this.#lines.values()) line.overrule(checks)
+  }
+
+  followPolicy(): void {
+    if (this.#policy === this.engine.policy.current) return
+    this.#policy = this.engine.policy.current
+    this.refresh()
+  }
+
+  slackMs(): number {
+    return Math.floor(this.#lines.size / RECHECKS_PER_MS)
+  }
+
+  #seat(waiter: Waiter): void {
+    try {
+      const question = waiter.ask()
+      const checks = this.engine.checksFor(question)
+      // What is not counted, or can never fit, has no turn to wait for.
+      if (!Array.isArray(checks) || checks.length === 0 || checks.some(neverFits)) {
+        waiter.resolve(this.engine.decide(question))
+      } else {
+        this.#join(new Place(waiter, question, checks))
       }
-      listening = { waiters, onAbort }
-      this.#signals.set(signal, listening)
-      signal.addEventListener('abort', onAbort)
+    } catch (error) {
+      waiter.reject(error)
     }
-    listening.waiters.add(waiter)
   }
 
-  #unlisten(signal: AbortSignal, waiter: Waiter): void {
-    const { waiters, onAbort } = this.#signals.get(signal)!
-    waiters.delete(waiter)
-    if (waiters.size > 0) return
-    signal.removeEventListener('abort', onAbort)
-    this.#signals.delete(signal)
+  #join(place: Place): void {
+    const key = lineKey(place.checks)
+    const existing = this.#lines.get(key)
+    const line = existing ?? new Line(this.engine, this)
+    line.join(place)
+    if (existing) return
+    this.#lines.set(key, line)
+    void line.serve(() => this.#lines.get(key) === line && this.#lines.delete(key))
+  }
+
+  /** Ends every line, and returns the waiters in order of arrival. */
+  #disband(): Waiter[] {
+    const waiters = [...this.#lines.values()].flatMap((line) => line.disband())
+    this.#lines.clear()
+    this.#policy = this.engine.policy.current
+    return waiters.sort((one, other) => one.serial - other.serial)
   }
 }
 
@@ -89,5 +114,7 @@ function neverFits(check: Check): boolean {
 }
 
 function lineKey(checks: readonly Check[]): string {
-  return checks.map(({ counter, key, limit }) => `${counter.identity}${limit} ${key}`).join('\n')
+  return checks
+    .map(({ counter, key, limit, burst }) => `${counter.identity}${limit} ${burst} ${key}`)
+    .join('\n')
 }
