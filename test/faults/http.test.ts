@@ -10,7 +10,7 @@ async function send(url, method = 'GET') {
   return response
 }
 
-describe.concurrent.for(frameworks)('$name', ({ start }) => {
+describe.for(frameworks)('$name', { concurrent: true }, ({ start }) => {
   async function serveWithRedisDown(rig, options) {
     const server = await rig.redis()
     await server.kill()

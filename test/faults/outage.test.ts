@@ -27,7 +27,7 @@ async function expectResumesWithinASecond(client, traffic) {
   expect(performance.now() - readyAt).toBeLessThan(1000)
 }
 
-describe.concurrent.for(singleClients)('$name', (kind) => {
+describe.for(singleClients)('$name', { concurrent: true }, (kind) => {
   function drive(rig, target) {
     const client = rig.open(kind, target)
     const limiter = rig.limiter({ redis: client.redis, ...roomy })
