@@ -1,6 +1,8 @@
 import { defineConfig } from 'vitest/config'
 
 const shared = { globalSetup: 'test/support/find-redis.ts', testTimeout: 20_000, hookTimeout: 60_000 }
+/** When several projects are run at once, they take turns. */
+const inTurn = (groupOrder: number) => ({ sequence: { groupOrder } })
 
 export default defineConfig({
   test: {
@@ -11,12 +13,30 @@ export default defineConfig({
           name: 'main',
           include: ['test/**/*.test.ts'],
           exclude: ['test/faults/**', 'test/package/**', 'test/simulator.test.ts'],
+          // Much of the time goes in waiting for servers, so even two cores have room for three.
+          maxWorkers: 3,
         },
       },
       // These measure how long requests wait, so they have the machine to themselves.
-      { test: { ...shared, name: 'faults', include: ['test/faults/*.test.ts'], fileParallelism: false } },
+      {
+        test: {
+          ...shared,
+          ...inTurn(1),
+          name: 'faults',
+          include: ['test/faults/*.test.ts'],
+          fileParallelism: false,
+        },
+      },
       // Apart, so that `npm test` needs no Chromium.
-      { test: { ...shared, globalSetup: [], name: 'browser', include: ['test/simulator.test.ts'] } },
+      {
+        test: {
+          ...shared,
+          ...inTurn(2),
+          globalSetup: [],
+          name: 'browser',
+          include: ['test/simulator.test.ts'],
+        },
+      },
       // Apart, because it installs from the registry.
       {
         test: {
@@ -26,7 +46,7 @@ export default defineConfig({
           testTimeout: 180_000,
           hookTimeout: 180_000,
           maxWorkers: 3,
-          sequence: { groupOrder: 1 },
+          ...inTurn(3),
         },
       },
     ],
