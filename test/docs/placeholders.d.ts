@@ -1,12 +1,25 @@
 // What a snippet in the manual may use without declaring it.
+import type { Express as ExpressApp } from 'express'
+import type { FastifyInstance } from 'fastify'
+import type { Redis } from 'ioredis'
 
-declare const redis: import('ioredis').Redis
-declare const handler: () => void
-/** Either framework's, so that a snippet is checked against the one it was written for. */
-declare const app: import('fastify').FastifyInstance & import('express').Express
+type User = Readonly<Record<string, string>>
 
-declare namespace Express {
-  interface Request {
-    user?: Readonly<Record<string, string>>
+declare global {
+  const redis: Redis
+  const handler: () => void
+  /** Stands for the app of either framework. */
+  const app: FastifyInstance & ExpressApp
+
+  namespace Express {
+    interface Request {
+      user?: User
+    }
+  }
+}
+
+declare module 'fastify' {
+  interface FastifyRequest {
+    user?: User
   }
 }
