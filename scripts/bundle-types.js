@@ -1,14 +1,15 @@
 // Keeps only the declarations that the entry points export, so that users' compilers read no internals.
 import { writeFileSync } from 'node:fs'
-import { isAbsolute, join } from 'node:path'
+import { join } from 'node:path'
 import { rollup } from 'rollup'
 import { dts } from 'rollup-plugin-dts'
+import { isDependency } from './bundle-code.js'
 
 /** Reads tsc's declarations from `folder`, and writes the public ones into dist/esm and dist/cjs. */
 export async function bundleTypes(folder, entries, callable) {
   const bundle = await rollup({
     input: Object.fromEntries(entries.map((entry) => [entry, join(folder, `${entry}.d.ts`)])),
-    external: (id) => !id.startsWith('.') && !isAbsolute(id),
+    external: isDependency,
     treeshake: { moduleSideEffects: false },
     plugins: [dts()],
     onwarn(warning, warn) {

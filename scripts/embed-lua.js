@@ -3,17 +3,34 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs'
 
 const lua = new URL('../lua/', import.meta.url)
 
-function read(name) {
-  return readFileSync(new URL(name, lua), 'utf8')
-    .replace(/^ *--@include (\S+)/gm, (_, included) => read(included))
-    .replace(/^ *(--.*)?\r?\n/gm, '')
+/**
+ * Puts the value of each `local NAME = value` in the place of its name. Redis runs a script from the top on
+ * every call, and a constant that is a local is an allocation each time, and a lookup at each use.
+ */
+function inlineConstants(source) {
+  const constants = new Map()
+  const inline = (code) =>
+    code.replace(/"[^"]*"|'[^']*'|\b[A-Z][A-Z_]+\b/g, (word) => constants.get(word) ?? word)
+  const rest = source.replace(/^local ([A-Z_, ]+) = (.*)\n/gm, (_, names, values) => {
+    const written = values.split(', ')
+    for (const [i, name] of names.split(', ').entries()) constants.set(name, `(${inline(written[i])})`)
+    return ''
+  })
+  return inline(rest)
 }
 
-const constants = readdirSync(lua)
+function read(name) {
+  const source = readFileSync(new URL(name, lua), 'utf8')
+    .replaceAll('\r', '')
+    .replace(/^ *(--(?!@).*)?\n/gm, '')
+  return inlineConstants(source.replace(/^ *--@include (\S+)\n/gm, (_, included) => read(included)))
+}
+
+const scripts = readdirSync(lua)
   .filter((name) => name.endsWith('.lua'))
   .map((name) => {
     const constant = name.slice(0, -4).replaceAll('-', '_').toUpperCase()
     return `export const ${constant}: string = ${JSON.stringify(read(name))}\n`
   })
 
-writeFileSync(new URL('../src/store/redis/lua.generated.ts', import.meta.url), constants.join(''))
+writeFileSync(new URL('../src/store/redis/lua.generated.ts', import.meta.url), scripts.join(''))

@@ -1,0 +1,38 @@
+// Joins the compiled modules into a few files: loading them one by one takes a third of the import time.
+import { chmodSync, writeFileSync } from 'node:fs'
+import { isAbsolute, join } from 'node:path'
+import { rollup } from 'rollup'
+
+export const isDependency = (id) => !id.startsWith('.') && !isAbsolute(id)
+
+const COMMAND = 'cli/main'
+
+/** Reads tsc's output from `folder`, and writes dist/esm and dist/cjs. Only the first has the command. */
+export async function bundleCode(folder, entries, callable) {
+  async function write(names, output) {
+    const input = Object.fromEntries(names.map((name) => [name, join(folder, `${name}.js`)]))
+    const bundle = await rollup({ input, external: isDependency })
+    await bundle.write({
+      chunkFileNames: 'shared/[name].js',
+      minifyInternalExports: false,
+      hoistTransitiveImports: false,
+      generatedCode: 'es2015',
+      ...output,
+    })
+  }
+
+  await write([...entries, COMMAND], { dir: 'dist/esm', format: 'es' })
+  chmodSync(`dist/esm/${COMMAND}.js`, 0o755)
+  await write(entries, {
+    dir: 'dist/cjs',
+    format: 'cjs',
+    exports: 'named',
+    esModule: true,
+    interop: 'auto',
+    // Jest cannot run `import()` without a flag.
+    dynamicImportInCjs: false,
+    footer: ({ isEntry, name }) =>
+      isEntry && callable.includes(name) ? 'module.exports = Object.assign(exports.default, exports);' : '',
+  })
+  writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n')
+}
