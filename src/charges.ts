@@ -1,4 +1,4 @@
-import { all } from './store/all-or-nothing.js'
+import { all } from './store/pending.js'
 import { CHARGE, CHARGED, type Check, type Owner, type Pending, REFUND, type Store } from './store/store.js'
 
 /** What happens to a limiter's charges after their decision: settling, refunds, and keeping slots alive. */

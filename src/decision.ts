@@ -50,13 +50,14 @@ class CheckedDecision implements Decision {
   readonly #checks: readonly Check[]
 
   constructor(subject: Subject | string, checks: readonly Check[]) {
-    const rules: RuleResult[] = []
     let delayMs = 0
     let degraded = false
-    for (const check of checks) {
-      if (check.degraded) degraded = true
-      if (isCounted(check)) rules.push(resultOf(check))
-      if (check.verdict < LIMITED && !check.counter.dryRun && check.waitMs > delayMs) delayMs = check.waitMs
+    let allCounted = true
+    for (let i = 0; i < checks.length; i++) {
+      const check = checks[i]!
+      degraded ||= check.degraded
+      allCounted &&= isCounted(check)
+      if (check.waitMs > delayMs && check.verdict < LIMITED && !check.counter.dryRun) delayMs = check.waitMs
     }
     const tightest = tightestOf(checks)
     const denial = tightest?.denies ? tightest : undefined
@@ -71,7 +72,7 @@ class CheckedDecision implements Decision {
     }
     this.delayMs = denial ? 0 : delayMs
     this.degraded = degraded
-    this.rules = rules
+    this.rules = (allCounted ? checks : checks.filter(isCounted)).map(resultOf)
     if (denial) this.reason = reasonOf(denial)
     if (denial && denial.verdict !== NEVER) this.retryAfterMs = denial.waitMs
   }
@@ -98,7 +99,8 @@ export function isCounted({ verdict }: Check): boolean {
 /** The check that speaks for all: the denial with the longest wait, else the one with least left. */
 export function tightestOf(checks: readonly Check[]): Check | undefined {
   let tightest: Check | undefined
-  for (const check of checks) {
+  for (let i = 0; i < checks.length; i++) {
+    const check = checks[i]!
     if (check.verdict === UNDECIDED || check.counter.dryRun) continue
     if (!tightest || isTighter(check, tightest)) tightest = check
   }

@@ -37,7 +37,16 @@ export class Events {
   }
 
   emit<E extends keyof LimiterEvents>(event: E, value: LimiterEvents[E]): void {
-    for (const listener of this.#listeners[event]) {
+    const listeners = this.#listeners[event]
+    if (listeners.length > 0) this.#call(event, listeners, value)
+  }
+
+  #call<E extends keyof LimiterEvents>(
+    event: E,
+    listeners: readonly Listener<E>[],
+    value: LimiterEvents[E],
+  ): void {
+    for (const listener of listeners) {
       try {
         const result = listener(value)
         if (result instanceof Promise) result.catch((error: unknown) => this.#report(event, error))

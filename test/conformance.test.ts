@@ -442,3 +442,27 @@ describe('remembered denials', () => {
     expect(await scriptCalls(() => passes(limiter, 5))).toBe(1)
   })
 })
+
+describe('a large batch, which overwrites values in place', () => {
+  const keys = Array.from({ length: 100 }, (_, i) => `key ${i}`)
+  const round = (limiter) => Promise.all(keys.map((key) => limiter.consume(key)))
+
+  test.each([...AT_ONCE, 'leaky-bucket'])('decides %s as the in-process store does', async (algorithm) => {
+    const pair = STORES.map((store) => world.limiter(store, { algorithm, limit: 70, window: '1m' }))
+    for (const gap of [0, 0, 1, 300, 900, 0, 5, 59_000, 2, 2000, 70_000, 1]) {
+      world.advance(gap)
+      const [expected, actual] = await Promise.all(pair.map(round))
+      expect(actual).toEqual(expected)
+    }
+  })
+
+  test('still gives every key its expiry back', async () => {
+    const limiter = world.limiter('redis', { prefix: 'large', limit: 70, window: '1m' })
+    await round(limiter)
+    const stored = await world.redis.keys('large:????????:*')
+    await Promise.all(stored.map((key) => world.redis.persist(key)))
+    for (let i = 0; i < 16; i++) await round(limiter)
+    expect(stored).toHaveLength(100)
+    expect(await Promise.all(stored.map((key) => world.redis.pttl(key)))).not.toContain(-1)
+  })
+})

@@ -1,9 +1,15 @@
-import { afterEach, expect, test, vi } from 'vitest'
+import { afterEach, expect, onTestFinished, test, vi } from 'vitest'
 import { createLimiter } from '../src/index.js'
 import { Table } from '../src/store/memory/table.js'
 import { passes } from './support/stores.js'
 
 afterEach(() => vi.useRealTimers())
+
+function limiterOf(options) {
+  const limiter = createLimiter(options)
+  onTestFinished(() => limiter.close())
+  return limiter
+}
 
 async function flood(limiter, count, each = 1) {
   for (let i = 0; i < count; i++) await passes(limiter, each, `other ${i}`)
@@ -12,7 +18,7 @@ async function flood(limiter, count, each = 1) {
 test.each([1, 3])(
   'with a limit of %i, a denied client is still limited after 5,000 others',
   async (limit) => {
-    const limiter = createLimiter({ limit, window: '1h', maxKeys: 100 })
+    const limiter = limiterOf({ limit, window: '1h', maxKeys: 100 })
     await passes(limiter, limit + 1, 'victim')
     await flood(limiter, 5000)
     expect(await passes(limiter, 1, 'victim')).toBe(0)
@@ -20,7 +26,7 @@ test.each([1, 3])(
 )
 
 test('a client who has used up the limit, and a lockout, outlast others too', async () => {
-  const limiter = createLimiter({ limit: 3, window: '1h', maxKeys: 100 })
+  const limiter = limiterOf({ limit: 3, window: '1h', maxKeys: 100 })
   await passes(limiter, 3, 'spent')
   await limiter.block('locked', '1h')
   await flood(limiter, 5000)
@@ -28,7 +34,7 @@ test('a client who has used up the limit, and a lockout, outlast others too', as
 })
 
 test('newcomers are still counted when the table is full of denied clients', async () => {
-  const limiter = createLimiter({ limit: 3, window: '1h', maxKeys: 100 })
+  const limiter = limiterOf({ limit: 3, window: '1h', maxKeys: 100 })
   await flood(limiter, 500, 4)
   let passed = 0
   for (let turn = 0; turn < 10; turn++) for (const key of 'abcde') passed += await passes(limiter, 1, key)
@@ -45,7 +51,7 @@ test('a table holds at most maxKeys, and sweeping drops what has expired', () =>
 
 test('once every key has expired, no timer is left', async () => {
   vi.useFakeTimers()
-  const limiter = createLimiter({ limit: 5, window: '1s' })
+  const limiter = limiterOf({ limit: 5, window: '1s' })
   await flood(limiter, 100)
   await vi.advanceTimersByTimeAsync(900)
   expect(vi.getTimerCount()).toBeGreaterThan(0)

@@ -1,90 +1,85 @@
--- State: format, expiresAt, expiresAt - at, used, credit, total, busyMs. A first small charge, where
--- credit and busyMs are 0 and total is used, takes the short form.
-local SHORT, LONG = '>BI6I4B', '>BI6I6I5I5I5I6'
+-- State: kind, expiresAt, used, lifeMs (expiresAt - at), credit, total, busyMs. A first small charge, where
+-- credit and busyMs are 0 and total is used, keeps just lifeMs * 256 + used in the place of used.
+-- `drain` and `refillMs` of the twin are each one mulDiv, written out here to save the call.
+local LONG, REST = '>BI6I5I6I5I5I6', '>I6I5I5I6'
 local MAX_REFILL_MS = 36525 * 86400000
-local WRAP = MAX_COUNT + 1
+local WRAP = 2 ^ 40
 
-local function decode(state)
-  local _, expiresAt, lifeMs, used, credit, total, busyMs = unpack(#state == 12 and SHORT or LONG, state)
-  if #state == 12 then credit, total, busyMs = 0, used, 0 end
-  return expiresAt, expiresAt - lifeMs, used, credit, total, busyMs
+local function decodeShort(count)
+  local used = count % 256
+  return used, (count - used) / 256, 0, used, 0
 end
 
-local function drain(used, credit, elapsedMs, terms)
-  local windowMs = terms.windowMs
-  local whole, rest = mulDiv(elapsedMs, terms.limit, windowMs)
-  local carry = credit + rest >= windowMs and 1 or 0
-  return used - whole - carry, credit + rest - carry * windowMs
-end
-
-local function refillMs(units, credit, terms)
-  local limit = terms.limit
-  if limit == 0 then return MAX_REFILL_MS end
-  local whole, rest = mulDiv(units, terms.windowMs, limit)
-  local ms = whole + ((credit - rest) % limit + rest - credit) / limit
-  return ms < MAX_REFILL_MS and ms or MAX_REFILL_MS
-end
-
-local function places(used, credit, terms)
-  return min(terms.burst, terms.burst + 1 - used, 1 - drain(used, credit, terms.maxDelayMs, terms))
-end
-
-local function encode(at, used, credit, total, busyMs, terms)
-  local lifeMs = refillMs(used, credit, terms)
-  local short = busyMs == 0 and credit == 0 and total == used and used < 256 and lifeMs < 2 ^ 32
-  return pack(short and SHORT or LONG, STATE, at + lifeMs, lifeMs, used, credit, total, busyMs), at + lifeMs
-end
-
-local function take(state, terms, cost, mode)
-  local queues = terms.algorithm == LEAKY_BUCKET
-  local at, emptyAt, used, credit, total, busyMs = now, now, 0, 0, 0, 0
-  if state then
-    local storedAt
-    emptyAt, storedAt, used, credit, total, busyMs = decode(state)
-    if storedAt > now then at = storedAt end
-    busyMs = busyMs + at - storedAt
-    used, credit = drain(used, credit, at - storedAt, terms)
-    if used > 0 then
-      emptyAt = min(emptyAt, at + refillMs(used, credit, terms))
-    else
-      emptyAt, used, credit, total, busyMs = now, 0, 0, 0, 0
-    end
+local function encode(at, used, credit, total, busyMs, rate, windowMs)
+  local lifeMs = mulDiv(used, windowMs, rate - 1 - credit, rate)
+  if lifeMs > MAX_REFILL_MS then lifeMs = MAX_REFILL_MS end
+  if busyMs == 0 and credit == 0 and total == used and used < 256 and lifeMs < 2 ^ 32 then
+    return pack(HEAD, STATE, at + lifeMs, lifeMs * 256 + used), at + lifeMs
   end
+  return pack(LONG, STATE, at + lifeMs, used, lifeMs, credit, total, busyMs), at + lifeMs
+end
 
-  local excess = used + cost - (queues and terms.burst + 1 or terms.burst)
-  local waitMs = excess > 0 and min(emptyAt, at + refillMs(excess, credit, terms)) - now or 0
-  local delayMs = queues and emptyAt - now or 0
-  if delayMs - terms.maxDelayMs > waitMs then waitMs = delayMs - terms.maxDelayMs end
-  if not charges(mode, cost, waitMs) then
-    local remaining = queues and places(used, credit, terms) or terms.burst - used
-    return waitMs, remaining, emptyAt - now, nil, 0, delayMs
+local function take(state, expiresAt, used, terms, cost, mode)
+  local rate, burst, windowMs, queues = terms.limit, terms.burst, terms.windowMs, terms.queues
+  if rate == 0 then rate = 1 end
+  local at, lifeMs, credit, total, busyMs, drained = now
+  if state then
+    if #state > 12 then
+      lifeMs, credit, total, busyMs = unpack(REST, state, 13)
+    else
+      used, lifeMs, credit, total, busyMs = decodeShort(used)
+    end
+    local storedAt = expiresAt - lifeMs
+    if storedAt > now then at = storedAt end
+    drained, credit = mulDiv(at - storedAt, rate, credit, windowMs)
+    used, busyMs = used - drained, busyMs + at - storedAt
+  end
+  if not state or used <= 0 then expiresAt, used, credit, total, busyMs = now, 0, 0, 0, 0 end
+
+  local excess, waitMs, delayMs, room = used + cost - burst, 0, 0, burst
+  if queues or excess > 0 or mode == LOOK then
+    local emptyAt = at + mulDiv(used, windowMs, rate - 1 - credit, rate)
+    if emptyAt < expiresAt then expiresAt = emptyAt end
+    if queues then
+      local inTime = mulDiv(terms.maxDelayMs, rate, credit, windowMs)
+      excess, delayMs, room = excess - 1, expiresAt - now, (inTime < burst and inTime or burst) + 1
+    end
+    if excess > 0 then waitMs = min(expiresAt, at + mulDiv(excess, windowMs, rate - 1 - credit, rate)) - now end
+    if delayMs - terms.maxDelayMs > waitMs then waitMs = delayMs - terms.maxDelayMs end
+    if waitMs > mode then return waitMs, min(burst, room - used), expiresAt - now, nil, nil, 0, delayMs end
   end
 
   used, total = used + cost > MAX_COUNT and MAX_COUNT or used + cost, (total + cost) % WRAP
-  local charged, expiresAt = encode(at, used, credit, total, busyMs, terms)
-  local remaining = queues and places(used, credit, terms) or terms.burst - used
-  return 0, remaining, expiresAt - now, charged, total, delayMs
+  state, expiresAt = encode(at, used, credit, total, busyMs, rate, windowMs)
+  return 0, room - used, expiresAt - now, state, expiresAt, total, delayMs
 end
 
-local function give(state, terms, amount)
-  local _, storedAt, used, credit, total, busyMs = decode(state)
+local function give(state, expiresAt, used, terms, amount)
+  local rate, windowMs = max(1, terms.limit), terms.windowMs
+  local lifeMs, credit, total, busyMs, drained
+  if #state > 12 then
+    lifeMs, credit, total, busyMs = unpack(REST, state, 13)
+  else
+    used, lifeMs, credit, total, busyMs = decodeShort(used)
+  end
+  local storedAt = expiresAt - lifeMs
   if terms.at < storedAt - busyMs then return end
   local at = max(now, storedAt)
-  used, credit = drain(used, credit, at - storedAt, terms)
+  drained, credit = mulDiv(at - storedAt, rate, credit, windowMs)
+  used = used - drained
   local behind = (total - terms.mark) % WRAP
-  if used <= 0 or (terms.algorithm == LEAKY_BUCKET and behind > 0) then return end
+  if used <= 0 or (terms.queues and behind > 0) then return end
 
   local levelUsed, levelCredit = used - amount, credit
   if levelUsed <= behind then
-    local whole, rest = mulDiv(max(0, at - terms.at), terms.limit, terms.windowMs)
-    local borrow = rest > credit and 1 or 0
-    levelUsed, levelCredit = levelUsed + whole + borrow, credit - rest + borrow * terms.windowMs
+    drained, levelCredit = mulDiv(max(0, at - terms.at), rate, windowMs - 1 - credit, windowMs)
+    levelUsed, levelCredit = levelUsed + drained, windowMs - 1 - levelCredit
     if levelUsed > behind then levelUsed, levelCredit = behind, 0 end
     if levelUsed > used or (levelUsed == used and levelCredit <= credit) then return end
   end
   if behind == 0 then total = (total - amount) % WRAP end
-  if levelUsed <= 0 then return GONE end
-  return (encode(at, levelUsed, levelCredit, total, busyMs + at - storedAt, terms))
+  if levelUsed <= 0 then return state, 0 end
+  return encode(at, levelUsed, levelCredit, total, busyMs + at - storedAt, rate, windowMs)
 end
 
 return take, give

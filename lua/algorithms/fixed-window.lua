@@ -1,5 +1,4 @@
--- State: format, expiresAt (the end of the window), used.
-local WINDOW = '>BI6I5'
+-- State: kind, expiresAt (the end of the window), used.
 local MONTH, DAY_MS = 0, 86400000
 
 local function firstDayOf(year)
@@ -20,25 +19,19 @@ local function endOfWindow(windowMs)
   end
 end
 
-local function take(state, terms, cost, mode)
-  local _, expiresAt, used
-  if state then
-    _, expiresAt, used = unpack(WINDOW, state)
-  else
-    expiresAt, used = endOfWindow(terms.windowMs), 0
-  end
-  local resetMs = expiresAt - now
-  local waitMs = used + cost > terms.limit and resetMs or 0
-  if not charges(mode, cost, waitMs) then return waitMs, terms.limit - used, resetMs end
+local function take(state, expiresAt, used, terms, cost, mode)
+  if not state then expiresAt, used = endOfWindow(terms.windowMs), 0 end
+  local limit, resetMs = terms.limit, expiresAt - now
+  local waitMs = used + cost > limit and resetMs or 0
+  if waitMs > mode then return waitMs, limit - used, resetMs end
 
-  used = min(used + cost, MAX_COUNT)
-  return 0, terms.limit - used, resetMs, pack(WINDOW, STATE, expiresAt, used), expiresAt
+  used = used + cost > MAX_COUNT and MAX_COUNT or used + cost
+  return 0, limit - used, resetMs, pack(HEAD, STATE, expiresAt, used), expiresAt, expiresAt
 end
 
-local function give(state, terms, amount)
-  local _, expiresAt, used = unpack(WINDOW, state)
+local function give(_, expiresAt, used, terms, amount)
   if terms.mark ~= expiresAt then return end
-  return pack(WINDOW, STATE, expiresAt, max(0, used - amount))
+  return pack(HEAD, STATE, expiresAt, max(0, used - amount)), expiresAt
 end
 
 return take, give

@@ -1,6 +1,6 @@
--- State: format, expiresAt (the newest entry's time + window), used, total, dead, oldestAt.
+-- State: kind, expiresAt (the newest entry's time + window), used, total, dead, oldestAt.
 -- The entries are in the sorted set `terms.set`, scored by time; a member is (time, running total).
-local HEAD, ENTRY = '>BI6I5I6I4I6', '>I6I6'
+local LOG, ENTRY = '>BI6I5I6I4I6', '>I6I6'
 local WRAP = 2 ^ 48
 local MAX_REWRITE = 64
 
@@ -15,7 +15,7 @@ end
 
 local function load(state, set, windowMs)
   if not state then return 0, 0 end
-  local _, expiresAt, used, total, dead, oldestAt = unpack(HEAD, state)
+  local _, expiresAt, used, total, dead, oldestAt = unpack(LOG, state)
   if oldestAt + windowMs <= now then
     dead = call('ZCOUNT', set, '-inf', text(now - windowMs))
     used = min(used, chargedAfter(set, dead - 1, total))
@@ -24,7 +24,7 @@ local function load(state, set, windowMs)
   return used, dead, total, oldestAt, expiresAt - windowMs
 end
 
-local function take(state, terms, cost, mode)
+local function take(state, _, _, terms, cost, mode)
   local set, limit, windowMs = terms.set, terms.limit, terms.windowMs
   local used, dead, total, oldestAt, newestAt = load(state, set, windowMs)
   local waitMs = 0
@@ -36,7 +36,7 @@ local function take(state, terms, cost, mode)
     end
     waitMs = entryAt(set, low) + windowMs - now
   end
-  if not charges(mode, cost, waitMs) then
+  if waitMs > mode then
     return waitMs, limit - used, used > 0 and oldestAt + windowMs - now or 0
   end
 
@@ -47,15 +47,16 @@ local function take(state, terms, cost, mode)
   elseif at == newestAt then
     call('ZREM', set, pack(ENTRY, at, total))
   end
-  local added = min(cost, MAX_COUNT - used)
+  local added = used + cost > MAX_COUNT and MAX_COUNT - used or cost
   used, total = used + added, (total + added) % WRAP
   call('ZADD', set, text(at), pack(ENTRY, at, total))
   call('PEXPIREAT', set, text(at + windowMs))
   dead = prune(set, dead)
-  return 0, limit - used, oldestAt + windowMs - now, pack(HEAD, STATE, at + windowMs, used, total, dead, oldestAt), at
+  local charged = pack(LOG, STATE, at + windowMs, used, total, dead, oldestAt)
+  return 0, limit - used, oldestAt + windowMs - now, charged, at + windowMs, at
 end
 
-local function give(state, terms, amount)
+local function give(state, _, _, terms, amount)
   local set, mark, windowMs = terms.set, terms.mark, terms.windowMs
   local used, dead, total, oldestAt, newestAt = load(state, set, windowMs)
   local own = call('ZCOUNT', set, '-inf', text(mark - 1))
@@ -67,7 +68,7 @@ local function give(state, terms, amount)
   if given <= 0 then return end
 
   used = used - given
-  if used == 0 then return GONE end
+  if used == 0 then return state, 0 end
   if #entries <= MAX_REWRITE then
     total = (total - given) % WRAP
     local rewritten = {}
@@ -81,7 +82,7 @@ local function give(state, terms, amount)
     call('PEXPIREAT', set, text(newestAt + windowMs))
     oldestAt = entryAt(set, dead)
   end
-  return pack(HEAD, STATE, newestAt + windowMs, used, total, dead, oldestAt)
+  return pack(LOG, STATE, newestAt + windowMs, used, total, dead, oldestAt), newestAt + windowMs
 end
 
 return take, give

@@ -18,13 +18,11 @@ export const MONTH = 0
 /** The most that a count can hold: five bytes in Redis. Debt beyond it is forgiven. */
 export const MAX_COUNT = 2 ** 40 - 1
 
-/** Charge nothing. */
-export const LOOK = 0
-/** Charge if the cost fits. */
-export const TAKE = 1
-/** Charge even if it does not. */
-export const FORCE = 2
-export type Mode = typeof LOOK | typeof TAKE | typeof FORCE
+/** The longest wait at which a cost is still charged: never, if it fits now, or in any case. */
+export type Mode = number
+export const LOOK: Mode = -1
+export const TAKE: Mode = 0
+export const FORCE: Mode = Number.POSITIVE_INFINITY
 
 export interface Outcome<S extends State = State> {
   /** Until the cost fits; 0 when it does. */
@@ -53,10 +51,6 @@ export interface Algorithm<S extends State = State> {
   take(state: S | undefined, terms: Terms & Receipt, now: number, cost: number, mode: Mode): Outcome<S>
   /** Gives back what still counts of `amount` from an earlier charge, and tells whether that was anything. */
   give(state: S, terms: Terms & Receipt, now: number, amount: number): boolean
-}
-
-export function charges(mode: Mode, cost: number, waitMs: number): boolean {
-  return cost > 0 && (mode === FORCE || (mode === TAKE && waitMs === 0))
 }
 
 export function outcome<S extends State>(

@@ -1,4 +1,4 @@
-import { type Algorithm, charges, MAX_COUNT, outcome, type State, type Terms } from './algorithm.js'
+import { type Algorithm, MAX_COUNT, outcome, type State, type Terms } from './algorithm.js'
 import { mulDiv } from './mul-div.js'
 
 /**
@@ -23,28 +23,31 @@ interface Level {
 export const MAX_REFILL_MS = 36_525 * 86_400_000
 const WRAP = MAX_COUNT + 1
 
+/** A limit of 0 charges nothing, but may still look at a level. */
+const rateOf = ({ limit }: Terms) => limit || 1
+
 /** The level after `elapsedMs`. Below 0 is for the caller to notice. */
-function drain({ used, credit }: Level, elapsedMs: number, { limit, counter: { windowMs } }: Terms): Level {
-  const { whole, rest } = mulDiv(elapsedMs, limit, windowMs)
-  const carry = credit + rest >= windowMs ? 1 : 0
-  return { used: used - whole - carry, credit: credit + rest - carry * windowMs }
+function drain({ used, credit }: Level, elapsedMs: number, terms: Terms): Level {
+  const { whole, rest } = mulDiv(elapsedMs, rateOf(terms), credit, terms.counter.windowMs)
+  return { used: used - whole, credit: rest }
 }
 
-function refillMs(units: number, credit: number, { limit, counter: { windowMs } }: Terms): number {
-  if (limit === 0) return MAX_REFILL_MS
-  const { whole, rest } = mulDiv(units, windowMs, limit)
-  return Math.min(whole + Math.ceil((rest - credit) / limit), MAX_REFILL_MS)
+/** Rounded up. */
+function refillMs(units: number, credit: number, terms: Terms): number {
+  const rate = rateOf(terms)
+  return mulDiv(units, terms.counter.windowMs, rate - 1 - credit, rate).whole
 }
 
-/** How many more may join the queue: there must be a place, and its turn must come within `maxDelay`. */
-function places(level: Level, terms: Terms): number {
-  const inTime = 1 - drain(level, terms.counter.maxDelayMs, terms).used
-  return Math.min(terms.burst, terms.burst + 1 - level.used, inTime)
+/** How high the level may rise. A queue holds `burst` besides the one leaving, if their turns come within `maxDelay`. */
+function roomOf(queues: boolean, { credit }: Level, terms: Terms): number {
+  if (!queues) return terms.burst
+  return Math.min(terms.burst, -drain({ used: 0, credit }, terms.counter.maxDelayMs, terms).used) + 1
 }
 
 function save(bucket: Bucket, at: number, { used, credit }: Level, terms: Terms): void {
-  bucket.busyMs += at - bucket.at
-  bucket.expiresAt = used > 0 ? at + refillMs(used, credit, terms) : 0
+  // `trunc` gives V8 a small integer, which it need not box: a tenth of a key's memory.
+  bucket.busyMs = Math.trunc(bucket.busyMs + at - bucket.at)
+  bucket.expiresAt = used > 0 ? at + Math.min(refillMs(used, credit, terms), MAX_REFILL_MS) : 0
   bucket.at = at
   bucket.used = used
   bucket.credit = credit
@@ -64,17 +67,23 @@ function bucket(queues: boolean): Algorithm<Bucket> {
       let waitMs = excess > 0 ? Math.min(emptyAt, at + refillMs(excess, level.credit, terms)) - now : 0
       const delayMs = queues ? emptyAt - now : 0
       waitMs = Math.max(waitMs, delayMs - terms.counter.maxDelayMs)
-      if (!charges(mode, cost, waitMs)) {
-        const remaining = queues ? places(level, terms) : terms.burst - level.used
-        return outcome<Bucket>(waitMs, remaining, emptyAt - now, undefined, 0, delayMs)
+      const room = roomOf(queues, level, terms)
+      if (waitMs > mode) {
+        return outcome<Bucket>(
+          waitMs,
+          Math.min(terms.burst, room - level.used),
+          emptyAt - now,
+          undefined,
+          0,
+          delayMs,
+        )
       }
 
       const next = live ?? { expiresAt: 0, pressure: 0, at, used: 0, credit: 0, total: 0, busyMs: 0 }
       level.used = Math.min(level.used + cost, MAX_COUNT)
-      next.total = (next.total + cost) % WRAP
+      next.total = Math.trunc((next.total + cost) % WRAP)
       save(next, at, level, terms)
-      const remaining = queues ? places(level, terms) : terms.burst - level.used
-      return outcome(0, remaining, next.expiresAt - now, next, next.total, delayMs)
+      return outcome(0, room - level.used, next.expiresAt - now, next, next.total, delayMs)
     },
 
     give(state, terms, now, amount) {
@@ -89,9 +98,9 @@ function bucket(queues: boolean): Algorithm<Bucket> {
       if (level.used <= behind) {
         // Part of the charge may have drained already, and must not come back twice. Two amounts are
         // sure to be left of it: what time cannot have drained, and what later charges do not explain.
-        const { whole, rest } = mulDiv(Math.max(0, at - terms.at), terms.limit, terms.counter.windowMs)
-        const borrow = rest > credit ? 1 : 0
-        level = { used: level.used + whole + borrow, credit: credit - rest + borrow * terms.counter.windowMs }
+        const last = terms.counter.windowMs - 1
+        const { whole, rest } = mulDiv(Math.max(0, at - terms.at), rateOf(terms), last - credit, last + 1)
+        level = { used: level.used + whole, credit: last - rest }
         if (level.used > behind) level = { used: behind, credit: 0 }
         if (level.used > used || (level.used === used && level.credit <= credit)) return false
       }

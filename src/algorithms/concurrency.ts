@@ -1,4 +1,4 @@
-import { type Algorithm, charges, outcome, type State } from './algorithm.js'
+import { type Algorithm, outcome, type State } from './algorithm.js'
 
 /** Expires with the slot that was taken or renewed last. */
 interface Slots extends State {
@@ -22,8 +22,7 @@ export const concurrency: Algorithm<Slots> = {
       excess--
     }
     const used = held.size - dead.length
-    if (!charges(mode, cost, waitMs))
-      return outcome(waitMs, limit - used, used > 0 ? slots.expiresAt - now : 0)
+    if (waitMs > mode) return outcome(waitMs, limit - used, used > 0 ? slots.expiresAt - now : 0)
 
     // Marks follow the clock, so that none is given out again after a reset.
     const slot = mark || Math.max(slots.lastMark + 1, now * 1000)

@@ -1,4 +1,4 @@
-import { type Algorithm, charges, MAX_COUNT, MONTH, outcome, type State } from './algorithm.js'
+import { type Algorithm, MAX_COUNT, MONTH, outcome, type State } from './algorithm.js'
 
 /** Expires when its window ends. */
 interface Window extends State {
@@ -16,7 +16,7 @@ export const fixedWindow: Algorithm<Window> = {
     const window = state ?? { expiresAt: endOfWindow(now, counter.windowMs), pressure: 0, used: 0 }
     const resetMs = window.expiresAt - now
     const waitMs = window.used + cost > limit ? resetMs : 0
-    if (!charges(mode, cost, waitMs)) return outcome(waitMs, limit - window.used, resetMs)
+    if (waitMs > mode) return outcome(waitMs, limit - window.used, resetMs)
 
     window.used = Math.min(window.used + cost, MAX_COUNT)
     return outcome(0, limit - window.used, resetMs, window, window.expiresAt)

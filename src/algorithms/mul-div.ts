@@ -1,16 +1,19 @@
 const DIGIT = 1024
 
-/** a × b ÷ c as a whole part and a remainder, exact for operands below 2^42 although a × b may pass 2^53. */
-export function mulDiv(a: number, b: number, c: number): { whole: number; rest: number } {
+/**
+ * (a × b + plus) ÷ c as a whole part and a remainder. It is exact for operands below 2^42, although a × b
+ * may pass 2^53.
+ */
+export function mulDiv(a: number, b: number, plus: number, c: number): { whole: number; rest: number } {
   let whole = 0
-  let product = a * b
-  if (product >= 2 ** 53) {
+  let sum = a * b + plus
+  if (sum >= 2 ** 52) {
     // Long multiplication, a digit of b at a time, keeps every step below 2^53.
     const digit = b % DIGIT
-    const high = mulDiv(a, (b - digit) / DIGIT, c)
+    const high = mulDiv(a, (b - digit) / DIGIT, 0, c)
     whole = high.whole * DIGIT
-    product = high.rest * DIGIT + a * digit
+    sum = high.rest * DIGIT + a * digit + plus
   }
-  const quotient = Math.floor(product / c)
-  return { whole: whole + quotient, rest: product - quotient * c }
+  const quotient = Math.floor(sum / c)
+  return { whole: whole + quotient, rest: sum - quotient * c }
 }

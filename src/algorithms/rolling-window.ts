@@ -1,4 +1,4 @@
-import { type Algorithm, charges, MAX_COUNT, outcome, type State } from './algorithm.js'
+import { type Algorithm, MAX_COUNT, outcome, type State } from './algorithm.js'
 
 /** A log of (time, count) entries. It expires with its newest entry, which gives that entry's time. */
 interface Window extends State {
@@ -30,7 +30,7 @@ export const rollingWindow: Algorithm<Window> = {
       waitMs = (older[entry] ?? newestAt) + windowMs - now
       excess -= older[entry + 1] ?? excess
     }
-    if (!charges(mode, cost, waitMs)) {
+    if (waitMs > mode) {
       return outcome(waitMs, limit - used, used > 0 ? (older[first] ?? newestAt) + windowMs - now : 0)
     }
 

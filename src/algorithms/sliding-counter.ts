@@ -1,4 +1,4 @@
-import { type Algorithm, charges, MAX_COUNT, outcome, type State } from './algorithm.js'
+import { type Algorithm, MAX_COUNT, outcome, type State } from './algorithm.js'
 import { mulDiv } from './mul-div.js'
 
 /** Expires one window after the current one ends. */
@@ -9,8 +9,7 @@ interface Counters extends State {
 
 /** How much of a window may still be ahead for `count`, weighted by that part, to be at most `room`. */
 function aheadMs(count: number, room: number, windowMs: number): number {
-  const { whole, rest } = mulDiv(room + 1, windowMs, count)
-  return rest > 0 ? whole : whole - 1
+  return mulDiv(room + 1, windowMs, -1, count).whole
 }
 
 export const slidingCounter: Algorithm<Counters> = {
@@ -26,13 +25,13 @@ export const slidingCounter: Algorithm<Counters> = {
       previous = state.current
     }
     const resetMs = endsAt - now
-    const carried = mulDiv(previous, Math.min(resetMs, windowMs), windowMs).whole
+    const carried = mulDiv(previous, Math.min(resetMs, windowMs), 0, windowMs).whole
 
     const room = limit - current - cost
     let waitMs = 0
     if (room < 0) waitMs = resetMs + windowMs - aheadMs(current, limit - cost, windowMs)
     else if (carried > room) waitMs = resetMs - aheadMs(previous, room, windowMs)
-    if (!charges(mode, cost, waitMs)) return outcome(waitMs, limit - carried - current, resetMs)
+    if (waitMs > mode) return outcome(waitMs, limit - carried - current, resetMs)
 
     const counters = state ?? { expiresAt: 0, pressure: 0, current, previous }
     counters.expiresAt = endsAt + windowMs

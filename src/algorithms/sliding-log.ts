@@ -1,4 +1,4 @@
-import { type Algorithm, charges, MAX_COUNT, outcome, type State } from './algorithm.js'
+import { type Algorithm, MAX_COUNT, outcome, type State } from './algorithm.js'
 
 /**
  * One entry per millisecond that saw a charge. Each holds the running total up to itself, so the weight of
@@ -49,7 +49,7 @@ export const slidingLog: Algorithm<Log> = {
       const freeing = search(live, (rank) => rank >= dead && chargedAfter(live, rank) <= limit - cost)
       waitMs = timeAt(live, freeing) + windowMs - now
     }
-    if (!charges(mode, cost, waitMs)) {
+    if (waitMs > mode) {
       return outcome(waitMs, limit - used, live ? timeAt(live, dead) + windowMs - now : 0)
     }
 

@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache'
+import { Afterwards } from './pending.js'
 import {
   BLOCK,
   type Check,
@@ -15,10 +16,13 @@ interface Denial {
   readonly checks: readonly Check[]
   readonly answeredAt: number
   readonly expiresAt: number
+  /** From then on, the next request goes to ask, so that a flood never finds the memory empty. */
+  renewsAt: number
 }
 
 /** Bounds how long a reset or refund on another server can go unseen here. */
 const MAX_MEMORY_MS = 1000
+const RENEW_AFTER_MS = 950
 const MAX_KEYS = 10_000
 const MAX_PER_KEY = 16
 
@@ -31,6 +35,7 @@ export class RememberedDenials implements Store {
   readonly #denials = new LRUCache<string, Denial[]>({ maxSize: MAX_KEYS, sizeCalculation: () => 1 })
   /** When the last remembered denial expires; 0 once that has been noticed. */
   #expiresAt = 0
+  readonly #answered = new Afterwards((checks, askedAt) => this.#remember(checks, askedAt))
 
   constructor(private readonly store: Store) {}
 
@@ -43,8 +48,8 @@ export class RememberedDenials implements Store {
       return this.store.decide(checks)?.then(() => this.#forget(checks))
     }
     if (this.#expiresAt > 0 && this.#recall(checks)) return
-    const askedAt = performance.now()
-    return this.store.decide(checks)?.then(() => this.#remember(checks, askedAt))
+    const pending = this.store.decide(checks)
+    return pending && this.#answered.add(pending, checks)
   }
 
   #recall(checks: readonly Check[]): boolean {
@@ -58,6 +63,10 @@ export class RememberedDenials implements Store {
         .get(key)
         ?.find((known) => known.expiresAt > now && same(known.checks, checks))
       if (!denial) continue
+      if (now >= denial.renewsAt) {
+        denial.renewsAt = denial.expiresAt
+        return false
+      }
       const ageMs = Math.floor(now - denial.answeredAt)
       denial.checks.forEach(({ verdict, remaining, resetMs, waitMs }, i) => {
         checks[i]!.answer(verdict, remaining, Math.max(0, resetMs - ageMs), Math.max(0, waitMs - ageMs))
@@ -87,7 +96,10 @@ export class RememberedDenials implements Store {
     const others = this.#denials
       .get(key)
       ?.filter((known) => known.expiresAt > answeredAt && !same(known.checks, checks))
-    this.#denials.set(key, [{ checks, answeredAt, expiresAt }, ...(others ?? []).slice(0, MAX_PER_KEY - 1)])
+    this.#denials.set(key, [
+      { checks, answeredAt, expiresAt, renewsAt: askedAt + RENEW_AFTER_MS },
+      ...(others ?? []).slice(0, MAX_PER_KEY - 1),
+    ])
     this.#expiresAt = Math.max(this.#expiresAt, expiresAt)
   }
 

@@ -1,7 +1,8 @@
 import type { OnStoreError } from '../policy/policy.js'
-import { after, all, undoIfDenied } from './all-or-nothing.js'
+import { undoIfDenied } from './all-or-nothing.js'
 import { RememberedDenials } from './denials.js'
 import { Leases } from './leases.js'
+import { Afterwards, after, all } from './pending.js'
 import {
   BLOCK,
   BLOCKED,
@@ -21,6 +22,7 @@ const UNAVAILABLE_RETRY_MS = 1000
 export class Router implements Store {
   readonly #shared: Store
   readonly #leases: Leases
+  readonly #failOpen = new Afterwards((checks) => this.#fallBack(checks, 'open'))
 
   constructor(
     private readonly memory: Store,
@@ -36,8 +38,10 @@ export class Router implements Store {
     if (checks.length === 0) return
     if (checks[0]!.op > PEEK) return all(checks.map((check) => this.#adjust(check)))
     if (!checks.every(isShared)) return this.#decideApart(checks, byDefault)
+    if (this.#shared === this.memory) return this.memory.decide(checks)
     const pending = this.#shared.decide(checks)
-    return pending ? pending.then(() => this.#fallBack(checks, byDefault)) : this.#fallBack(checks, byDefault)
+    if (pending && byDefault === 'open') return this.#failOpen.add(pending, checks)
+    return after(pending, () => this.#fallBack(checks, byDefault))
   }
 
   close(): void {

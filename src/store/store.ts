@@ -101,8 +101,10 @@ export class Check {
   /** Another operation on the same key, which goes where this check was decided and names its charge. */
   followUp(op: Operation, cost: number): Check {
     const next = new Check(this.counter, this.key, this.limit, this.burst, op, cost)
-    next.at = this.at
-    next.mark = this.mark
+    if (op > PEEK) {
+      next.at = this.at
+      next.mark = this.mark
+    }
     next.degraded = this.degraded
     return next
   }

@@ -1,6 +1,6 @@
 import { tightestOf } from '../decision.js'
 import type { Engine } from '../engine.js'
-import { all } from '../store/all-or-nothing.js'
+import { all } from '../store/pending.js'
 import { BLOCKED, type Check, NEVER, PEEK } from '../store/store.js'
 import { Alarm } from './alarm.js'
 import { Deadlines } from './deadlines.js'

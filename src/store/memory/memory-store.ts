@@ -80,7 +80,7 @@ export class MemoryStore implements Store {
     }
 
     let locked = lock !== undefined && lock.endsAt > now
-    const outcome = arithmetic.take(state, check, now, cost, locked ? LOOK : mode)
+    const outcome = arithmetic.take(state, check, now, cost, locked || cost === 0 ? LOOK : mode)
     const { waitMs, remaining, charged } = outcome
     if (state && waitMs > 0 && check.op === CONSUME) {
       tables.states.press(state, DENIED)

@@ -17,6 +17,11 @@ class Hand<S> {
     this.#left = map.size - 1
     return this.#entries.next().value!
   }
+
+  /** An iterator that stands still keeps every table that its map has outgrown, so one hand rests while the other moves. */
+  rest(): void {
+    this.#entries = undefined
+  }
 }
 
 /**
@@ -63,6 +68,7 @@ export class Table<S extends State> {
 
   /** Looks at up to `budget` states and drops those that have expired. */
   sweep(now: number, budget: number): void {
+    this.#evicting.rest()
     for (let left = Math.min(budget, this.size); left > 0; left--) {
       const [key, state] = this.#sweeping.next(this.#states)
       if (state.expiresAt <= now) this.delete(key)
@@ -71,6 +77,7 @@ export class Table<S extends State> {
 
   /** Drops an old state under the least pressure. A tenth of the table stays open, or newcomers could not be counted. */
   #evict(): void {
+    this.#sweeping.rest()
     const pressure = this.#sizes.findIndex((size) => size > this.maxKeys / 10)
     for (;;) {
       const [key, state] = this.#evicting.next(this.#states)

@@ -20,6 +20,8 @@ export interface Client {
     keys: string[],
     args: (string | Buffer)[],
   ): Promise<unknown>
+  /** Keeps commands from leaving until the result is called, so that those for one server share a packet. */
+  holdWrites?(): () => void
   /** Looks for another way to Redis, as far as that cannot disturb the client's other users. */
   reconnect?(): void
   close(): void

@@ -26,6 +26,7 @@ export function isRedis(value: unknown): value is string | RedisClient {
 /** Runs scripts on any client, and never leaves one with a client that would keep it for later. */
 export class Connection {
   readonly client: Client
+  readonly #senders: (() => void)[] = []
   #started = false
   #starting: Promise<void> | undefined
 
@@ -52,6 +53,19 @@ export class Connection {
       silence.restart(performance.now())
     })
     return this.#starting
+  }
+
+  /** Calls `send` at the end of this turn of the event loop, with those of other lanes, once there is a connection. */
+  soon(send: () => void): void {
+    if (this.#senders.push(send) > 1) return
+    const sendAll = () => {
+      const release = this.#senders.length > 1 ? this.client.holdWrites?.() : undefined
+      for (const each of this.#senders.splice(0)) each()
+      release?.()
+    }
+    const connecting = this.firstConnection()
+    if (connecting) void connecting.then(sendAll)
+    else setImmediate(sendAll)
   }
 
   /** Why a command cannot be sent now, if it cannot. */

@@ -1,3 +1,4 @@
+import type { Writable } from 'node:stream'
 import type { Redis } from 'ioredis'
 import { type Client, type Emitter, watchClient } from './client.js'
 
@@ -9,6 +10,7 @@ export interface IoRedis extends Emitter {
   readonly isCluster: boolean
   connect(): Promise<unknown>
   refreshSlotsCache?(): void
+  nodes?(role: 'master'): { readonly stream?: Writable }[]
   evalshaBuffer: Run
   evalBuffer: Run
 }
@@ -29,6 +31,13 @@ export function fromIoRedis(redis: IoRedis): Client {
     cause: () => watch.cause,
     run: (command, script, keys, args) =>
       redis[command === 'eval' ? 'evalBuffer' : 'evalshaBuffer'](script, keys.length, [...keys, ...args]),
+    holdWrites() {
+      const streams = redis.nodes?.('master').map(({ stream }) => stream) ?? []
+      for (const stream of streams) stream?.cork()
+      return () => {
+        for (const stream of streams) stream?.uncork()
+      }
+    },
     // A Cluster client learns of a failover from errors, and a master that has gone silent gives none.
     reconnect: () => redis.status === 'ready' && redis.refreshSlotsCache?.(),
     close: () => watch.release(),

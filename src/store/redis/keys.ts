@@ -3,15 +3,18 @@ import type { Counter } from '../store.js'
 
 // Everything in this file is stored format: see docs/storage.md.
 
-/** Hash tags for Cluster, one in the middle of each sixteenth of the slots. */
-export const TAGS = 'u0 qp dj wz d2 pv uh iy ly h9 uv q6 9s qn dt ha'.split(' ')
+/**
+ * Hash tags for Cluster, one in the middle of each twelfth of the slots. Twelve divide evenly among 2, 3, 4 or 6
+ * masters, and more would make batches too small to pay for their script call.
+ */
+export const TAGS = 't3 f1 yx e1 w3 hz mz jb wa 8p nz ib'.split(' ')
 
 /** Goes by the client key alone, so that rules by the same attribute are decided in one script. FNV-1a. */
 export function tagIndex(clientKey: string): number {
   let hash = 0x811c9dc5
   for (let i = 0; i < clientKey.length; i++) hash = Math.imul(hash ^ clientKey.charCodeAt(i), 0x01000193)
   // FNV leaves the last character out of the top bits; one more multiplication brings it in.
-  return Math.imul(hash ^ (hash >>> 15), 0x9e3779b1) >>> 28
+  return ((Math.imul(hash ^ (hash >>> 15), 0x9e3779b1) >>> 16) * TAGS.length) >>> 16
 }
 
 export function counterId({ identity, unnamed, owner }: Counter): string {

@@ -8,7 +8,7 @@ import { Silence } from './silence.js'
 import { decode, Encoder, weightOf } from './wire.js'
 
 /** A batch leaves at this weight, so that Node and Redis work side by side and Redis is never held long. */
-const BATCH_WEIGHT = 64
+const BATCH_WEIGHT = 128
 /** Further batches wait here, where an outage can drop them, and not in the client or the socket. */
 const MAX_IN_FLIGHT = 32
 const PROBE_MS = 100
@@ -48,7 +48,7 @@ export class Lane implements Store {
   readonly #silence: Silence
   readonly #sender = randomBytes(9).toString('base64url')
   /** In the order in which they were last sent. */
-  readonly #inFlight = new Set<Batch>()
+  readonly #inFlight: Batch[] = []
   readonly #exchange: Exchange = { sentAt: 0, answeredAt: 0 }
   readonly #freeSlots = Array.from({ length: MAX_IN_FLIGHT }, (_, slot) => slot)
   /** The batches not yet sent, as a linked queue. Requests join the last. */
@@ -101,20 +101,17 @@ export class Lane implements Store {
     clearInterval(this.#prober)
     clearTimeout(this.#proof)
     await this.#last?.finished
-    await Promise.all([...this.#inFlight].map((batch) => batch.finished))
+    await Promise.all(this.#inFlight.map((batch) => batch.finished))
     this.connection.client.exchanges.delete(this.#exchange)
   }
 
   #flushSoon(): void {
     if (this.#scheduled) return
     this.#scheduled = true
-    const flush = () => {
+    this.connection.soon(() => {
       this.#scheduled = false
       this.#flush()
-    }
-    const connecting = this.connection.firstConnection()
-    if (connecting) void connecting.then(flush)
-    else setImmediate(flush)
+    })
   }
 
   #flush(): void {
@@ -125,8 +122,8 @@ export class Lane implements Store {
   #launch(batch: Batch): void {
     this.#first = batch.next
     if (!this.#first) this.#last = undefined
-    if (this.#inFlight.size === 0) this.#silence.restart(performance.now())
-    this.#inFlight.add(batch)
+    if (this.#inFlight.length === 0) this.#silence.restart(performance.now())
+    this.#inFlight.push(batch)
     batch.next = undefined
     batch.slot = this.#freeSlots.pop()!
     batch.serial = ++this.#serial
@@ -154,7 +151,7 @@ export class Lane implements Store {
   }
 
   #receive(batch: Batch, reply: unknown): void {
-    if (!this.#inFlight.has(batch)) return
+    if (!this.#inFlight.includes(batch)) return
     const receivedAt = performance.now()
     const { now, late } = decode(reply, batch.requests, batch.serial)
     this.#clockOffset = now - receivedAt
@@ -180,16 +177,16 @@ export class Lane implements Store {
   }
 
   #sendingAgain(batch: Batch): void {
-    if (!this.#inFlight.has(batch)) return
+    if (!this.#inFlight.includes(batch)) return
     const now = performance.now()
     this.#heard(batch, now)
-    this.#inFlight.delete(batch)
-    this.#inFlight.add(batch)
+    this.#inFlight.splice(this.#inFlight.indexOf(batch), 1)
+    this.#inFlight.push(batch)
     batch.sentAt = now
   }
 
   #oldest(): Batch | undefined {
-    return this.#inFlight.values().next().value
+    return this.#inFlight[0]
   }
 
   /** Lanes share connections. While Redis answers what others sent before us, we are only queueing. */
@@ -204,19 +201,19 @@ export class Lane implements Store {
 
   #giveUp(): void {
     this.#trip(this.connection.notReady() ?? new Error(`no reply within ${this.timeoutMs} ms`))
-    for (const batch of this.#inFlight) this.#land(batch)
+    for (const batch of [...this.#inFlight]) this.#land(batch)
   }
 
   #fail(batch: Batch, cause: Error): void {
-    if (!this.#inFlight.has(batch)) return
+    if (!this.#inFlight.includes(batch)) return
     this.#land(batch)
     this.#trip(cause, !this.connection.notReady())
   }
 
   #land(batch: Batch): void {
-    this.#inFlight.delete(batch)
+    this.#inFlight.splice(this.#inFlight.indexOf(batch), 1)
     this.#freeSlots.push(batch.slot)
-    if (this.#inFlight.size === 0) this.#silence.stop()
+    if (this.#inFlight.length === 0) this.#silence.stop()
     batch.finish()
   }
 

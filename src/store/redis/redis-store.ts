@@ -1,6 +1,7 @@
 import type { Events } from '../../events.js'
 import type { Log } from '../../log.js'
-import { after, all, undoIfDenied } from '../all-or-nothing.js'
+import { undoIfDenied } from '../all-or-nothing.js'
+import { after, all } from '../pending.js'
 import type { Check, Pending, Store } from '../store.js'
 import { explain } from './causes.js'
 import type { Connection } from './connection.js'

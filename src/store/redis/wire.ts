@@ -3,8 +3,9 @@ import { type Check, type Counter, REFUND } from '../store.js'
 import { counterId, setStart, stateStart } from './keys.js'
 
 // The layouts at the top of lua/decide.lua, in bytes.
-const HEADER = 18
-const CHECK = 44
+const HEADER = 19
+const CHECK = 6
+const AMOUNTS = 40
 const COUNTER = 19
 const REPLY_HEADER = 16
 const OUTCOME = 33
@@ -14,23 +15,32 @@ interface Encoded {
   readonly mount: string
   readonly stateStart: string
   readonly setStart: string | undefined
+  readonly terms: Terms
+}
+
+/** What the script needs to know of a counter. Those of many routes are often the same, and are sent once. */
+interface Terms {
   readonly bytes: Buffer
-  /** Its place in the batch that used it last. */
+  /** Their place in the batch that used them last. */
   batch: object | undefined
   index: number
+  /** The last check of that batch under them, and the place of its amounts. */
+  last: Check | undefined
+  amounts: number
 }
 
 /** A request's share of the time that one script may hold Redis, in plain checks. */
 export function weightOf(checks: readonly Check[]): number {
   let weight = 0
   for (const { counter, op } of checks)
-    weight += !algorithms[counter.algorithm].hasSet ? 1 : op === REFUND ? 6 : 2
+    weight += !algorithms[counter.algorithm].hasSet ? 1 : op === REFUND ? 16 : 2
   return weight
 }
 
 /** Turns the batches of one lane into keys and an argument for lua/decide.lua. */
 export class Encoder {
   readonly #counters = new WeakMap<Counter, Encoded>()
+  readonly #terms = new Map<string, Terms>()
 
   constructor(private readonly lane: string) {}
 
@@ -43,37 +53,45 @@ export class Encoder {
     let count = 0
     for (const checks of requests) count += checks.length
     const head = Buffer.allocUnsafe(HEADER + count * CHECK)
-    const view = new DataView(head.buffer, head.byteOffset)
     const parts = [head] as Buffer[]
     const keys: string[] = []
     const sets: string[] = []
+    const amounts: Check[] = []
+    // A key that comes up again, as a tenant's does, is sent, read and written once.
+    const slots = new Map<string, number>()
 
     let offset = HEADER
     for (const checks of requests) {
       for (const check of checks) {
-        const counter = this.#encoded(check.counter)
-        if (counter.batch !== parts) {
-          counter.batch = parts
-          counter.index = parts.push(counter.bytes) - 1
+        const { terms, stateStart, setStart } = this.#encoded(check.counter)
+        if (terms.batch !== parts) {
+          terms.batch = parts
+          terms.index = parts.push(terms.bytes) - 1
+          terms.last = undefined
         }
-        keys.push(counter.stateStart + check.key)
-        head[offset] = check === checks[checks.length - 1] ? 1 : 0
-        head[offset + 1] = counter.index
-        head[offset + 2] = check.op
-        head[offset + 3] = counter.setStart ? sets.push(counter.setStart + check.key) : 0
-        view.setFloat64(offset + 4, check.cost, true)
-        view.setFloat64(offset + 12, check.limit, true)
-        view.setFloat64(offset + 20, check.burst, true)
-        view.setFloat64(offset + 28, check.at, true)
-        view.setFloat64(offset + 36, check.mark, true)
-        offset += CHECK
+        if (!terms.last || !sameAmounts(check, terms.last)) terms.amounts = amounts.push(check)
+        terms.last = check
+        const key = stateStart + check.key
+        let slot = slots.get(key)
+        if (slot === undefined) {
+          slot = keys.push(key)
+          slots.set(key, slot)
+        }
+        head[offset++] = check === checks[checks.length - 1] ? 1 : 0
+        head[offset++] = check.op
+        head[offset++] = slot
+        head[offset++] = setStart ? sets.push(setStart + check.key) : 0
+        head[offset++] = terms.index
+        head[offset++] = terms.amounts
       }
     }
-    view.setFloat64(0, serial, true)
-    view.setFloat64(8, deadline, true)
-    head[16] = count
-    head[17] = parts.length - 1
+    head.writeDoubleLE(serial, 0)
+    head.writeDoubleLE(deadline, 8)
+    head[16] = keys.length
+    head[17] = count
+    head[18] = parts.length - 1
     keys.push(receipt, ...sets)
+    parts.push(packAmounts(amounts))
     return { keys, argument: Buffer.concat(parts) }
   }
 
@@ -88,17 +106,35 @@ export class Encoder {
       bytes.writeDoubleLE(ms, 3 + 8 * i)
     }
     const id = counterId(counter)
+    const same = bytes.toString('latin1')
+    if (!this.#terms.has(same))
+      this.#terms.set(same, { bytes, batch: undefined, index: 0, last: undefined, amounts: 0 })
     const encoded = {
       mount: counter.owner.mount,
       stateStart: stateStart(this.lane, id),
       setStart: hasSet && setStart(this.lane, id),
-      bytes,
-      batch: undefined,
-      index: 0,
+      terms: this.#terms.get(same)!,
     }
     this.#counters.set(counter, encoded)
     return encoded
   }
+}
+
+function sameAmounts(a: Check, b: Check): boolean {
+  return a.cost === b.cost && a.limit === b.limit && a.burst === b.burst && a.at === b.at && a.mark === b.mark
+}
+
+function packAmounts(checks: readonly Check[]): Buffer {
+  const bytes = Buffer.allocUnsafe(checks.length * AMOUNTS)
+  let offset = 0
+  for (const { cost, limit, burst, at, mark } of checks) {
+    offset = bytes.writeDoubleLE(cost, offset)
+    offset = bytes.writeDoubleLE(limit, offset)
+    offset = bytes.writeDoubleLE(burst, offset)
+    offset = bytes.writeDoubleLE(at, offset)
+    offset = bytes.writeDoubleLE(mark, offset)
+  }
+  return bytes
 }
 
 /**
