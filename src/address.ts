@@ -1,7 +1,7 @@
 import ipaddr from 'ipaddr.js'
 import { LRUCache } from 'lru-cache'
 
-export interface Address {
+interface Address {
   /** Without port or zone, and an IPv4 address as IPv4. */
   readonly text: string
   /** As 128 bits, with IPv4 in the place where IPv6 maps it. */
@@ -16,12 +16,20 @@ export type Range = readonly [first: bigint, last: bigint]
 const MAPPED_IPV4 = 0xffffn << 32n
 const WITH_PORT_OR_ZONE = /^(?:\[([\da-f:.]+)(?:%[^\]]*)?\](?::\d+)?|([\d.]+):\d+|([\da-f:.]+)(?:%.*)?)$/i
 const MAX_LENGTH = 100
+/** The library would also read '10.1' and '010.0.0.1', as no user means them. */
+const DOTTED_QUAD = /^(?:(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)\.){3}(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)$/
 
 // Parsing takes microseconds, and the same clients come back.
 const parsed = new LRUCache<string, Address>({ maxSize: 20_000, sizeCalculation: () => 1 })
 
+/** `reported` without port or zone, if it is an address at all. */
+export function cleanAddress(reported: unknown): string | undefined {
+  if (typeof reported !== 'string') return
+  return DOTTED_QUAD.test(reported) ? reported : parseAddress(reported)?.text
+}
+
 /** The address in what a socket or a proxy reported, if there is one. */
-export function parseAddress(reported: string): Address | undefined {
+function parseAddress(reported: string): Address | undefined {
   let address = parsed.get(reported)
   if (address) return address
   const parts = reported.length <= MAX_LENGTH ? WITH_PORT_OR_ZONE.exec(reported) : null
@@ -30,6 +38,22 @@ export function parseAddress(reported: string): Address | undefined {
   address = { text: ip.toString(), bits: bitsOf(ip), client: undefined }
   parsed.set(reported, address)
   return address
+}
+
+/**
+ * An address as bits, to look up in ranges. A plain IPv4 address gives a number and skips the parser and
+ * its cache, which cost as much as a whole decision in process.
+ */
+export function bitsIn(reported: string): number | bigint | undefined {
+  if (!DOTTED_QUAD.test(reported)) return parseAddress(reported)?.bits
+  let bits = 0xffff
+  let octet = 0
+  for (let i = 0; i < reported.length; i++) {
+    const digit = reported.charCodeAt(i) - 48
+    if (digit < 0) bits = bits * 256 + octet
+    octet = digit < 0 ? 0 : octet * 10 + digit
+  }
+  return bits * 256 + octet
 }
 
 /** Who is counted for an address: itself for IPv4, its network for IPv6. Other text stands for itself. */
@@ -55,8 +79,7 @@ export function parseRange(text: string): Range | undefined {
 }
 
 function parseIp(text: string): ipaddr.IPv4 | ipaddr.IPv6 | undefined {
-  // The library would also read '10.1' and '010.0.0.1', as no user means them.
-  if (!text.includes(':') && !/^(?:(?:0|[1-9]\d*)(?:\.|$)){4}$/.test(text)) return
+  if (!text.includes(':') && !DOTTED_QUAD.test(text)) return
   try {
     return ipaddr.process(text)
   } catch {

@@ -11,14 +11,15 @@ import {
   timeoutOf,
 } from './options.js'
 import { EXEMPT, type Plan } from './policy/compile.js'
+import type { Context } from './policy/counter.js'
 import { LivePolicy } from './policy/live-policy.js'
 import type { OnStoreError } from './policy/policy.js'
-import type { CompiledRule, Context } from './policy/rule.js'
+import type { CompiledRule } from './policy/rule.js'
 import { MemoryStore } from './store/memory/memory-store.js'
 import { Connection } from './store/redis/connection.js'
 import { RedisStore } from './store/redis/redis-store.js'
 import { Router } from './store/router.js'
-import { type Check, CONSUME, type PEEK } from './store/store.js'
+import { type Check, CONSUME, LIMITED, type PEEK } from './store/store.js'
 import type { Subject } from './subject.js'
 import { Top } from './top/top.js'
 
@@ -64,7 +65,7 @@ export class Engine {
       maxKeys = 500_000,
       instances = 1,
     } = options
-    const { policy, shorthand } = inlinePolicy(options)
+    const { policy, shorthand } = inlinePolicy(options as CommonOptions<unknown, unknown>)
     const log = new Log(options.logger ?? console)
     this.log = log
     this.events = new Events(log)
@@ -118,37 +119,34 @@ export class Engine {
     const { deny, exempt } = this.policy.current
     if (deny?.matches(attributes)) return uncounted(subject, { allowed: false, reason: 'forbidden' })
     if (plan === EXEMPT || exempt?.matches(attributes)) return uncounted(subject)
-    if (this.policy.unknown && plan.rules.length === 0) {
-      const refusal = { allowed: false, reason: 'store-error', retryAfterMs: 1000 } as const
-      return uncounted(subject, { degraded: true, ...(this.context.onStoreError === 'closed' && refusal) })
-    }
+    if (this.policy.unknown && plan.rules.length === 0) return this.#withoutPolicy(subject)
 
-    const checks: Check[] = []
-    for (const rule of plan.rules) {
+    // `map` sizes its array once, where `push` would reserve room for seventeen.
+    const checks = plan.rules.map((rule) => {
       try {
-        const check = rule.check(subject, attributes, op, cost)
-        if (check) checks.push(check)
+        return rule.check(subject, attributes, op, cost)
       } catch (error) {
-        this.excuse(rule, error)
+        return this.excuse(rule, error)
       }
-    }
-    return checks
+    })
+    return checks.every(applies) ? checks : checks.filter(applies)
   }
 
   /** The decision that answered checks come to. */
   conclude(checks: readonly Check[], question: Question): Decision {
     const decision = decisionOf(question.subject, checks)
     if (question.op === CONSUME) {
-      for (const check of checks) {
-        this.top.note(check)
-        this.charges.hold(check)
+      for (let i = 0; i < checks.length; i++) {
+        const check = checks[i]!
+        if (check.verdict >= LIMITED) this.top.note(check)
+        else if (check.counter.algorithm === 'concurrency') this.charges.hold(check)
       }
     }
     return this.#report(decision, question)
   }
 
   /** Rethrows an error that arose for a rule, unless the rule is a dry run, which no client may notice. */
-  excuse(rule: CompiledRule, error: unknown): void {
+  excuse(rule: CompiledRule, error: unknown): undefined {
     if (!rule.options.dryRun) throw error
     this.log.warnOnce(`dry run ${rule.name}`, `the dry-run rule '${rule.name}' failed: ${messageOf(error)}`)
   }
@@ -176,11 +174,18 @@ export class Engine {
     this.#memory.close()
   }
 
+  #withoutPolicy(subject: Subject | string): Decision {
+    const refusal = { allowed: false, reason: 'store-error', retryAfterMs: 1000 } as const
+    return uncounted(subject, { degraded: true, ...(this.context.onStoreError === 'closed' && refusal) })
+  }
+
   #report(decision: Decision, { op }: Question): Decision {
     if (op === CONSUME) this.events.emit('decision', decision)
     return decision
   }
 }
+
+const applies = (check: Check | undefined) => check !== undefined
 
 function uncounted(subject: Subject | string, fields?: Partial<Decision>): Decision {
   return Object.assign(decisionOf(subject, []), fields)

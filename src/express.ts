@@ -25,14 +25,17 @@ export type RateLimitMiddleware = RequestHandler & { readonly limiter: Limiter }
 
 const optionsSchema = fields(httpFields)
 
+/** A URL that is its own path, so that it need not be parsed. */
+const PLAIN_PATH = /^\/[\w./-]*$/
+
 const express: Framework<Request, Response> = {
   proxySetting: "Express's 'trust proxy'",
   addressGiven: (req, forwardedFor) =>
     Object.create(req, { headers: { value: { 'x-forwarded-for': forwardedFor } } }).ip,
   raw: (res) => res,
   setStatus: (res, status) => res.status(status),
-  setHeader: (res, name, value) => res.headersSent || res.setHeader(name, value),
-  removeHeader: (res, name) => res.headersSent || res.removeHeader(name),
+  setHeader: (res, name, value) => res.setHeader(name, value),
+  removeHeader: (res, name) => res.removeHeader(name),
   send: (res, body) =>
     typeof body === 'string' && res.hasHeader('content-type') ? res.end(body) : res.send(body),
   slowSenders: ['render', 'sendFile'],
@@ -57,7 +60,7 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
 
   function middleware(req: Request, res: Response, next: Next): void {
     // Mounted with several Routers, it may see a request more than once.
-    if (req.rateLimit && checksOf(req.rateLimit)?.some(({ counter }) => counter.owner === engine.context)) {
+    if (checksOf(req.rateLimit)?.some(({ counter }) => counter.owner === engine.context)) {
       next()
       return
     }
@@ -68,10 +71,12 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
   }
 
   function admit(req: Request, res: Response, ip: string, next: Next): void {
-    const apps = chains.get(req.app) ?? meet(req)
-    const endpoint = routes.endpointOf(apps, req.method, pathOf(req), policy.current.table)
+    // Express gives each request a shape of its own, so every read of one is a slow lookup: each is made once.
+    const { app, method } = req
+    const apps = chains.get(app) ?? meet(req)
+    const endpoint = routes.endpointOf(apps, method, pathOf(req), policy.current.table)
     const plan = policy.current.planFor(endpoint)
-    gate.pass(gate.visit(req, res, ip, methodOf(req.method), endpoint, plan), EARLY, next)
+    gate.pass(gate.visit(req, res, ip, methodOf(method), endpoint, plan), EARLY, next)
   }
 
   /** Only a request tells a middleware which app it is in. */
@@ -104,6 +109,8 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
 export default rateLimit
 
 /** As the router will see it, after any rewriting. */
-function pathOf({ baseUrl, path }: Request): string {
+function pathOf(req: Request): string {
+  const { baseUrl, url } = req
+  const path = PLAIN_PATH.test(url) ? url : req.path
   return baseUrl && path === '/' ? baseUrl : baseUrl + path
 }

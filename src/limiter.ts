@@ -56,7 +56,7 @@ export interface Limiter {
   top(options?: { rule?: string; count?: number }): Promise<TopEntry[]>
 
   /** Replaces the whole policy in this process. Throws, and changes nothing, if it is bad. */
-  setPolicy(policy: Policy): void
+  setPolicy<Req, Res>(policy: Policy<Req, Res>): void
 
   on<E extends keyof LimiterEvents>(event: E, listener: (value: LimiterEvents[E]) => unknown): Limiter
   off<E extends keyof LimiterEvents>(event: E, listener: (value: LimiterEvents[E]) => unknown): Limiter

@@ -77,7 +77,7 @@ export const timeoutOf = ({ timeout = '250ms' }: { timeout?: Duration }) =>
   toMs('timeout', timeout, 1, MAX_TIMEOUT_MS)
 
 /** The policy that valid options spell out, with the shorthand rule among its rules. */
-export function inlinePolicy(options: CommonOptions<never, never>): {
+export function inlinePolicy(options: CommonOptions<unknown, unknown>): {
   policy: Policy
   shorthand?: Shorthand
 } {

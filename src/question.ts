@@ -2,8 +2,7 @@ import type { Engine, Question } from './engine.js'
 import { mistake } from './mistake.js'
 import type { Plan } from './policy/compile.js'
 import type { CompiledRule } from './policy/rule.js'
-import { isWholeNumber } from './policy/rule.js'
-import { isMapping } from './policy/validation.js'
+import { isMapping, isWholeNumber } from './policy/validation.js'
 import type { Subject } from './subject.js'
 
 // From what a caller of the limiter passes to what the engine decides. On HTTP, http/gate.ts does this.

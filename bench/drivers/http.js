@@ -3,7 +3,7 @@ import { withChild } from '../harness/with-child.js'
 import { requestOf } from '../workload/clients.js'
 import { wrk } from './wrk.js'
 
-const WARM_UP_SECONDS = 1
+const WARM_UP_SECONDS = 2
 
 /** Times an app under load from wrk. */
 export const http = (run, context) =>

@@ -29,7 +29,7 @@ const defaults = {
   attributes: undefined,
 
   inFlight: 256,
-  warmUpSeconds: 0.4,
+  warmUpSeconds: 1,
   /** The warm-up goes on until it has made this many calls. */
   prefill: 0,
   leastSeconds: 0,

@@ -1,5 +1,4 @@
-import { isIPv4 } from 'node:net'
-import { parseAddress } from '../address.js'
+import { cleanAddress } from '../address.js'
 import type { Log } from '../log.js'
 import type { Framework, HttpRequest } from './framework.js'
 
@@ -8,11 +7,8 @@ export const NO_ADDRESS = 'unknown'
 /** More hops than any real chain has, from a range that is reserved for documentation. */
 const FORGED = Array.from({ length: 32 }, (_, hop) => `192.0.2.${hop + 1}`)
 
-/** `reported` without port or zone, if it is an address at all. */
-export function cleanAddress(reported: unknown): string | undefined {
-  if (typeof reported !== 'string') return
-  return isIPv4(reported) ? reported : parseAddress(reported)?.text
-}
+const isForwarded = (headers: HttpRequest['headers']) =>
+  headers['x-forwarded-for'] ?? headers.forwarded ?? headers['x-real-ip']
 
 /** Reads the address of each request, and warns of a proxy setting that makes it wrong. */
 export class Addresses<Req extends HttpRequest> {
@@ -29,12 +25,10 @@ export class Addresses<Req extends HttpRequest> {
 
   /** Undefined when the client left before its address was read. */
   of(req: Req): string | undefined {
-    const { headers, socket } = req
-    const address = cleanAddress(req.ip) ?? cleanAddress(socket.remoteAddress)
+    const address = cleanAddress(req.ip) ?? cleanAddress(req.socket.remoteAddress)
     // A TCP connection that was reset keeps its local address; a Unix socket never had one.
-    if (address === undefined && (socket.destroyed || socket.localAddress)) return undefined
-    if (this.#watching && (headers['x-forwarded-for'] ?? headers.forwarded ?? headers['x-real-ip']))
-      this.#checkTrust(req)
+    if (address === undefined && (req.socket.destroyed || req.socket.localAddress)) return undefined
+    if (this.#watching && isForwarded(req.headers)) this.#checkTrust(req)
     return address ?? NO_ADDRESS
   }
 

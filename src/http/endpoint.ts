@@ -16,8 +16,8 @@ export function decodePath(path: string): string {
 /** A route of the app, for one method. Adapters keep one for each, so that a request builds no string. */
 export class AppRoute {
   readonly endpoint: string
-  /** Whether more than one path leads here, so that `routes` could name some of them. */
-  readonly dynamic: boolean
+  #table: RouteTable | undefined
+  #divided = false
   readonly #byEntry = new WeakMap<Entry, string>()
 
   /** Without a pattern, it stands for the paths that no route serves. */
@@ -26,7 +26,15 @@ export class AppRoute {
     private readonly pattern?: string,
   ) {
     this.endpoint = pattern === undefined ? UNKNOWN : `${method} ${pattern}`
-    this.dynamic = pattern === undefined || /[:*?+({[]/.test(pattern)
+  }
+
+  /** Whether the endpoint depends on the path, because `routes` names only some of those that lead here. */
+  isDividedBy(table: RouteTable | undefined): table is RouteTable {
+    if (table !== this.#table) {
+      this.#table = table
+      this.#divided = table !== undefined && (this.pattern === undefined || table.divides(this.pattern))
+    }
+    return this.#divided
   }
 
   /** The endpoint of a request: this route's, unless `routes` names its path more closely. */

@@ -86,7 +86,7 @@ export class ExpressRoutes {
     const search: Search = { apps, method: method.toLowerCase(), pastLimiter: false, fallback: undefined }
     const place = this.#search(search, routerOf(apps[0]!), path, this.#root, 0) ?? search.fallback
     const route = (place ?? this.#unknown).routeFor(methodOf(method))
-    if (!table || !route.dynamic) return route.endpoint
+    if (!route.isDividedBy(table)) return route.endpoint
     // Express 4 lets a doubled slash follow a mount path.
     const single = place && apps[0]!._router ? path.replaceAll('//', '/') : path
     return route.endpointFor(table, place?.isRoute ? decodePath(single) : single)

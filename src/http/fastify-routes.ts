@@ -50,15 +50,16 @@ export class FastifyRoutes {
     if (resolved?.policy !== policy) {
       const route = new AppRoute(method, patternOf(request, method, policy))
       const { endpoint } = route
-      // Not `planFor(endpoint)`, which could be the config of a twin with another version or host.
-      const entry = policy.table?.forEndpoint(endpoint)
-      const listed = entry ? policy.planFor(entry.key) : policy.base
-      const plan = config.rateLimit === undefined ? listed : this.policy.declare(endpoint, config.rateLimit)
+      // Not `planFor`, which could give the config of a twin with another version or host.
+      const plan =
+        config.rateLimit === undefined
+          ? policy.listedPlan(endpoint)
+          : this.policy.declare(endpoint, config.rateLimit)
       resolved = { route, policy, endpoint, plan }
       this.#resolved.set(config, new Map(this.#resolved.get(config)).set(method, resolved))
     }
     const { table } = policy
-    if (!table || !resolved.route.dynamic || config.rateLimit !== undefined) return resolved
+    if (config.rateLimit !== undefined || !resolved.route.isDividedBy(table)) return resolved
     const endpoint = resolved.route.endpointFor(table, this.#pathOf(request))
     return endpoint === resolved.endpoint ? resolved : { endpoint, plan: policy.planFor(endpoint) }
   }

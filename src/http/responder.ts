@@ -23,7 +23,7 @@ const REFUSALS: Readonly<Record<Reason, ReturnType<typeof refusal>>> = {
 
 /** Turns decisions into headers and responses. */
 export class Responder<Req extends HttpRequest, Res> {
-  readonly writeQuota: (res: Res, checks: readonly Check[]) => void
+  readonly #writeQuota: (res: Res, checks: readonly Check[]) => void
   readonly #now: () => number
   readonly #jitterMs: number
 
@@ -33,10 +33,20 @@ export class Responder<Req extends HttpRequest, Res> {
   ) {
     this.#now = options.clock ?? (() => Date.now())
     this.#jitterMs = parseDuration(options.retryJitter) ?? 0
-    this.writeQuota = quotaHeaders(options.headers ?? 'x-ratelimit', framework.setHeader, this.#now)
+    this.#writeQuota = quotaHeaders(options.headers ?? 'x-ratelimit', framework.setHeader, this.#now)
+  }
+
+  /** Something else, such as a timeout, may have answered while Redis was asked. */
+  #isOpen(res: Res): boolean {
+    return !this.framework.raw(res).headersSent
+  }
+
+  writeQuota(res: Res, checks: readonly Check[]): void {
+    if (this.#isOpen(res)) this.#writeQuota(res, checks)
   }
 
   removeQuota(res: Res): void {
+    if (!this.#isOpen(res)) return
     for (const name of HEADER_NAMES) this.framework.removeHeader(res, name)
   }
 
@@ -45,8 +55,7 @@ export class Responder<Req extends HttpRequest, Res> {
     const { framework, options } = this
     const { statusCode, start } = REFUSALS[decision.reason!]
     const response = statusCode === 429 ? tightestOf(checks)!.counter.options.response : undefined
-    // Something else, such as a timeout, may have answered while Redis was asked.
-    if (framework.raw(res).headersSent) return
+    if (!this.#isOpen(res)) return
     if (response === 'close') {
       framework.raw(res).destroy()
       return
@@ -59,7 +68,7 @@ export class Responder<Req extends HttpRequest, Res> {
     }
 
     framework.setStatus(res, statusCode)
-    if (statusCode === 429) this.writeQuota(res, checks)
+    if (statusCode === 429) this.#writeQuota(res, checks)
     let body = start
     if (decision.retryAfterMs !== undefined)
       body += `,"retryAfter":${this.#writeRetryAfter(res, decision.retryAfterMs)}`

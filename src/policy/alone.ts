@@ -1,7 +1,7 @@
 import { DEFAULT_IPV6_PREFIX } from '../options.js'
 import { CompiledPolicy } from './compile.js'
+import type { Context } from './counter.js'
 import type { Policy } from './policy.js'
-import type { Context } from './rule.js'
 import { policySchema } from './schema.js'
 import { validate } from './validation.js'
 

@@ -1,15 +1,16 @@
 import { algorithms } from '../algorithms/index.js'
 import { mistake } from '../mistake.js'
 import { type Conditions, conditionsOf } from './conditions.js'
+import { type Context, settingsOf } from './counter.js'
 import type { Policy, RouteOptions, RuleOptions } from './policy.js'
 import { type Dialect, EXACT, RouteTable } from './route-table.js'
-import { CompiledRule, type Context, requireSupplied, settingsOf } from './rule.js'
+import { CompiledRule, requireSupplied } from './rule.js'
 import { within } from './validation.js'
 
 /** What applies to the requests of one route. */
 export interface Plan {
   readonly rules: readonly CompiledRule[]
-  readonly cost: RouteOptions['cost']
+  readonly cost: RouteOptions<never>['cost']
   /** No rule has conditions or functions, so keys are all that is needed of a subject. */
   readonly plain: boolean
 }
@@ -98,11 +99,16 @@ export class CompiledPolicy {
     let plan = this.#byEndpoint.get(endpoint)
     if (!plan) {
       if (this.#byEndpoint.size >= MAX_CACHED_ENDPOINTS) this.#byEndpoint.clear()
-      const entry = this.#table.forEndpoint(endpoint)
-      plan = this.#declared.get(endpoint) ?? (entry ? this.#routes.get(entry.key)! : this.base)
+      plan = this.#declared.get(endpoint) ?? this.listedPlan(endpoint)
       this.#byEndpoint.set(endpoint, plan)
     }
     return plan
+  }
+
+  /** By `routes` alone. */
+  listedPlan(endpoint: string): Plan {
+    const entry = this.#table.forEndpoint(endpoint)
+    return entry ? this.#routes.get(entry.key)! : this.base
   }
 
   #compileRoute(route: RouteOptions | false, key: string, place: string): Plan {
@@ -128,7 +134,7 @@ export class CompiledPolicy {
       // A group is a name.
       const settings = parent?.origin.settings !== undefined && !group ? settingsOf(options) : undefined
       const origin = { name, route: group ? `group ${group}` : key, settings }
-      rules.set(name, new CompiledRule(options, origin, this.context, place))
+      rules.set(name, new CompiledRule(options, origin, this.context, place, parent))
     }
     return planOf([...rules.values()], cost, place)
   }

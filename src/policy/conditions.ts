@@ -1,4 +1,4 @@
-import { parseAddress, parseRange } from '../address.js'
+import { bitsIn, parseRange } from '../address.js'
 import { type Subject, textOf } from '../subject.js'
 import type { Condition } from './policy.js'
 import { Ranges } from './ranges.js'
@@ -13,7 +13,7 @@ type Clause = readonly [attribute: string, values: readonly string[]]
 export class Conditions {
   /** Every attribute that the conditions read. */
   readonly attributes: readonly string[]
-  readonly #byValue: [attribute: string, ids: Map<string, number[]>][] = []
+  readonly #byValue: [attribute: string, ids: Map<string, number | number[]>][] = []
   readonly #byRange: Ranges | undefined
   /** For each condition, the tests of the attributes that it is not filed under. */
   readonly #others: (Test[] | undefined)[] = []
@@ -43,7 +43,7 @@ export class Conditions {
     }
     for (const [attribute, entries] of filed) {
       if (attribute === 'ip') this.#byRange = rangesOf(entries)
-      else this.#byValue.push([attribute, idsByValue(entries)])
+      else this.#byValue.push([attribute, this.#idsByValue(entries)])
     }
   }
 
@@ -53,7 +53,8 @@ export class Conditions {
     for (const [attribute, index] of this.#byValue) {
       const value = textOf(subject[attribute], attribute)
       const ids = value === undefined ? undefined : index.get(value)
-      if (ids) best = this.#firstOf(ids, subject, best)
+      if (typeof ids === 'number') best = Math.min(best, ids)
+      else if (ids) best = this.#firstOf(ids, subject, best)
     }
     for (let node = this.#byRange && rangeAround(this.#byRange, subject); node; node = node.parent) {
       best = this.#firstOf(node.ids, subject, best)
@@ -63,6 +64,17 @@ export class Conditions {
 
   matches(subject: Subject): boolean {
     return this.firstMatch(subject) >= 0
+  }
+
+  /** A bare id is a condition that the value alone settles, as nearly all exceptions for one customer are. */
+  #idsByValue(entries: readonly [string, number][]): Map<string, number | number[]> {
+    const index = new Map<string, number | number[]>()
+    for (const [value, id] of entries) {
+      const ids = index.get(value)
+      if (ids === undefined) index.set(value, this.#others[id] ? [id] : id)
+      else if (typeof ids !== 'number') ids.push(id)
+    }
+    return index
   }
 
   #firstOf(ids: readonly number[], subject: Subject, best: number): number {
@@ -88,17 +100,11 @@ function testOf([attribute, values]: Clause): Test {
   return (subject) => accepted.has(textOf(subject[attribute], attribute))
 }
 
-function idsByValue(entries: readonly [string, number][]): Map<string, number[]> {
-  const index = new Map<string, number[]>()
-  for (const [value, id] of entries) if (!index.get(value)?.push(id)) index.set(value, [id])
-  return index
-}
-
 function rangesOf(entries: readonly [string, number][]): Ranges {
   return new Ranges(entries.map(([range, id]) => [parseRange(range)!, id]))
 }
 
 function rangeAround(ranges: Ranges, { ip }: Subject): ReturnType<Ranges['find']> {
-  const address = typeof ip === 'string' ? parseAddress(ip) : undefined
-  return address && ranges.find(address.bits)
+  const bits = typeof ip === 'string' ? bitsIn(ip) : undefined
+  return bits === undefined ? undefined : ranges.find(bits)
 }

@@ -1,7 +1,7 @@
 import { CompiledPolicy, type Plan, type Shorthand } from './compile.js'
+import type { Context } from './counter.js'
 import type { Policy, RouteOptions } from './policy.js'
 import type { Dialect } from './route-table.js'
-import type { Context } from './rule.js'
 import { policySchema, routeSchema } from './schema.js'
 import type { PolicySource, SourceContext, Watch } from './source.js'
 import { validate } from './validation.js'
@@ -49,9 +49,10 @@ export class LivePolicy {
   }
 
   /** Adds a route's own options, under this policy and every later one. */
-  declare(endpoint: string, route: RouteOptions | false): Plan {
+  declare(endpoint: string, given: unknown): Plan {
     const place = `config.rateLimit of ${endpoint}`
-    validate(routeSchema, route, place, place)
+    validate(routeSchema, given, place, place)
+    const route = given as RouteOptions | false
     let plan = this.current.base
     try {
       plan = this.current.declare(endpoint, route)

@@ -26,7 +26,7 @@ export interface Override {
 }
 
 /** A rule in which every field may be left out: the shorthand rule, or a route's changes to a rule. */
-export interface RuleOptions<Req = never, Res = never> {
+export interface RuleOptions<Req = unknown, Res = unknown> {
   /** How much may be spent in a window: a whole number up to 10^12. 0 denies everything. */
   limit?: number | ((req: Req) => Awaitable<number>)
   /** From `'1ms'` to `'366d'`; or `'month'`, the UTC calendar month, for `fixed-window`. */
@@ -63,11 +63,11 @@ export interface RuleOptions<Req = never, Res = never> {
   onStoreError?: OnStoreError
 }
 
-export type Rule<Req = never, Res = never> = RuleOptions<Req, Res> &
+export type Rule<Req = unknown, Res = unknown> = RuleOptions<Req, Res> &
   Required<Pick<RuleOptions<Req, Res>, 'limit' | 'window'>>
 
 /** What differs on one route. Rule fields at this level change the shorthand rule. */
-export interface RouteOptions<Req = never, Res = never> extends RuleOptions<Req, Res> {
+export interface RouteOptions<Req = unknown, Res = unknown> extends RuleOptions<Req, Res> {
   cost?: number | ((req: Req) => Awaitable<number>)
   /** `false` drops a rule; a known name gets its own counter here and inherits the fields left out. */
   rules?: Readonly<Record<string, RuleOptions<Req, Res> | false>>
@@ -76,7 +76,7 @@ export interface RouteOptions<Req = never, Res = never> extends RuleOptions<Req,
 }
 
 /** Limits as plain data: one format for code, files and Redis. */
-export interface Policy<Req = never, Res = never> {
+export interface Policy<Req = unknown, Res = unknown> {
   rules: Readonly<Record<string, Rule<Req, Res>>>
   /** By `'METHOD /pattern'`, with the method optional. `false` exempts the route. */
   routes?: Readonly<Record<string, RouteOptions<Req, Res> | false>>

@@ -1,8 +1,13 @@
 import type { Range } from '../address.js'
 
+/** A number where that is exact, as for all of IPv4, since numbers compare several times faster. */
+type Bits = number | bigint
+
+const compact = (bits: bigint) => (bits <= Number.MAX_SAFE_INTEGER ? Number(bits) : bits)
+
 interface Node {
-  readonly first: bigint
-  readonly last: bigint
+  readonly first: Bits
+  readonly last: Bits
   readonly ids: number[]
   /** The smallest range around this one. */
   readonly parent: Node | undefined
@@ -14,7 +19,9 @@ export class Ranges {
 
   constructor(ranges: readonly (readonly [Range, id: number])[]) {
     const sorted = ranges.toSorted(([a], [b]) => Number(a[0] - b[0] || b[1] - a[1]))
-    for (const [[first, last], id] of sorted) {
+    for (const [range, id] of sorted) {
+      const first = compact(range[0])
+      const last = compact(range[1])
       const parent = around(this.#nodes.at(-1), last)
       if (parent?.first === first && parent.last === last) parent.ids.push(id)
       else this.#nodes.push({ first, last, ids: [id], parent })
@@ -22,7 +29,7 @@ export class Ranges {
   }
 
   /** The smallest range that holds `bits`. Its parents are the others. */
-  find(bits: bigint): Node | undefined {
+  find(bits: Bits): Node | undefined {
     let low = 0
     let high = this.#nodes.length
     while (low < high) {
@@ -34,7 +41,7 @@ export class Ranges {
   }
 }
 
-function around(start: Node | undefined, bits: bigint): Node | undefined {
+function around(start: Node | undefined, bits: Bits): Node | undefined {
   let node = start
   while (node && node.last < bits) node = node.parent
   return node

@@ -74,6 +74,18 @@ export class RouteTable {
     return find(this.#root, method, segments, 0, (i) => segments[i] !== '' && shape[i] !== segments[i])
   }
 
+  /** Whether an entry may name just some of the paths that lead to `pattern`. If not, no path need be looked up. */
+  divides(pattern: string): boolean {
+    let nodes = [this.#root]
+    for (const segment of this.#shapeOf(pattern)) {
+      if (segment !== PARAMETER && /[:*?+({[]/.test(segment)) return true
+      const spellsOut = ({ children }: Node) => children.size > (children.has(PARAMETER) ? 1 : 0)
+      if (segment === PARAMETER && nodes.some(spellsOut)) return true
+      nodes = nodes.flatMap(({ children }) => children.get(segment) ?? [])
+    }
+    return false
+  }
+
   #segmentsOf(path: string): string[] {
     const segments = (this.dialect.ignoresCase ? path.toLowerCase() : path).split('/').slice(1)
     if (this.dialect.ignoresTrailingSlash && segments.length > 1 && segments.at(-1) === '') segments.pop()

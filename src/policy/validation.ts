@@ -6,7 +6,7 @@ import { mistake } from '../mistake.js'
 
 type Schema = v.GenericSchema
 
-export const MAX_NUMBER = 1e12
+const MAX_NUMBER = 1e12
 
 /** Our names for what other limiters call their options, and for likely slips. */
 const RIGHT_NAMES: Readonly<Record<string, string>> = {
@@ -42,6 +42,10 @@ const RIGHT_NAMES: Readonly<Record<string, string>> = {
 
 export function isMapping(input: unknown): input is Record<string, unknown> {
   return typeof input === 'object' && input !== null && !Array.isArray(input)
+}
+
+export function isWholeNumber(value: unknown): value is number {
+  return Number.isInteger(value) && (value as number) >= 0 && (value as number) <= MAX_NUMBER
 }
 
 /** A union that reports the error of the branch that was meant. JSON Schema, which has no input, gets both. */

@@ -6,7 +6,7 @@ import { Cluster, Redis } from 'ioredis'
 import { Cluster as Cluster5, Redis as Redis5 } from 'ioredis5'
 import { createClient, createCluster } from 'redis'
 
-const policy: Policy<unknown, unknown> = {
+const policy: Policy = {
   rules: { api: { by: 'user', limit: 5, window: '1s', algorithm: 'gcra' } },
 }
 
