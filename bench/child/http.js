@@ -59,7 +59,7 @@ export async function setUp(contender, run, redis) {
 
     const { status, headers } = await fetch(origin + probe.path, probe)
     assert.equal(status, flood ? 429 : 200)
-    if (run.contender === 'no limiter') return
+    if (['no limiter', 'headers alone'].includes(run.contender)) return
     assert.deepEqual(
       [...headers.keys()].filter((name) => /ratelimit|retry/.test(name)),
       [...(flood ? ['retry-after'] : []), 'x-ratelimit-limit', 'x-ratelimit-remaining', 'x-ratelimit-reset'],

@@ -3,6 +3,7 @@ import { connect } from './connect.js'
 
 const modules = {
   'no limiter': 'none',
+  'headers alone': 'headers-alone',
   '@fastify/rate-limit': 'fastify-rate-limit',
 }
 

@@ -17,6 +17,7 @@ export const consume = {
     versus('redis/three-rules', { by: THREE_RULES, attributes: THREE_RULES }, { must: 3, aim: 5 }),
     versus('redis/one-at-a-time', { inFlight: 1 }, { must: 0.9, aim: 1.1 }),
     versus('redis/1ms-away', { store: 'delayed' }),
+    versus('redis/1ms-away/one-at-a-time', { store: 'delayed', inFlight: 1 }),
     versus('redis/cluster', { store: 'cluster' }, { must: 2 }),
     {
       name: 'redis/node-redis',
@@ -31,6 +32,11 @@ export const consume = {
       against: [false, true].map((tuned) => run('rate-limiter-flexible', { ...IN_PROCESS, tuned })),
       must: 1.25,
       aim: 2,
+    },
+    {
+      name: 'process/consume/defaults',
+      ours: headgate(IN_PROCESS),
+      against: run('rate-limiter-flexible', IN_PROCESS),
     },
   ],
 }

@@ -28,6 +28,11 @@ function table(title, framework, goals, ownRows) {
         },
       ]
     }),
+    {
+      name: 'one-rule/headers-alone',
+      ours: headgate(one),
+      against: run('headers alone', { framework, store: 'process' }),
+    },
     { name: 'flood/bare', ours: headgate(flood), against: none, must: 0.9, aim: 1 },
     // The one peer that can answer a flood without Redis.
     {
