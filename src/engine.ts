@@ -1,6 +1,7 @@
 import { Charges } from './charges.js'
 import { type Decision, decisionOf } from './decision.js'
 import { Events } from './events.js'
+import { instancesOf } from './instances.js'
 import { Log } from './log.js'
 import { messageOf } from './mistake.js'
 import {
@@ -36,7 +37,7 @@ export interface Question {
 }
 
 /** What an HTTP adapter tells the engine about itself. */
-export interface Http {
+interface Http {
   readonly supplied: ReadonlySet<string>
   readonly sendsHeaders: boolean
 }
@@ -90,11 +91,7 @@ export class Engine {
       connection &&
       new RedisStore(connection, { prefix, timeoutMs: timeoutOf(options), log, events: this.events })
     this.#memory = new MemoryStore(clock, maxKeys)
-    this.store = new Router(
-      this.#memory,
-      this.#redis,
-      typeof instances === 'number' ? () => instances : tamed(instances, log),
-    )
+    this.store = new Router(this.#memory, this.#redis, instancesOf(instances, log))
     this.charges = new Charges(this.store, this.context)
     this.top = new Top(clock, connection, prefix)
 
@@ -139,7 +136,7 @@ export class Engine {
       for (let i = 0; i < checks.length; i++) {
         const check = checks[i]!
         if (check.verdict >= LIMITED) this.top.note(check)
-        else if (check.counter.algorithm === 'concurrency') this.charges.hold(check)
+        else this.charges.hold(check)
       }
     }
     return this.#report(decision, question)
@@ -189,22 +186,4 @@ const applies = (check: Check | undefined) => check !== undefined
 
 function uncounted(subject: Subject | string, fields?: Partial<Decision>): Decision {
   return Object.assign(decisionOf(subject, []), fields)
-}
-
-/** `instances` is asked during outages, when whatever it depends on may be failing too. Then its last answer stands. */
-function tamed(instances: () => number, log: Log): () => number {
-  let last = 1
-  return () => {
-    try {
-      const count = instances()
-      if (!Number.isFinite(count) || count < 0) throw new TypeError(`it returned ${count}`)
-      last = Math.max(1, count)
-    } catch (error) {
-      log.warnOnce(
-        'instances',
-        `\`instances\` gave no number of processes, so ${last} stands: ${messageOf(error)}`,
-      )
-    }
-    return last
-  }
 }

@@ -24,7 +24,7 @@ export const LOOK: Mode = -1
 export const TAKE: Mode = 0
 export const FORCE: Mode = Number.POSITIVE_INFINITY
 
-export interface Outcome<S extends State = State> {
+interface Outcome<S extends State = State> {
   /** Until the cost fits; 0 when it does. */
   waitMs: number
   remaining: number
@@ -38,7 +38,7 @@ export interface Outcome<S extends State = State> {
 }
 
 /** Where and when a charge was made. */
-export interface Receipt {
+interface Receipt {
   readonly at: number
   readonly mark: number
 }

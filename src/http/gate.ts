@@ -1,39 +1,32 @@
-import { cleanAddress } from '../address.js'
 import { checksOf, type Decision, decisionOf } from '../decision.js'
 import { Engine } from '../engine.js'
-import { messageOf } from '../mistake.js'
 import { type CompiledPolicy, EXEMPT, type Plan } from '../policy/compile.js'
-import { requireCost } from '../question.js'
-import { CHARGED, type Check, CONSUME } from '../store/store.js'
-import type { AttributeValue } from '../subject.js'
+import { type Check, CONSUME } from '../store/store.js'
+import type { Subject } from '../subject.js'
 import { Addresses, NO_ADDRESS } from './addresses.js'
 import { onClose } from './closing.js'
 import type { Framework, HttpRequest, Next } from './framework.js'
 import type { HttpOptions } from './options.js'
+import { applyOutcome } from './outcome.js'
 import { Responder } from './responder.js'
-import { type Moment, type Reading, type Stage, type Stages, stagesOf } from './stages.js'
+import { type Moment, type Stage, type Stages, stagesOf } from './stages.js'
+import { isThenable, type Known, Subjects } from './subjects.js'
 
 /** One request on its way through one limiter. */
-export interface Visit<Req, Res> {
+export interface Visit<Req, Res> extends Known {
   readonly req: Req
   readonly res: Res
   readonly stages: Stages
-  readonly subject: Record<string, AttributeValue>
-  cost: number
 }
-
-/** An attribute that this many requests in a row lack, from the start, is probably read too early. */
-const NEVER_PRESENT_AFTER = 20
 
 /** Everything that the adapters share: from a request to a subject, and from a decision to a response. */
 export class Gate<Req extends HttpRequest, Res> {
   readonly engine: Engine
   readonly #addresses: Addresses<Req>
+  readonly #subjects: Subjects
   readonly #responder: Responder<Req, Res>
   /** The stages of each plan, under one policy. */
   #stages: { policy: CompiledPolicy; byPlan: Map<Plan, Stages> } | undefined
-  /** How many requests have lacked each attribute; -1 once one has had it, or the warning is out. */
-  readonly #absences = new Map<string, number>()
 
   /** `options` have passed their schema. With `only`, all rules are decided at that moment. */
   constructor(
@@ -44,6 +37,7 @@ export class Gate<Req extends HttpRequest, Res> {
     const supplied = new Set(['ip', 'endpoint', 'method', ...Object.keys(options.identify ?? {})])
     this.#responder = new Responder(framework, options)
     this.engine = new Engine(options, { supplied, sendsHeaders: options.headers !== false })
+    this.#subjects = new Subjects(this.engine)
     this.#addresses = new Addresses(framework, this.engine.log, options.identify?.ip !== undefined)
   }
 
@@ -116,59 +110,17 @@ export class Gate<Req extends HttpRequest, Res> {
 
   #readAndAsk(visit: Visit<Req, Res>, stage: Stage, skipped: unknown): Decision | Promise<Decision> {
     visit.cost = stage.cost
-    const reading = this.#read(visit, skipped ? stage.screening : stage.readings, 0)
+    const reading = this.#subjects.read(visit, skipped ? stage.screening : stage.readings)
     const plan = skipped ? EXEMPT : stage.plan
     return reading ? reading.then(() => this.#ask(visit, stage, plan)) : this.#ask(visit, stage, plan)
   }
 
   #ask({ subject, cost }: Visit<Req, Res>, stage: Stage, plan: Plan): Decision | Promise<Decision> {
     if (plan !== EXEMPT) {
-      for (const attribute of stage.keys) this.#notePresence(attribute, subject[attribute])
-      if (
-        subject.ip === NO_ADDRESS &&
-        plan.rules.some(({ by }) => by.some((name) => name === 'ip' || !subject[name]))
-      )
-        this.#addresses.warnOfNone()
+      for (const attribute of stage.keys) this.#subjects.notePresence(attribute, subject[attribute])
+      if (subject.ip === NO_ADDRESS && countsByAddress(plan, subject)) this.#addresses.warnOfNone()
     }
     return this.engine.decide({ subject, attributes: subject, plan, cost, op: CONSUME })
-  }
-
-  /** Calls the user's functions in turn. Returns a promise only if one of them did. */
-  #read(visit: Visit<Req, Res>, readings: readonly Reading[], from: number): Promise<void> | undefined {
-    for (let i = from; i < readings.length; i++) {
-      const reading = readings[i]!
-      try {
-        const value = reading.read(visit.req as never)
-        if (isThenable(value)) {
-          return Promise.resolve(value)
-            .then((awaited) => keep(visit, reading, awaited))
-            .catch((error: unknown) => this.#excuse(reading, error))
-            .then(() => this.#read(visit, readings, i + 1))
-        }
-        keep(visit, reading, value)
-      } catch (error) {
-        this.#excuse(reading, error)
-      }
-    }
-    return undefined
-  }
-
-  #excuse({ rule }: Reading, error: unknown): void {
-    if (!rule) throw error
-    this.engine.excuse(rule, error)
-  }
-
-  #notePresence(attribute: string, value: AttributeValue): void {
-    const absences = this.#absences.get(attribute) ?? 0
-    if (absences < 0) return
-    const absent = value === undefined || value === null || value === ''
-    const enough = absent && absences + 1 === NEVER_PRESENT_AFTER
-    this.#absences.set(attribute, absent && !enough ? absences + 1 : -1)
-    if (!enough) return
-    const mend = 'if it comes from authentication, that must run before the limiter'
-    this.engine.log.warn(
-      `none of the first ${NEVER_PRESENT_AFTER} requests had the attribute '${attribute}': ${mend}`,
-    )
   }
 
   #act(visit: Visit<Req, Res>, stage: Stage, decision: Decision, next: Next): void {
@@ -182,10 +134,14 @@ export class Gate<Req extends HttpRequest, Res> {
     }
 
     this.#responder.writeQuota(res, checks)
-    if (stage.awaitsOutcome) onClose(this.framework.raw(res), req.socket, () => this.#finish(visit, own))
+    const raw = this.framework.raw(res)
+    if (stage.awaitsOutcome) {
+      const ended = { req, res, raw, isFailure: this.options.isFailure }
+      onClose(raw, req.socket, () => applyOutcome(this.engine, own, ended))
+    }
     if (decision.delayMs > 0) {
       const timer = setTimeout(next, decision.delayMs)
-      onClose(this.framework.raw(res), req.socket, () => clearTimeout(timer))
+      onClose(raw, req.socket, () => clearTimeout(timer))
     } else if (!stage.awaitsOutcome || !req.socket.destroyed) {
       // A client that has left has given up its slot, so its handler must not run without one.
       next()
@@ -219,38 +175,10 @@ export class Gate<Req extends HttpRequest, Res> {
     req.rateLimit.degraded ||= before.degraded || decision.degraded
     return checks
   }
-
-  /** Frees slots, and gives back the charges of rules that do not count this outcome. */
-  #finish({ req, res }: Visit<Req, Res>, checks: readonly Check[]): void {
-    const raw = this.framework.raw(res)
-    for (const check of checks) {
-      const { algorithm, count = 'all', isFailure = this.options.isFailure } = check.counter.options
-      if (algorithm === 'concurrency') this.engine.charges.giveBack(check)
-      // A response that closed without ending has no outcome. Fastify's `inject` never sets `writableFinished`.
-      if (count === 'all' || check.verdict !== CHARGED || !raw.writableEnded) continue
-      try {
-        // A request that a later rule denied has no outcome of its own.
-        const denied = req.rateLimit?.allowed === false
-        const failed = isFailure ? isFailure(req as never, res as never) : raw.statusCode >= 400
-        if (denied || Boolean(failed) !== (count === 'failures')) this.engine.charges.giveBack(check)
-      } catch (error) {
-        this.engine.log.warnOnce(
-          'isFailure',
-          `isFailure threw, so the request stays charged: ${messageOf(error)}`,
-        )
-      }
-    }
-  }
 }
 
-function keep(visit: Visit<unknown, unknown>, { attribute }: Reading, value: unknown): void {
-  if (attribute === undefined) visit.cost = requireCost(value)
-  else if (attribute === 'ip') visit.subject.ip = cleanAddress(value) ?? visit.subject.ip
-  else visit.subject[attribute] = value as AttributeValue
-}
-
-function isThenable(value: unknown): value is PromiseLike<unknown> {
-  return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function'
+function countsByAddress({ rules }: Plan, subject: Subject): boolean {
+  return rules.some(({ by }) => by.some((name) => name === 'ip' || !subject[name]))
 }
 
 /** Both frameworks take some values that are no Error, such as undefined, as leave to go on. */

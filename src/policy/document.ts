@@ -12,7 +12,7 @@ import {
 import { mistake } from '../mistake.js'
 import { isMapping } from './validation.js'
 
-export const MAX_POLICY_BYTES = 5 * 1024 * 1024
+const MAX_POLICY_BYTES = 5 * 1024 * 1024
 /** More values than a policy of the largest size can spell out, so only aliases can reach it. */
 const MAX_VALUES = 2_000_000
 const MAX_DEPTH = 20

@@ -10,7 +10,7 @@ import type { RuleOptions } from './policy.js'
 import { isWholeNumber } from './validation.js'
 
 /** A user's function, whose result goes into the subject. */
-export type Reader = readonly [attribute: string, read: (req: never) => unknown]
+type Reader = readonly [attribute: string, read: (req: never) => unknown]
 
 /** A rule, compiled: it turns a subject into a check. */
 export class CompiledRule {

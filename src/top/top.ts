@@ -1,6 +1,6 @@
 import { explain } from '../store/redis/causes.js'
 import type { Connection } from '../store/redis/connection.js'
-import { type Check, type Counter, LIMITED, UNAVAILABLE } from '../store/store.js'
+import { type Check, type Counter, UNAVAILABLE } from '../store/store.js'
 import { type History, MAX_TOP, MemoryHistory, MINUTES, RedisHistory } from './history.js'
 import { Tally } from './tally.js'
 
@@ -28,8 +28,9 @@ export class Top {
     this.#history = connection ? new RedisHistory(connection, prefix) : new MemoryHistory()
   }
 
+  /** Takes a check that did not pass. */
   note(check: Check): void {
-    if (check.verdict < LIMITED || check.verdict === UNAVAILABLE) return
+    if (check.verdict === UNAVAILABLE) return
     let fresh = this.#fresh.get(check.counter)
     if (!fresh) {
       fresh = { sample: check, tally: new Tally() }
