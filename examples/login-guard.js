@@ -32,7 +32,7 @@ app.post('/login', express.json(), guard, async (req, res) => {
   if (!known || !timingSafeEqual(given, known))
     return res.status(401).json({ error: 'Wrong account or password' })
 
-  await guard.limiter.reset(req.rateLimit.subject)
+  await guard.limiter.reset(req.rateLimit.subject, { rule: 'login' })
   res.json({ account: accountOf(req) })
 })
 

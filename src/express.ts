@@ -1,4 +1,5 @@
-import type { Request, RequestHandler, Response } from 'express'
+import type { IncomingMessage, ServerResponse } from 'node:http'
+import type { Request, Response } from 'express'
 import { checksOf, type Decision } from './decision.js'
 import { methodOf } from './http/endpoint.js'
 import type { App } from './http/express-layers.js'
@@ -9,7 +10,7 @@ import { Gate } from './http/gate.js'
 import { type HttpOptions, httpFields } from './http/options.js'
 import { EARLY } from './http/stages.js'
 import { type Limiter, limiterOn } from './limiter.js'
-import { fields, validate } from './policy/validation.js'
+import { fields, isMapping, validate } from './policy/validation.js'
 
 declare global {
   namespace Express {
@@ -21,7 +22,12 @@ declare global {
 }
 
 export type RateLimitOptions = HttpOptions<Request, Response>
-export type RateLimitMiddleware = RequestHandler & { readonly limiter: Limiter }
+
+/** It asks only for Node's own request, so that a route's handlers keep the types of their parameters. */
+export interface RateLimitMiddleware {
+  (req: IncomingMessage, res: ServerResponse, next: (error?: unknown) => void): void
+  readonly limiter: Limiter
+}
 
 const optionsSchema = fields(httpFields)
 
@@ -48,6 +54,7 @@ const express: Framework<Request, Response> = {
  * app.post('/signup', rateLimit({ redis, limit: 5, window: '1h' }), handler)
  */
 export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
+  refuseMisuse(options)
   validate(optionsSchema, options, 'the options')
   const gate = new Gate(express, options, EARLY)
   const { engine } = gate
@@ -103,10 +110,18 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
   const limiter = limiterOn(engine, () => {
     usedEarly = true
   })
-  return Object.assign(middleware, { limiter })
+  return Object.assign(middleware, { limiter }) as unknown as RateLimitMiddleware
 }
 
 export default rateLimit
+
+function refuseMisuse(options: unknown): void {
+  if (!isMapping(options)) return
+  if ('socket' in options)
+    throw new TypeError('headgate: call it to get the middleware: app.use(rateLimit())')
+  if ('addHook' in options)
+    throw new TypeError("headgate: this is for Express; register 'headgate/fastify' instead")
+}
 
 /** As the router will see it, after any rewriting. */
 function pathOf(req: Request): string {

@@ -64,11 +64,9 @@ function mountOf(app: FastifyInstance, identity: string): string {
 
 const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
   validate(optionsSchema, options, 'the options')
-  const gate = new Gate(
-    fastify,
-    { ...options, logger: options.logger ?? app.log },
-    options.hook && MOMENTS[options.hook],
-  )
+  // With Fastify's logging off, its logger has no level and would swallow our warnings.
+  const logger = options.logger ?? (app.log.level ? app.log : console)
+  const gate = new Gate(fastify, { ...options, logger }, options.hook && MOMENTS[options.hook])
   const { engine } = gate
   const { policy } = engine
   const routes = new FastifyRoutes(app, policy)

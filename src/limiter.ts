@@ -52,7 +52,7 @@ export interface Limiter {
     options?: { rule?: string },
   ): Promise<{ degraded: boolean }>
 
-  /** The most-rejected keys of the last five minutes across all servers, most first; 10 unless `count` says. */
+  /** The most-rejected keys of the last few minutes across all servers, most first; 10 unless `count` says. */
   top(options?: { rule?: string; count?: number }): Promise<TopEntry[]>
 
   /** Replaces the whole policy in this process. Throws, and changes nothing, if it is bad. */

@@ -7,6 +7,9 @@ export type AttributeValue = string | number | bigint | boolean | readonly strin
 /** The attributes of one caller, such as `{ ip, endpoint, user }`. */
 export type Subject = Readonly<Record<string, AttributeValue>>
 
+/** The attributes that the adapters supply themselves. */
+export const BUILT_IN: readonly string[] = ['ip', 'endpoint', 'method']
+
 const MAX_KEY_LENGTH = 64
 /** What gives a key its structure, and what would not survive UTF-8 or could act on a terminal. */
 const SPECIAL = /[#%|~\p{Cc}\p{Cs}\u2028-\u202e\u2066-\u2069]/u

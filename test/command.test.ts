@@ -78,6 +78,17 @@ test('inspects, blocks and resets a client by its attributes', async () => {
   )
 
   expect((await headgate(['reset', 'user=alice', 'ip=::1', ...flags])).code).toBe(2)
+  const range = await headgate([
+    'block',
+    'user=alice',
+    'ip=10.0.0.0/8',
+    '--for',
+    '1h',
+    '--rule',
+    'perPair',
+    ...flags,
+  ])
+  expect(range).toMatchObject({ code: 2, stderr: expect.stringContaining('add it to `deny`') })
   expect((await headgate(['reset', 'alice', ...flags])).stdout).toBe('alice is reset under perUser.\n')
   expect((await limiter.peek(alice)).remaining).toBe(2)
   await headgate(['block', 'alice|2001:db8::', '--for', '15m', ...flags])

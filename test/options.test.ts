@@ -30,6 +30,8 @@ describe('a mistake throws at set-up, naming the option, the value and the mend'
     [{ windowMs: 1000 }, "use 'window'"],
     [{ keyGenerator: () => 'a' }, "keyGenerator is a function: there is no such option here; use 'by'"],
     [{ dryrun: true }, "use 'dryRun'"],
+    [{ trustProxy: true }, 'set it on the framework'],
+    [{ window: '1 month' }, "or 'month'"],
     [{ colour: 'red' }, 'the options are limit, window'],
     [{ by: [] }, 'by is an empty list: list at least one'],
     [{ redis: 'localhost:6379' }, 'pass a redis:// or rediss:// URL'],

@@ -4,7 +4,7 @@ import { messageOf } from '../mistake.js'
 export const HELP = `Usage: headgate <command> [options]
 
 Commands
-  top                          the most-rejected clients of the last five minutes
+  top                          the most-rejected clients of the last few minutes
   inspect <client>             what a client has left under each rule
   reset <client>               forget a client's count and lockout
   block <client> --for <time>  lock a client out, such as --for 15m

@@ -1,4 +1,5 @@
 import ms from 'ms'
+import { cleanAddress } from '../address.js'
 import { toMs } from '../duration.js'
 import { Events } from '../events.js'
 import { Log } from '../log.js'
@@ -41,9 +42,9 @@ async function top(
 ): Promise<Report> {
   const entries = await new Top(Date.now, connection, prefix).most(rule, count)
   const rows = entries.map((entry) => [entry.rejections, entry.rule, entry.key])
-  const lines =
-    rows.length > 0 ? table(['REJECTIONS', 'RULE', 'KEY'], rows) : ['No rejections in the last five minutes.']
-  return { data: entries, lines }
+  const among = `${rule === undefined ? '' : `under a rule '${rule}' `}with the prefix '${prefix}'`
+  const none = printable(`No recent rejections ${among}.`)
+  return { data: entries, lines: rows.length > 0 ? table(['REJECTIONS', 'RULE', 'KEY'], rows) : [none] }
 }
 
 async function inspect(session: Session, targets: readonly Target[]): Promise<Report> {
@@ -153,6 +154,8 @@ function targetsOf(
 function targetOfKey(rule: CompiledRule, key: string): Target[] {
   if (!key.startsWith('#') && key.split('|').length !== rule.by.length) return []
   if (/^[#~]|\||%[\da-f]{4}/.test(key)) return [{ rule, key, attributes: {} }]
+  if (rule.by[0] === 'ip' && !cleanAddress(key))
+    return rule.options.by ? [] : [{ rule, key: rule.keyOf(key)!, attributes: {} }]
   const attributes = { [rule.by[0]!]: key }
   return [{ rule, key: rule.keyOf(attributes)!, attributes }]
 }
@@ -161,6 +164,11 @@ function attributesIn(operands: readonly string[], rules: readonly CompiledRule[
   const names = [...new Set(rules.flatMap((rule) => rule.attributes))]
   const pairs = operands.map((operand) => {
     const [, name = '', value] = /^([^=]+)=(.+)$/s.exec(operand) ?? []
+    if (name === 'ip' && !cleanAddress(value)) {
+      throw new UsageError(
+        `'${value}' is not one address; to shut out a range, add it to \`deny\` in the policy`,
+      )
+    }
     if (names.includes(name)) return [name, value]
     throw new UsageError(`'${operand}' is not attribute=value, with one of ${names.join(', ')}`)
   })

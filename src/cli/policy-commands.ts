@@ -3,6 +3,7 @@ import { compileAlone } from '../policy/alone.js'
 import { withPolicyFile } from '../policy/from-file.js'
 import type { Policy } from '../policy/policy.js'
 import { publishPolicy, readPublished } from '../policy/published.js'
+import { BUILT_IN } from '../subject.js'
 import type { Flags } from './arguments.js'
 import { jsonText, type Report } from './report.js'
 
@@ -14,9 +15,13 @@ export async function policyCommand(
   if (command === 'policy check') return check(file!)
   const { withRedis } = await import('./redis.js')
   if (command === 'policy push') {
-    const policy = withPolicyFile(file!, (read) => compileAlone(read) && (read as Policy))
+    const { policy, needs } = load(file!)
     const version = await withRedis(flags, ({ redis, prefix }) => publishPolicy(redis, policy, { prefix }))
-    return { data: { version }, lines: [`Published as version ${version}.`] }
+    return {
+      data: { version },
+      lines: [`Published as version ${version}.`],
+      note: needs && `${needs} Otherwise it keeps its last policy.`,
+    }
   }
 
   const published = await withRedis(flags, ({ connection, prefix }) => readPublished(connection, prefix))
@@ -27,18 +32,21 @@ export async function policyCommand(
 }
 
 function check(file: string): Report {
-  return withPolicyFile(file, (read) => {
-    const { rules, exempt, deny } = compileAlone(read)
-    const policy = read as Policy
+  const { policy, attributes, needs } = load(file)
+  const counts = `${Object.keys(policy.rules).length} rules, ${Object.keys(policy.routes ?? {}).length} routes`
+  return {
+    data: { valid: true, attributes, policy },
+    lines: [printable(`${file} is valid: ${counts}. ${needs}`).trim()],
+  }
+}
+
+/** A valid policy, and what only the app can check: the attributes that it needs. */
+function load(file: string): { policy: Policy; attributes: string[]; needs: string } {
+  return withPolicyFile(file, (policy) => {
+    const { rules, exempt, deny } = compileAlone(policy)
     const used = new Set([...rules, exempt, deny].flatMap((part) => part?.attributes ?? []))
-    const attributes = [...used]
-      .filter((attribute) => !['ip', 'endpoint', 'method'].includes(attribute))
-      .sort()
-    const counts = `${Object.keys(policy.rules).length} rules, ${Object.keys(policy.routes ?? {}).length} routes`
-    const needs = attributes.length > 0 ? ` The app's \`identify\` must supply ${attributes.join(', ')}.` : ''
-    return {
-      data: { valid: true, attributes, policy },
-      lines: [printable(`${file} is valid: ${counts}.${needs}`)],
-    }
+    const attributes = [...used].filter((attribute) => !BUILT_IN.includes(attribute)).sort()
+    const needs = attributes.length > 0 ? `The app's \`identify\` must supply ${attributes.join(', ')}.` : ''
+    return { policy: policy as Policy, attributes, needs }
   })
 }

@@ -2,7 +2,7 @@ import { checksOf, type Decision, decisionOf } from '../decision.js'
 import { Engine } from '../engine.js'
 import { type CompiledPolicy, EXEMPT, type Plan } from '../policy/compile.js'
 import { type Check, CONSUME } from '../store/store.js'
-import type { Subject } from '../subject.js'
+import { BUILT_IN, type Subject } from '../subject.js'
 import { Addresses, NO_ADDRESS } from './addresses.js'
 import { onClose } from './closing.js'
 import type { Framework, HttpRequest, Next } from './framework.js'
@@ -34,7 +34,7 @@ export class Gate<Req extends HttpRequest, Res> {
     private readonly options: HttpOptions<Req, Res>,
     private readonly only: Moment | undefined,
   ) {
-    const supplied = new Set(['ip', 'endpoint', 'method', ...Object.keys(options.identify ?? {})])
+    const supplied = new Set([...BUILT_IN, ...Object.keys(options.identify ?? {})])
     this.#responder = new Responder(framework, options)
     this.engine = new Engine(options, { supplied, sendsHeaders: options.headers !== false })
     this.#subjects = new Subjects(this.engine)

@@ -1,5 +1,6 @@
 import type { CompiledPolicy, Plan } from '../policy/compile.js'
 import type { CompiledRule } from '../policy/rule.js'
+import { BUILT_IN } from '../subject.js'
 
 /** When rules are decided. Express has only the first; Fastify has them as onRequest, preValidation and preHandler. */
 export const EARLY = 0
@@ -26,7 +27,7 @@ export interface Stage {
   readonly cost: number
   /** Whether a rule has to hear how the response ends. */
   readonly awaitsOutcome: boolean
-  /** The attributes from `identify` that rules count by. */
+  /** The attributes that the user's functions give the rules. */
   readonly keys: readonly string[]
 }
 
@@ -96,13 +97,7 @@ export function stagesOf(
       awaitsOutcome: rules.some(
         ({ options }) => options.algorithm === 'concurrency' || (options.count ?? 'all') !== 'all',
       ),
-      keys: [
-        ...new Set(
-          rules.flatMap((rule) =>
-            rule.by.filter((attribute) => !['ip', 'endpoint', 'method'].includes(attribute)),
-          ),
-        ),
-      ],
+      keys: [...new Set(rules.flatMap((rule) => rule.attributes.filter((name) => !BUILT_IN.includes(name))))],
     }
   }
 

@@ -49,7 +49,7 @@ export class Subjects {
     const enough = absent && absences + 1 === NEVER_PRESENT_AFTER
     this.#absences.set(attribute, absent && !enough ? absences + 1 : -1)
     if (!enough) return
-    const mend = 'if it comes from authentication, that must run before the limiter'
+    const mend = 'if it comes from authentication or the body, those must be read before the limiter'
     this.engine.log.warn(
       `none of the first ${NEVER_PRESENT_AFTER} requests had the attribute '${attribute}': ${mend}`,
     )

@@ -23,6 +23,9 @@ export interface Shorthand {
 
 export const EXEMPT: Plan = { rules: [], cost: undefined, plain: true }
 
+/** The place of a route's own options, for errors. */
+export const declaredAt = (endpoint: string) => `on ${endpoint}, config.rateLimit`
+
 const MAX_RULES = 32
 const MAX_CACHED_ENDPOINTS = 10_000
 
@@ -88,7 +91,7 @@ export class CompiledPolicy {
   }
 
   declare(endpoint: string, route: RouteOptions | false): Plan {
-    const plan = this.#compileRoute(route, endpoint, `config.rateLimit of ${endpoint}`)
+    const plan = this.#compileRoute(route, endpoint, declaredAt(endpoint))
     this.#declared.set(endpoint, plan)
     this.#byEndpoint.delete(endpoint)
     return plan

@@ -71,11 +71,14 @@ function stepsOf({ blockFor = [] }: RuleOptions): number[] {
 }
 
 /** As plain data, with the limit last seen in place of a function. */
-function describe({ options, origin, context: { mount, ipv6Prefix }, by }: Rule, lastLimit: number): string {
+function describe(
+  { options, origin, context: { mount, ipv6Prefix, supplied }, by }: Rule,
+  lastLimit: number,
+): string {
   const { limit, overrides = [] } = options
   const plain = {
     ...options,
-    by: options.by && (by.length > 0 ? by : 'global'),
+    by: (options.by ?? supplied) && (by.length > 0 ? by : 'global'),
     limit: typeof limit === 'function' ? lastLimit : limit,
     overrides: overrides.length <= MAX_DESCRIBED_OVERRIDES ? overrides : [],
   }

@@ -1,4 +1,4 @@
-import { CompiledPolicy, type Plan, type Shorthand } from './compile.js'
+import { CompiledPolicy, declaredAt, type Plan, type Shorthand } from './compile.js'
 import type { Context } from './counter.js'
 import type { Policy, RouteOptions } from './policy.js'
 import type { Dialect } from './route-table.js'
@@ -50,7 +50,7 @@ export class LivePolicy {
 
   /** Adds a route's own options, under this policy and every later one. */
   declare(endpoint: string, given: unknown): Plan {
-    const place = `config.rateLimit of ${endpoint}`
+    const place = declaredAt(endpoint)
     validate(routeSchema, given, place, place)
     const route = given as RouteOptions | false
     let plan = this.current.base

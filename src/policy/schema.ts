@@ -49,7 +49,11 @@ const condition = v.lazy((input) => {
   return 'ip' in input ? withRanges : attributes
 })
 
-const window = either((input) => input === 'month', v.literal('month'), duration(1, MAX_DURATION_MS))
+const window = either(
+  (input) => input === 'month',
+  v.literal('month'),
+  duration(1, MAX_DURATION_MS, "; or 'month'"),
+)
 
 const override = fields(
   {

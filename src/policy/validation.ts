@@ -88,8 +88,8 @@ export function wholeNumber(min: number, max = MAX_NUMBER): Schema {
   return v.pipe(v.number(mend), v.integer(mend), v.minValue(min, mend), v.maxValue(max, mend))
 }
 
-export function duration(minMs: number, maxMs: number): Schema {
-  const mend = durationAdvice(minMs, maxMs)
+export function duration(minMs: number, maxMs: number, more = ''): Schema {
+  const mend = durationAdvice(minMs, maxMs) + more
   return v.pipe(
     v.string(mend),
     v.check((text) => isDuration(text, minMs, maxMs), mend),
@@ -103,6 +103,8 @@ export function fields(entries: Record<string, Schema>, required: readonly strin
     if (expected === 'Object') return 'use an object'
     if (expected !== 'never') return 'add it'
     const key = String(input)
+    if (key === 'trustProxy')
+      return "set it on the framework: Fastify's `trustProxy`, or Express's 'trust proxy'"
     const meant = known.find(
       (field) => field === RIGHT_NAMES[key] || field.toLowerCase() === key.toLowerCase(),
     )

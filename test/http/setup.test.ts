@@ -1,7 +1,10 @@
+import { IncomingMessage } from 'node:http'
+import { Socket } from 'node:net'
+import Fastify from 'fastify'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import * as expressAdapter from '../../src/express.js'
 import * as fastifyAdapter from '../../src/fastify.js'
-import { frameworks, serve } from '../support/apps.js'
+import { frameworks, recordingLogger, serve } from '../support/apps.js'
 
 const rule = { limit: 5, window: '1m' }
 
@@ -50,4 +53,31 @@ describe.each(frameworks)('%s', (framework) => {
     await Promise.all([chosen.statuses(2), unset.statuses(2)])
     expect([chosen.warnings, unset.warnings]).toEqual([[], [expect.stringMatching(/process/)]])
   })
+})
+
+test("with Fastify's logging off, warnings reach the console", async () => {
+  const warn = vi.spyOn(console, 'warn').mockImplementation(() => {})
+  onTestFinished(() => warn.mockRestore())
+  const app = await Fastify().register(fastifyAdapter.rateLimit)
+  await app.inject({ url: '/', headers: { 'x-forwarded-for': '203.0.113.9' } })
+  await app.close()
+  expect(warn.mock.calls).toEqual([[expect.stringContaining('forwarded headers arrive but are not trusted')]])
+})
+
+test('an attribute that only overrides read is warned of too, if it is never there', async () => {
+  const { logger, warnings } = recordingLogger()
+  const overrides = [{ when: { plan: 'pro' }, limit: 500 }]
+  const app = await Fastify().register(fastifyAdapter.rateLimit, {
+    logger,
+    identify: { plan: () => undefined },
+    overrides,
+  })
+  for (let i = 0; i < 25; i++) await app.inject('/')
+  await app.close()
+  expect(warnings).toEqual([expect.stringContaining("the attribute 'plan'")])
+})
+
+test('the Express entry point says so when it is mounted uncalled, or on Fastify', () => {
+  expect(() => expressAdapter.rateLimit(new IncomingMessage(new Socket()))).toThrow('app.use(rateLimit())')
+  expect(() => expressAdapter.rateLimit(Fastify())).toThrow("register 'headgate/fastify'")
 })

@@ -16,9 +16,11 @@ beforeAll(async () => {
   folder = await install(tarball, ...others.map((name) => locked(name)))
 })
 
-test('it holds the build, the manual and the licence, and nothing else', () => {
+test('it holds the build, the manual with its examples, the licence, and nothing else', () => {
   const tops = new Set(files.map((file) => file.split('/')[0]))
-  expect(tops).toEqual(new Set(['CHANGELOG.md', 'LICENSE', 'README.md', 'dist', 'docs', 'package.json']))
+  expect(tops).toEqual(
+    new Set(['CHANGELOG.md', 'LICENSE', 'README.md', 'dist', 'docs', 'examples', 'package.json']),
+  )
 })
 
 test('publint finds no fault', async () => {

@@ -18,9 +18,10 @@ export const limiter: Limiter = middleware.limiter
 express()
   .use(middleware)
   .get('/users/:id', named({ policy: fromFile('limits.yaml') }), (req, res) => {
+    const id: string = req.params.id
     const decision: Decision | undefined = req.rateLimit
     // @ts-expect-error
-    res.json([decision, req.rateLimit?.left])
+    res.json([id, decision, req.rateLimit?.left])
   })
 
 // @ts-expect-error
