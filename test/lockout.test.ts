@@ -88,6 +88,16 @@ describe.each(STORES)('on %s', (store) => {
       expect(await limiter.consume(alice)).toMatchObject({ allowed: true, remaining: 4 })
     })
 
+    test('a debt that is settled during the lockout ends with it, whether or not anyone looks', async () => {
+      const limiter = guard()
+      const first = await limiter.consume(alice)
+      await passes(limiter, 4, alice)
+      world.at(10 * MINUTE)
+      await limiter.settle(first, 9)
+      world.at(HOUR)
+      expect(await limiter.consume(alice)).toMatchObject({ allowed: true, remaining: 4 })
+    })
+
     test('a success costs nothing', async () => {
       const limiter = guard()
       for (let i = 0; i < 20; i++) await limiter.settle(await limiter.consume(alice), 0)

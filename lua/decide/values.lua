@@ -53,6 +53,7 @@ local function adjust(slot, terms, op, amount, state, expiresAt, count, lock)
     lock.forgetAt = max(lock.forgetAt, lock.endsAt)
   elseif op == CHARGE then
     state, expiresAt = select(4, terms.take(state, expiresAt, count, terms, amount, FORCE))
+    if lock and lock.full then lock.forgetAt = max(lock.forgetAt, expiresAt) end
   else
     if state then state, expiresAt = terms.give(state, expiresAt, count, terms, amount) end
     if not state then return end

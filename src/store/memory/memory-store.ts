@@ -124,6 +124,8 @@ export class MemoryStore implements Store {
     } else if (op === CHARGE) {
       const { charged } = arithmetic.take(state, check, now, cost, FORCE)
       if (charged && charged !== state) tables.states.set(key, charged)
+      // The lockout's end empties the counter, so it must be remembered for as long as the debt.
+      if (charged && lock?.full) lock.expiresAt = Math.max(lock.expiresAt, charged.expiresAt)
     } else if (state && arithmetic.give(state, check, now, cost) && lock?.full) {
       lock.endsAt = 0
       lock.strikes--
