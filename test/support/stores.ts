@@ -11,9 +11,22 @@ export const START = Date.UTC(2031, 0, 1)
 const TOLD_THE_TIME = `
 local real, toldMs = redis.call, tonumber(ARGV[2])
 local inAnHour = string.format('%.0f', (real('TIME')[1] + 3600) * 1000)
+-- The expiries that the script asked for are kept in another database, to check writes in place against.
+local function asked(command, ...)
+  real('SELECT', 1)
+  local reply = real(command, 'expiries', ...)
+  real('SELECT', 0)
+  return reply
+end
 local redis = { call = function(command, key, ...)
   if command == 'TIME' then return { math.floor(toldMs / 1000), toldMs % 1000 * 1000 } end
-  if command == 'SET' then return real(command, key, (...), 'PXAT', inAnHour) end
+  if command == 'SET' then
+    asked('HSET', key, (select(3, ...)))
+    return real(command, key, (...), 'PXAT', inAnHour)
+  end
+  if command == 'SETRANGE' and struct.unpack('>xI6', (select(2, ...))) > tonumber(asked('HGET', key)) then
+    error(key .. ' would expire early')
+  end
   if command == 'PEXPIREAT' then return real(command, key, inAnHour) end
   return real(command, key, ...)
 end }

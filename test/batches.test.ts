@@ -1,0 +1,79 @@
+import { afterEach, beforeEach, expect, test, vi } from 'vitest'
+import { STORES, useStores } from './support/stores.js'
+
+const world = useStores()
+const SEEDS = Array.from({ length: Number(process.env.RUNS ?? 8) }, (_, i) => i + 1)
+
+beforeEach(() => vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'setInterval', 'clearInterval'] }))
+afterEach(() => vi.useRealTimers())
+
+const ALGORITHMS = [
+  'rolling-window',
+  'fixed-window',
+  'sliding-log',
+  'sliding-counter',
+  'token-bucket',
+  'leaky-bucket',
+  'concurrency',
+]
+
+function pickerOf(seed) {
+  let state = Math.imul(seed, 0x9e3779b1)
+  return (choices) => {
+    state = (Math.imul(state, 1_664_525) + 1_013_904_223) >>> 0
+    return choices[Math.floor((state / 2 ** 32) * choices.length)]
+  }
+}
+
+function ruleOf(pick) {
+  const algorithm = pick(ALGORITHMS)
+  const lockouts = [{}, {}, {}, { blockFor: ['20ms', '3s'] }, { blockFor: '50ms', count: 'failures' }]
+  const limit = pick([3, 12, 97, 1000, 1000])
+  return {
+    algorithm,
+    limit,
+    window: pick(['100ms', '1001ms', '1m']),
+    by: pick(['user', 'user', 'user', 'tenant']),
+    overrides: [{ when: { plan: 'pro' }, limit: 2 * limit }],
+    dryRun: pick([false, false, false, true]),
+    ...(algorithm !== 'concurrency' && pick(lockouts)),
+  }
+}
+
+test.each(SEEDS)(
+  'large mixed batches on Redis decide as one request after another does (%i)',
+  async (seed) => {
+    const pick = pickerOf(seed)
+    const names = Array.from({ length: [1, 2, 3, 5, 32][seed % 5] }, (_, i) => `r${i}`)
+    const policy = { rules: Object.fromEntries(names.map((name) => [name, ruleOf(pick)])) }
+    const pair = STORES.map((store) => world.limiter(store, policy))
+    const users = Array.from({ length: pick([4, 60]) }, (_, i) => `u${i}`)
+    const made = []
+
+    for (let round = 0; round < 12; round++) {
+      world.advance(pick([0, 1, 3, 15, 70, 600]))
+      // New counters, so that no remembered denial answers in place of the script.
+      pair[1].setPolicy(policy)
+      const calls = Array.from({ length: 150 }, () => {
+        const subject = { user: pick(users), tenant: pick(['a', 'b', 'c']), plan: pick(['free', 'pro']) }
+        const cost = pick([0, 1, 1, 1, 1, 2, 5, 13])
+        const rule = pick(names)
+        const earlier = pick(made.slice(-300))
+        const consume = (limiter) => limiter.consume(subject, { cost })
+        const settle = (limiter, i) => earlier && limiter.settle(earlier[i], cost)
+        const rare = pick([
+          (limiter) => limiter.peek(subject, { cost }),
+          (limiter) => limiter.reset(subject, { rule }),
+          (limiter) => limiter.block(subject, '10ms', { rule }),
+        ])
+        const call = pick([...Array(10).fill(consume), settle, settle, settle, rare])
+        return Promise.all(pair.map(call))
+      })
+      for (const answers of await Promise.all(calls)) {
+        expect(answers[1]).toEqual(answers[0])
+        if (answers[0]?.allowed) made.push(answers)
+      }
+    }
+    expect(made.length).toBeGreaterThan(0)
+  },
+)
