@@ -35,6 +35,9 @@ export class RememberedDenials implements Store {
   readonly #denials = new LRUCache<string, Denial[]>({ maxSize: MAX_KEYS, sizeCalculation: () => 1 })
   /** When the last remembered denial expires; 0 once that has been noticed. */
   #expiresAt = 0
+  /** When each key was last refunded or the like, and when all was last forgotten. Older answers are stale. */
+  readonly #changedAt = new LRUCache<string, number>({ maxSize: MAX_KEYS, sizeCalculation: () => 1 })
+  #clearedAt = -1
   readonly #answered = new Afterwards((checks, askedAt) => this.#remember(checks, askedAt))
 
   constructor(private readonly store: Store) {}
@@ -43,7 +46,8 @@ export class RememberedDenials implements Store {
     const { op } = checks[0]!
     if (op === PEEK) return this.store.decide(checks)
     if (op !== CONSUME) {
-      // Again afterwards, for a denial that was on its way.
+      this.#outdate(checks)
+      // Again afterwards, for a denial that overtook it.
       this.#forget(checks)
       return this.store.decide(checks)?.then(() => this.#forget(checks))
     }
@@ -88,7 +92,7 @@ export class RememberedDenials implements Store {
       key = check.key
       lifeMs = waitMs
     }
-    if (lifeMs === 0) return
+    if (lifeMs === 0 || askedAt <= (this.#changedAt.get(key) ?? -1) || askedAt <= this.#clearedAt) return
 
     // Timed from the question, less the millisecond that Redis had begun, so that it never outlasts the truth.
     const expiresAt = askedAt + Math.min(lifeMs - 1, MAX_MEMORY_MS)
@@ -101,6 +105,14 @@ export class RememberedDenials implements Store {
       ...(others ?? []).slice(0, MAX_PER_KEY - 1),
     ])
     this.#expiresAt = Math.max(this.#expiresAt, expiresAt)
+  }
+
+  /** On Cluster, a denial that is on its way may wait for another lane, and so arrive after the change is done. */
+  #outdate(checks: readonly Check[]): void {
+    for (const { op, key, counter } of checks) {
+      if (op === RESET || op === BLOCK) this.#clearedAt = performance.now()
+      else if (counter.algorithm !== 'concurrency') this.#changedAt.set(key, performance.now())
+    }
   }
 
   #forget(checks: readonly Check[]): void {

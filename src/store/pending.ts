@@ -16,12 +16,15 @@ interface Group {
   readonly done: Pending
 }
 
+/** More than a Cluster has lanes. Requests that span lanes have a promise each, and must not search them all. */
+const MAX_OPEN_GROUPS = 16
+
 /**
  * A step that a store takes for each request once the store behind it has answered. The requests of a batch
  * wait on one promise, and go on sharing one here: a promise each costs as much as the rest of a decision.
  */
 export class Afterwards {
-  // Not a Map: one that churns keeps its old tables, and so every batch, alive into the old generation.
+  // The newest few. Not a Map: one that churns keeps its old tables, and so every batch, alive into the old generation.
   readonly #groups: Group[] = []
 
   /** `askedAt`, on `performance.now()`, is when the first request of the batch was asked. */
@@ -38,11 +41,12 @@ export class Afterwards {
   #open(pending: Promise<unknown>): Group {
     const askedAt = performance.now()
     const done = pending.then(() => {
-      this.#groups.splice(this.#groups.indexOf(group), 1)
+      const i = this.#groups.indexOf(group)
+      if (i >= 0) this.#groups.splice(i, 1)
       for (const checks of group.requests) this.step(checks, askedAt)
     })
     const group: Group = { pending, requests: [], done }
-    this.#groups.push(group)
+    if (this.#groups.push(group) > MAX_OPEN_GROUPS) this.#groups.shift()
     return group
   }
 }

@@ -42,6 +42,31 @@ test('keys spread over the masters within 25% of even', async ({ rig }) => {
   }
 })
 
+test.for(['reset', 'refund'])('a denial that a %s overtakes is not remembered', async (change, { rig }) => {
+  const rules = {
+    user: { by: 'user', limit: 1, window: '1h' },
+    tenant: { by: 'tenant', limit: 9, window: '1h' },
+  }
+  const limiter = rig.limiter({ redis: rig.open(clusterClients[0], cluster).redis, rules })
+  const subject = { user: 'ann', tenant: 'acme' }
+  const first = await limiter.consume(subject)
+  const [second] = await Promise.all([
+    limiter.consume(subject),
+    change === 'reset' ? limiter.reset(subject, { rule: 'user' }) : limiter.settle(first, 0),
+  ])
+  expect(second.allowed).toBe(false)
+  expect(await limiter.consume(subject)).toMatchObject({ allowed: true, degraded: false })
+})
+
+test('60,000 requests at once, each across lanes, are all decided in good time', async ({ rig }) => {
+  const rules = Object.fromEntries(['user', 'tenant'].map((by) => [by, { by, limit: 300, window: '1h' }]))
+  const limiter = rig.limiter({ redis: rig.open(clusterClients[0], cluster).redis, rules })
+  const decisions = await Promise.all(
+    Array.from({ length: 60_000 }, (_, n) => limiter.consume({ user: n, tenant: `t${n % 200}` })),
+  )
+  expect(decisions.filter(({ allowed, degraded }) => allowed && !degraded)).toHaveLength(60_000)
+})
+
 test('address, user and tenant rules from four processes pass no limit, and charge no denial', async ({
   rig,
 }) => {
