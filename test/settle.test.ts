@@ -222,3 +222,17 @@ test.each([...WINDOWS, ...BUCKETS, 'leaky-bucket'])(
     expect(roundTrips).toBe(4)
   },
 )
+
+test.each(['shared', 'leased'])(
+  "with scope '%s', a charge that has drained from the bucket does not come back again",
+  async (scope) => {
+    const limiter = world.limiter('redis', { scope, algorithm: 'token-bucket', limit: 80, window: '80s' })
+    await limiter.consume('a', { cost: 5 })
+    const drained = await limiter.consume('a', { cost: 5 })
+    world.at(1000)
+    await limiter.consume('a', { cost: 70 })
+    world.at(10_000)
+    await limiter.settle(drained, 0)
+    expect((await limiter.peek('a')).remaining).toBe(10)
+  },
+)

@@ -1,4 +1,5 @@
 import { algorithms } from '../algorithms/index.js'
+import { all } from './pending.js'
 import {
   BLOCK,
   CHARGED,
@@ -15,6 +16,14 @@ import {
 
 /** One process never holds more than this part of a rule's capacity, so that the others find some too. */
 const MAX_SHARE = 1 / 8
+
+/**
+ * The mark of a charge that is spent from a grant. A bucket's is its running total, which falls again when the
+ * rest of the grant is returned, so each charge counts as the first of its grant.
+ */
+function markWithin(grant: Check, cost: number): number {
+  return algorithms[grant.counter.algorithm].family === 'bucket' ? grant.mark - grant.cost + cost : grant.mark
+}
 
 /** One key's allowance, taken from the store in blocks and spent in process. */
 class Lease {
@@ -44,7 +53,8 @@ class Lease {
 
   /** Takes back a refund of what came from the grant that is still open. */
   refund({ at, mark, cost }: Check): boolean {
-    if (this.#grant?.at !== at || this.#grant.mark !== mark) return false
+    const grant = this.#grant
+    if (grant?.at !== at || mark > grant.mark || mark < markWithin(grant, 1)) return false
     this.#left += cost
     return true
   }
@@ -67,7 +77,7 @@ class Lease {
     this.#left -= check.cost
     check.answer(CHARGED, grant.remaining + this.#left, grant.resetMs, 0)
     check.at = grant.at
-    check.mark = grant.mark
+    check.mark = markWithin(grant, check.cost)
     return true
   }
 
@@ -99,21 +109,21 @@ class Lease {
     const { verdict, remaining, resetMs, waitMs, counter } = grant
     if (verdict === LIMITED && grant.cost > checks[0]!.cost) return this.#ask(checks, remaining)
 
-    let unserved: Check[]
     if (verdict === CHARGED) {
       const aligned = algorithms[counter.algorithm].family === 'aligned'
       this.#grant = grant
       this.#left = grant.cost
       this.#lapsesAt = askedAt + Math.min(counter.leaseMs, aligned ? resetMs - 1 : counter.leaseMs)
-      unserved = checks.filter((check) => !this.#spend(check))
-    } else {
-      this.#size = 0
-      if (verdict === UNDECIDED) return
-      const alike = (check: Check) => check.cost === checks[0]!.cost && check.limit === grant.limit
-      for (const check of checks.filter(alike)) check.answer(verdict, remaining, resetMs, waitMs)
-      unserved = checks.filter((check) => !alike(check))
+      const unserved = checks.filter((check) => !this.#spend(check))
+      return unserved.length > 0 ? this.#ask(unserved) : undefined
     }
-    return unserved.length > 0 ? this.#ask(unserved) : undefined
+
+    this.#size = 0
+    if (verdict === UNDECIDED) return
+    const alike = (check: Check) => check.cost === checks[0]!.cost && check.limit === grant.limit
+    for (const check of checks.filter(alike)) check.answer(verdict, remaining, resetMs, waitMs)
+    // Each other cost has an answer of its own. They ask together, where grants would take a round trip each.
+    return all(checks.filter((check) => !alike(check)).map((check) => this.store.decide([check])))
   }
 
   /** A lease outlives its grant by one period, to remember the demand. */

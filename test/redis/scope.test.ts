@@ -129,6 +129,18 @@ describe("scope 'leased'", () => {
     ])
   })
 
+  test('denies many different costs without a round trip each', async ({ rig }) => {
+    const [limiter] = processes(rig, 1, leased({ limit: 1000 }))
+    await limiter.consume(ann, { cost: 1000 })
+    let roundTrips = 0
+    limiter.on('roundtrip', () => roundTrips++)
+    const decisions = await Promise.all(
+      Array.from({ length: 100 }, (_, i) => limiter.consume(ann, { cost: i + 1 })),
+    )
+    expect(new Set(decisions.map(({ reason }) => reason))).toEqual(new Set(['limit']))
+    expect(roundTrips).toBeLessThan(10)
+  })
+
   test('takes back the charge when another rule denies', async ({ rig }) => {
     const rules = { ...leased({ limit: 1000 }).rules, strict: { by: 'ip', limit: 5, window: '1h' } }
     const [limiter, other] = processes(rig, 2, { rules })
