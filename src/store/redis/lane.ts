@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto'
 import type { Check, Pending, Store } from '../store.js'
+import { Breaker } from './breaker.js'
 import type { Exchange } from './client.js'
 import type { Connection } from './connection.js'
 import { receiptKey } from './keys.js'
@@ -11,11 +12,6 @@ import { decode, Encoder, weightOf } from './wire.js'
 const BATCH_WEIGHT = 128
 /** Further batches wait here, where an outage can drop them, and not in the client or the socket. */
 const MAX_IN_FLIGHT = 32
-const PROBE_MS = 100
-/** After this many probes' time, the connection may be dead or lead to a master that is one no longer. */
-const RECONNECT_PROBES = 30
-/** Redis may accept probes and refuse requests. Such an outage ends when one succeeds, or none comes for this long. */
-const PROOF_MS = 2000
 
 class Batch {
   readonly requests: (readonly Check[])[] = []
@@ -41,11 +37,12 @@ export interface LaneListener {
 
 /**
  * The way to one Redis, or to one hash tag of a Cluster. It gathers the requests of an event-loop turn into
- * one script call. When Redis fails it is a breaker: it answers at once, and probes in the background.
+ * one script call. While its breaker is open, it leaves them undecided at once.
  */
 export class Lane implements Store {
   readonly #encoder: Encoder
   readonly #silence: Silence
+  readonly #breaker: Breaker
   readonly #sender = randomBytes(9).toString('base64url')
   /** In the order in which they were last sent. */
   readonly #inFlight: Batch[] = []
@@ -58,11 +55,6 @@ export class Lane implements Store {
   #serial = 0
   /** Redis's clock less `performance.now()`, erring low. */
   #clockOffset = Date.now() - performance.now()
-  /** Runs while the lane is down. */
-  #prober: NodeJS.Timeout | undefined
-  /** Runs while the lane takes requests again, and has yet to say that it is up. */
-  #proof: NodeJS.Timeout | undefined
-  #closed = false
 
   constructor(
     private readonly connection: Connection,
@@ -76,11 +68,18 @@ export class Lane implements Store {
       () => this.#giveUp(),
       () => this.#queueMovedAt(),
     )
+    this.#breaker = new Breaker({
+      isConnected: () => !connection.notReady(),
+      reconnect: () => connection.client.reconnect?.(),
+      probe: () => this.#probe(),
+      onDown: (cause) => listener.down(this, cause),
+      onUp: () => listener.up(this),
+    })
     connection.client.exchanges.add(this.#exchange)
   }
 
   decide(checks: readonly Check[]): Pending {
-    if (this.#prober || this.#closed) return
+    if (this.#breaker.isOpen) return
     let batch = this.#last
     if (!batch || batch.weight >= BATCH_WEIGHT) {
       batch = new Batch()
@@ -97,9 +96,7 @@ export class Lane implements Store {
 
   /** Lets what was asked already finish. */
   async close(): Promise<void> {
-    this.#closed = true
-    clearInterval(this.#prober)
-    clearTimeout(this.#proof)
+    this.#breaker.stop()
     await this.#last?.finished
     await Promise.all(this.#inFlight.map((batch) => batch.finished))
     this.connection.client.exchanges.delete(this.#exchange)
@@ -164,7 +161,7 @@ export class Lane implements Store {
     }
     this.#heard(batch, receivedAt)
     this.#land(batch)
-    if (this.#proof) this.#reportUp()
+    this.#breaker.succeeded()
     if (this.#first && this.#first.weight >= BATCH_WEIGHT) this.#flush()
     else if (this.#first) this.#flushSoon()
   }
@@ -220,34 +217,7 @@ export class Lane implements Store {
   #trip(cause: Error, refused = false): void {
     for (let batch = this.#first; batch; batch = batch.next) batch.finish()
     this.#first = this.#last = undefined
-    if (this.#prober || this.#closed) return
-    clearTimeout(this.#proof)
-    this.#proof = undefined
-    this.#prober = this.#startProbing(refused)
-    this.listener.down(this, cause)
-  }
-
-  #startProbing(refused: boolean): NodeJS.Timeout {
-    let unanswered = false
-    let ticks = 0
-    const prober = setInterval(async () => {
-      if (++ticks % RECONNECT_PROBES === 0) {
-        this.connection.client.reconnect?.()
-        unanswered = false
-      } else if (this.connection.notReady()) {
-        unanswered = false
-      } else if (!unanswered) {
-        unanswered = true
-        const works = await this.#probe()
-        unanswered = false
-        if (!works || this.#prober !== prober || this.#closed) return
-        clearInterval(prober)
-        this.#prober = undefined
-        if (refused) this.#proof = setTimeout(() => this.#reportUp(), PROOF_MS).unref()
-        else this.#reportUp()
-      }
-    }, PROBE_MS).unref()
-    return prober
+    this.#breaker.trip(cause, refused)
   }
 
   /**
@@ -266,11 +236,5 @@ export class Lane implements Store {
     } catch {
       return false
     }
-  }
-
-  #reportUp(): void {
-    clearTimeout(this.#proof)
-    this.#proof = undefined
-    this.listener.up(this)
   }
 }
