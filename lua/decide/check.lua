@@ -1,7 +1,7 @@
 -- How one check is decided.
 
 -- Overwriting in place takes half the time of a SET, but would not mend a key that has lost its expiry.
--- So only large batches do it, and they SET every sixteenth key, another each time.
+-- So only large batches do it, and they SET every fifteenth key, another each time.
 local hurried = stateCount > 32
 
 -- The values that the current request has replaced, in case a later check of it denies: slot, value, expiry.
@@ -62,7 +62,7 @@ local function run(index, passes, again)
       local grainMs = terms.grainMs
       local dropAt = chargedUntil + -chargedUntil % grainMs
       local inPlace = hurried and kind == STATE and state and #state == #charged and not expiries[slot]
-        and dropAt == expiresAt + -expiresAt % grainMs and (slot + serial) % 16 > 0
+        and dropAt == expiresAt + -expiresAt % grainMs and (slot + serial) % 15 > 0
       values[slot], expiries[slot] = charged, inPlace and IN_PLACE or dropAt
     end
   elseif never or locked or waitMs > 0 then

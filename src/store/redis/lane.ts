@@ -10,6 +10,8 @@ import { decode, Encoder, weightOf } from './wire.js'
 
 /** A batch leaves at this weight, so that Node and Redis work side by side and Redis is never held long. */
 const BATCH_WEIGHT = 128
+/** With nothing in flight, it leaves at this many requests, and Redis decides them while Node reads the rest. */
+const IDLE_BATCH_REQUESTS = 24
 /** Further batches wait here, where an outage can drop them, and not in the client or the socket. */
 const MAX_IN_FLIGHT = 32
 
@@ -89,7 +91,8 @@ export class Lane implements Store {
     }
     batch.requests.push(checks)
     batch.weight += weightOf(checks)
-    if (batch.weight >= BATCH_WEIGHT) this.#flush()
+    const idle = this.#inFlight.length === 0
+    if (batch.weight >= BATCH_WEIGHT || (idle && batch.requests.length >= IDLE_BATCH_REQUESTS)) this.#flush()
     else this.#flushSoon()
     return batch.finished
   }
