@@ -13,7 +13,8 @@ export async function bundleCode(folder, entries, callable) {
     const input = Object.fromEntries(names.map((name) => [name, join(folder, `${name}.js`)]))
     const bundle = await rollup({ input, external: isDependency })
     await bundle.write({
-      chunkFileNames: 'shared/[name].js',
+      chunkFileNames: 'shared/chunk-[hash].js',
+      hashCharacters: 'hex',
       minifyInternalExports: false,
       hoistTransitiveImports: false,
       generatedCode: 'es2015',

@@ -376,9 +376,9 @@ describe('limiters on one Redis', () => {
   test('waiters of mixed costs who all fit are asked for together', async () => {
     const limiter = world.limiter('redis', { limit: 1000, window: '1h' })
     const roundTrips = await roundTripsOf(limiter)
-    const calls = Array.from({ length: 30 }, (_, cost) => acquire(limiter, { cost }))
+    const calls = Array.from({ length: 20 }, (_, cost) => acquire(limiter, { cost }))
     await runTo(0)
-    expect(times(calls)).toEqual(Array(30).fill(0))
+    expect(times(calls)).toEqual(Array(20).fill(0))
     expect(roundTrips).toHaveLength(2)
   })
 

@@ -52,7 +52,7 @@ export async function setUp(contender, run, redis) {
 
   async function audit() {
     const passing = callsPerClient(run, made).map((calls) =>
-      run.job === 'block' ? calls : Math.min(calls, run.limit),
+      ['block', 'concurrency'].includes(run.job) ? calls : Math.min(calls, run.limit),
     )
     const due = passing.reduce((total, calls) => total + calls)
     assert.equal(admitted, due, `It admitted ${admitted} of ${made} calls, and should have admitted ${due}.`)

@@ -7,7 +7,7 @@ function table(title, framework, goals, ownRows) {
   const one = { framework, by: ['ip'] }
   const three = { framework, by: THREE_RULES }
   const flood = { ...one, keys: 1, limit: 100 }
-  const moderate = { framework, perSecond: 2000 }
+  const moderate = { framework, perSecond: 2000, leastSeconds: 3 }
   const none = bare({ framework })
   const peers = (work) => [...peer(plugins[framework], work), ...flexible(work)]
 

@@ -41,7 +41,9 @@ local function take(state, expiresAt, used, terms, cost, mode)
     local emptyAt = at + mulDiv(used, windowMs, rate - 1 - credit, rate)
     if emptyAt < expiresAt then expiresAt = emptyAt end
     if queues then
-      local inTime = mulDiv(terms.maxDelayMs, rate, credit, windowMs)
+      -- Usually `maxDelay` outlasts a full queue.
+      local inTime = terms.maxDelayMs >= windowMs and rate >= burst and burst
+        or mulDiv(terms.maxDelayMs, rate, credit, windowMs)
       excess, delayMs, room = excess - 1, expiresAt - now, (inTime < burst and inTime or burst) + 1
     end
     if excess > 0 then waitMs = min(expiresAt, at + mulDiv(excess, windowMs, rate - 1 - credit, rate)) - now end
