@@ -56,7 +56,7 @@ describe('the types', () => {
     },
   )
 
-  test('have no `any` and no class, and import only the peers', () => {
+  test('have no `any` and no class, and import only Node and the peers', () => {
     const code = files
       .filter((file) => file.endsWith('.d.ts'))
       .map((file) => readFileSync(join(folder, 'node_modules/headgate', file), 'utf8'))
@@ -64,7 +64,7 @@ describe('the types', () => {
       .replace(/\/\*.*?\*\//gs, '')
     expect(code.match(/^.*\b(any|class)\b.*$/gm)).toBeNull()
     const imported = [...code.matchAll(/(?:from |import ?\(?)['"]([^.][^'"]*)/g)].map(([, name]) => name)
-    expect(new Set(imported)).toEqual(new Set(['express', 'fastify', '@opentelemetry/api']))
+    expect(new Set(imported)).toEqual(new Set(['node:http', 'express', 'fastify', '@opentelemetry/api']))
   })
 })
 
