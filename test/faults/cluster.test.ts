@@ -142,8 +142,13 @@ describe('under steady traffic through every client', () => {
         people.filter((person) => !moved.includes(person)),
       )
       for (const person of moved) {
-        const counted = samples.filter(({ subject, degraded }) => subject === person && !degraded)
-        expect(await charged(drive.limiter, person), drive.name).toBe(counted.length)
+        const own = samples.filter(({ subject }) => subject === person)
+        const counted = own.filter(({ degraded }) => !degraded).length
+        // Redis can run a check just inside its deadline, and reply just after. No other degraded one is charged.
+        const abandoned = own.filter(({ degraded, immediate }) => degraded && !immediate).length
+        const extra = (await charged(drive.limiter, person)) - counted
+        expect(extra, drive.name).toBeGreaterThanOrEqual(0)
+        expect(extra, drive.name).toBeLessThanOrEqual(abandoned)
       }
     }
   })
