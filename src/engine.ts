@@ -19,7 +19,7 @@ import type { CompiledRule } from './policy/rule.js'
 import { MemoryStore } from './store/memory/memory-store.js'
 import { Connection } from './store/redis/connection.js'
 import { RedisStore } from './store/redis/redis-store.js'
-import { Router } from './store/router.js'
+import { Router, UNAVAILABLE_RETRY_MS } from './store/router.js'
 import { type Check, CONSUME, LIMITED, type PEEK } from './store/store.js'
 import type { Subject } from './subject.js'
 import { Top } from './top/top.js'
@@ -172,7 +172,7 @@ export class Engine {
   }
 
   #withoutPolicy(subject: Subject | string): Decision {
-    const refusal = { allowed: false, reason: 'store-error', retryAfterMs: 1000 } as const
+    const refusal = { allowed: false, reason: 'store-error', retryAfterMs: UNAVAILABLE_RETRY_MS } as const
     return uncounted(subject, { degraded: true, ...(this.context.onStoreError === 'closed' && refusal) })
   }
 

@@ -5,7 +5,8 @@ local LONG, REST = '>BI6I5I6I5I5I6', '>I6I5I5I6'
 local MAX_REFILL_MS = 36525 * 86400000
 local WRAP = 2 ^ 40
 
-local function decodeShort(count)
+local function decode(state, count)
+  if #state > 12 then return count, unpack(REST, state, 13) end
   local used = count % 256
   return used, (count - used) / 256, 0, used, 0
 end
@@ -24,11 +25,7 @@ local function take(state, expiresAt, used, terms, cost, mode)
   if rate == 0 then rate = 1 end
   local at, lifeMs, credit, total, busyMs, drained = now
   if state then
-    if #state > 12 then
-      lifeMs, credit, total, busyMs = unpack(REST, state, 13)
-    else
-      used, lifeMs, credit, total, busyMs = decodeShort(used)
-    end
+    used, lifeMs, credit, total, busyMs = decode(state, used)
     local storedAt = expiresAt - lifeMs
     if storedAt > now then at = storedAt end
     drained, credit = mulDiv(at - storedAt, rate, credit, windowMs)
@@ -59,11 +56,7 @@ end
 local function give(state, expiresAt, used, terms, amount)
   local rate, windowMs = max(1, terms.limit), terms.windowMs
   local lifeMs, credit, total, busyMs, drained
-  if #state > 12 then
-    lifeMs, credit, total, busyMs = unpack(REST, state, 13)
-  else
-    used, lifeMs, credit, total, busyMs = decodeShort(used)
-  end
+  used, lifeMs, credit, total, busyMs = decode(state, used)
   local storedAt = expiresAt - lifeMs
   if terms.at < storedAt - busyMs then return end
   local at = max(now, storedAt)

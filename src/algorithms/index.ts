@@ -16,6 +16,8 @@ export type AlgorithmName =
   | 'leaky-bucket'
   | 'concurrency'
 
+export const DEFAULT_ALGORITHM: AlgorithmName = 'rolling-window'
+
 interface Traits {
   readonly arithmetic: Algorithm
   /** Its number in lua/decide.lua. It is part of a counter's identity, so it never changes. */

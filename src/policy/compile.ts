@@ -1,4 +1,4 @@
-import { algorithms } from '../algorithms/index.js'
+import { algorithms, DEFAULT_ALGORITHM } from '../algorithms/index.js'
 import { mistake } from '../mistake.js'
 import { type Conditions, conditionsOf } from './conditions.js'
 import { type Context, settingsOf } from './counter.js'
@@ -160,7 +160,7 @@ function planOf(rules: CompiledRule[], cost: Plan['cost'], place: string): Plan 
 /** A change of algorithm leaves behind the fields that the new one has no use for. */
 function inherit(parent: RuleOptions | undefined, change: RuleOptions): RuleOptions {
   const { burst, maxDelay, ...general } = parent ?? {}
-  const algorithm = change.algorithm ?? general.algorithm ?? 'rolling-window'
+  const algorithm = change.algorithm ?? general.algorithm ?? DEFAULT_ALGORITHM
   return {
     ...general,
     burst: algorithms[algorithm].family === 'bucket' ? burst : undefined,

@@ -1,6 +1,6 @@
 import { MONTH } from '../algorithms/algorithm.js'
 import { MAX_REFILL_MS } from '../algorithms/bucket.js'
-import { algorithms } from '../algorithms/index.js'
+import { algorithms, DEFAULT_ALGORITHM } from '../algorithms/index.js'
 import { mistake } from '../mistake.js'
 import { type Overrides, windowMsOf } from './overrides.js'
 import type { RuleOptions } from './policy.js'
@@ -41,7 +41,7 @@ function fieldProblem(options: RuleOptions): Problem | undefined {
 }
 
 function quotaProblem(
-  { algorithm = 'rolling-window' }: RuleOptions,
+  { algorithm = DEFAULT_ALGORITHM }: RuleOptions,
   limit: unknown,
   windowMs: number,
   burst: number | undefined,

@@ -1,4 +1,4 @@
-import { algorithms } from '../algorithms/index.js'
+import { algorithms, DEFAULT_ALGORITHM } from '../algorithms/index.js'
 import { parseDuration } from '../duration.js'
 import type { Counter, Owner } from '../store/store.js'
 import type { OnStoreError, RuleOptions } from './policy.js'
@@ -34,7 +34,7 @@ const MAX_DESCRIBED_OVERRIDES = 100
 /** A rule's counter for one window. Its identity is stored format: see docs/storage.md. */
 export function counterOf(rule: Rule, windowMs: number): Counter {
   const { options, origin, context, by } = rule
-  const { algorithm = 'rolling-window', scope = 'shared', count = 'all', dryRun = false } = options
+  const { algorithm = DEFAULT_ALGORITHM, scope = 'shared', count = 'all', dryRun = false } = options
   const { code, family } = algorithms[algorithm]
   const blockForMs = stepsOf(options)
   const leaseMs = scope === 'leased' ? Math.min(Math.ceil(windowMs / 100) || MAX_LEASE_MS, MAX_LEASE_MS) : 0

@@ -16,7 +16,7 @@ import {
   UNDECIDED,
 } from './store.js'
 
-const UNAVAILABLE_RETRY_MS = 1000
+export const UNAVAILABLE_RETRY_MS = 1000
 
 /** Sends each check where its rule's `scope` says, and applies `onStoreError` to what Redis leaves undecided. */
 export class Router implements Store {
