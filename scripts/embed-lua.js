@@ -33,4 +33,4 @@ const scripts = readdirSync(lua)
     return `export const ${constant}: string = ${JSON.stringify(read(name))}\n`
   })
 
-writeFileSync(new URL('../src/store/redis/lua.generated.ts', import.meta.url), scripts.join(''))
+writeFileSync(new URL('../src/stores/redis/lua.generated.ts', import.meta.url), scripts.join(''))

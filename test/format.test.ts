@@ -5,7 +5,7 @@ import { Redis } from 'ioredis'
 import { beforeEach, expect, onTestFinished, test } from 'vitest'
 import { createLimiter } from '../src/index.js'
 import { fromRedis, publishPolicy } from '../src/policy.js'
-import { TAGS, tagIndex } from '../src/store/redis/keys.js'
+import { TAGS, tagIndex } from '../src/stores/redis/keys.js'
 import { startRedis } from './support/redis.js'
 import { useStores } from './support/stores.js'
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest'
-import { algorithms } from '../src/algorithms/index.js'
+import { algorithms } from '../src/core/algorithms/index.js'
 import { passes, STORES, useStores } from './support/stores.js'
 
 const MINUTE = 60_000

@@ -1,6 +1,6 @@
 import { afterEach, expect, onTestFinished, test, vi } from 'vitest'
 import { createLimiter } from '../src/index.js'
-import { Table } from '../src/store/memory/table.js'
+import { Table } from '../src/stores/memory/table.js'
 import { passes } from './support/stores.js'
 
 afterEach(() => vi.useRealTimers())

@@ -1,5 +1,5 @@
 import { parseArgs } from 'node:util'
-import { messageOf } from '../mistake.js'
+import { messageOf } from '../base/errors.js'
 
 export const HELP = `Usage: headgate <command> [options]
 

@@ -1,8 +1,8 @@
 import { compileAlone, NO_APP } from '../policy/alone.js'
-import { withPolicyFile } from '../policy/from-file.js'
-import { readPublished } from '../policy/published.js'
+import { withPolicyFile } from '../sources/from-file.js'
+import { readPublished } from '../sources/published.js'
 import { CompiledRule } from '../policy/rule.js'
-import { RedisHistory } from '../top/history.js'
+import { RedisHistory } from '../limiter/monitoring/history.js'
 import type { Session } from './redis.js'
 
 /**

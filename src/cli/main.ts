@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { messageOf, printable } from '../mistake.js'
+import { messageOf, printable } from '../base/errors.js'
 import { HELP, parseCommandLine, UsageError } from './arguments.js'
 import { jsonText, type Report } from './report.js'
 

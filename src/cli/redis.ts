@@ -1,8 +1,8 @@
 import { Cluster, Redis } from 'ioredis'
-import { DEFAULT_PREFIX, redisFields } from '../options.js'
-import { fields, validate } from '../policy/validation.js'
-import { explain } from '../store/redis/causes.js'
-import { Connection } from '../store/redis/connection.js'
+import { DEFAULT_PREFIX, redisFields } from '../limiter/options.js'
+import { fields, validate } from '../base/validation.js'
+import { explain } from '../stores/redis/causes.js'
+import { Connection } from '../stores/redis/connection.js'
 import { asUsage, type Flags, UsageError } from './arguments.js'
 
 export const TIMEOUT_MS = 2000

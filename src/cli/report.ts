@@ -1,4 +1,4 @@
-import { printable } from '../mistake.js'
+import { printable } from '../base/errors.js'
 
 /** What a command has to say, for `--json` and for people. */
 export interface Report {

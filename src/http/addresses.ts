@@ -1,5 +1,5 @@
-import { cleanAddress } from '../address.js'
-import type { Log } from '../log.js'
+import { cleanAddress } from '../base/address.js'
+import type { Log } from '../base/log.js'
 import type { Framework, HttpRequest } from './framework.js'
 
 /** The address of requests that have none, so that they share one key. */

@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders, ServerResponse } from 'node:http'
-import type { Decision } from '../decision.js'
+import type { Decision } from '../limiter/decision.js'
 
 /** What the requests of both frameworks have. */
 export interface HttpRequest {

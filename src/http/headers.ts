@@ -1,6 +1,6 @@
-import { isCounted, tightestOf } from '../decision.js'
-import { mistake } from '../mistake.js'
-import { type Check, type Counter, NEVER } from '../store/store.js'
+import { isCounted, tightestOf } from '../limiter/decision.js'
+import { mistake } from '../base/errors.js'
+import { type Check, type Counter, NEVER } from '../core/store.js'
 
 export const HEADER_FORMATS = ['x-ratelimit', 'x-ratelimit-delta', 'ietf-draft-10', 'ietf-draft-12'] as const
 export type HeaderFormat = (typeof HEADER_FORMATS)[number]

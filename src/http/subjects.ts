@@ -1,7 +1,7 @@
-import { cleanAddress } from '../address.js'
-import type { Engine } from '../engine.js'
-import { requireCost } from '../question.js'
-import type { AttributeValue } from '../subject.js'
+import { cleanAddress } from '../base/address.js'
+import type { Engine } from '../limiter/engine.js'
+import { requireCost } from '../limiter/question.js'
+import type { AttributeValue } from '../core/subject.js'
 import type { Reading } from './stages.js'
 
 /** What is known of a request so far. */

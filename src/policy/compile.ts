@@ -1,11 +1,11 @@
-import { algorithms, DEFAULT_ALGORITHM } from '../algorithms/index.js'
-import { mistake } from '../mistake.js'
+import { algorithms, DEFAULT_ALGORITHM } from '../core/algorithms/index.js'
+import { mistake } from '../base/errors.js'
 import { type Conditions, conditionsOf } from './conditions.js'
 import { type Context, settingsOf } from './counter.js'
 import type { Policy, RouteOptions, RuleOptions } from './policy.js'
 import { type Dialect, EXACT, RouteTable } from './route-table.js'
 import { CompiledRule, requireSupplied } from './rule.js'
-import { within } from './validation.js'
+import { within } from '../base/validation.js'
 
 /** What applies to the requests of one route. */
 export interface Plan {

@@ -1,5 +1,5 @@
-import { bitsIn, parseRange } from '../address.js'
-import { type Subject, textOf } from '../subject.js'
+import { bitsIn, parseRange } from '../base/address.js'
+import { type Subject, textOf } from '../core/subject.js'
 import type { Condition } from './policy.js'
 import { Ranges } from './ranges.js'
 

@@ -1,10 +1,10 @@
-import { MONTH } from '../algorithms/algorithm.js'
-import { MAX_REFILL_MS } from '../algorithms/bucket.js'
-import { algorithms, DEFAULT_ALGORITHM } from '../algorithms/index.js'
-import { mistake } from '../mistake.js'
+import { MONTH } from '../core/algorithms/algorithm.js'
+import { MAX_REFILL_MS } from '../core/algorithms/bucket.js'
+import { algorithms, DEFAULT_ALGORITHM } from '../core/algorithms/index.js'
+import { mistake } from '../base/errors.js'
 import { type Overrides, windowMsOf } from './overrides.js'
 import type { RuleOptions } from './policy.js'
-import { within } from './validation.js'
+import { within } from '../base/validation.js'
 
 type Problem = readonly [field: string, value: unknown, mend: string]
 

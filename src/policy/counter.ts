@@ -1,6 +1,6 @@
-import { algorithms, DEFAULT_ALGORITHM } from '../algorithms/index.js'
-import { parseDuration } from '../duration.js'
-import type { Counter, Owner } from '../store/store.js'
+import { algorithms, DEFAULT_ALGORITHM } from '../core/algorithms/index.js'
+import { parseDuration } from '../base/duration.js'
+import type { Counter, Owner } from '../core/store.js'
 import type { OnStoreError, RuleOptions } from './policy.js'
 
 /** What a limiter brings to each of its rules. */

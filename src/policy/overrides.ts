@@ -1,6 +1,6 @@
-import { MONTH } from '../algorithms/algorithm.js'
-import { parseDuration } from '../duration.js'
-import type { Subject } from '../subject.js'
+import { MONTH } from '../core/algorithms/algorithm.js'
+import { parseDuration } from '../base/duration.js'
+import type { Subject } from '../core/subject.js'
 import { Conditions } from './conditions.js'
 import type { Override } from './policy.js'
 

@@ -1,6 +1,6 @@
-import type { AlgorithmName } from '../algorithms/index.js'
-import type { Duration } from '../duration.js'
-import type { AttributeValue } from '../subject.js'
+import type { AlgorithmName } from '../core/algorithms/index.js'
+import type { Duration } from '../base/duration.js'
+import type { AttributeValue } from '../core/subject.js'
 
 export type Awaitable<T> = T | PromiseLike<T>
 

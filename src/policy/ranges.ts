@@ -1,4 +1,4 @@
-import type { Range } from '../address.js'
+import type { Range } from '../base/address.js'
 
 /** A number where that is exact, as for all of IPv4, since numbers compare several times faster. */
 type Bits = number | bigint

@@ -1,5 +1,5 @@
-import { mistake } from '../mistake.js'
-import { within } from './validation.js'
+import { mistake } from '../base/errors.js'
+import { within } from '../base/validation.js'
 
 /** How a framework's router compares paths. */
 export interface Dialect {

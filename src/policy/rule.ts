@@ -1,13 +1,13 @@
-import { clientOf } from '../address.js'
-import { mistake } from '../mistake.js'
-import { Check, type Counter, type Operation } from '../store/store.js'
-import { joinParts, keyPart, type Subject, shorten, standIn, textOf } from '../subject.js'
+import { clientOf } from '../base/address.js'
+import { mistake } from '../base/errors.js'
+import { Check, type Counter, type Operation } from '../core/store.js'
+import { joinParts, keyPart, type Subject, shorten, standIn, textOf } from '../core/subject.js'
 import { type Conditions, conditionsOf } from './conditions.js'
 import { refuseConflicts } from './conflicts.js'
 import { type Context, counterOf, type Origin } from './counter.js'
 import { Overrides, type Quota, windowMsOf } from './overrides.js'
 import type { RuleOptions } from './policy.js'
-import { isWholeNumber } from './validation.js'
+import { isWholeNumber } from '../base/validation.js'
 
 /** A user's function, whose result goes into the subject. */
 type Reader = readonly [attribute: string, read: (req: never) => unknown]

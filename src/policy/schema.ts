@@ -1,7 +1,7 @@
 import * as v from 'valibot'
-import { parseRange } from '../address.js'
-import { algorithms } from '../algorithms/index.js'
-import { DAY_MS, MAX_DURATION_MS } from '../duration.js'
+import { parseRange } from '../base/address.js'
+import { algorithms } from '../core/algorithms/index.js'
+import { DAY_MS, MAX_DURATION_MS } from '../base/duration.js'
 import {
   duration,
   either,
@@ -17,7 +17,7 @@ import {
   orFalse,
   orFunction,
   wholeNumber,
-} from './validation.js'
+} from '../base/validation.js'
 
 // The shape of a policy, in code, files and Redis alike. What depends on several fields is checked in rule.ts.
 

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto'
 import { afterAll, beforeAll, describe, expect } from 'vitest'
-import { algorithms } from '../../src/algorithms/index.js'
+import { algorithms } from '../../src/core/algorithms/index.js'
 import { type RedisServer, startRedis } from '../support/redis.js'
 import { burst, tally, test } from '../support/rig.js'
 

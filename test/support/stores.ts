@@ -2,7 +2,7 @@
 import { Redis } from 'ioredis'
 import { afterAll, afterEach, beforeAll, beforeEach, expect, vi } from 'vitest'
 import { createLimiter } from '../../src/index.js'
-import { DECIDE } from '../../src/store/redis/lua.generated.js'
+import { DECIDE } from '../../src/stores/redis/lua.generated.js'
 import { startRedis } from './redis.js'
 
 /** A whole hour, and the first of a month. */

@@ -1,0 +1,131 @@
+import type { IncomingMessage, ServerResponse } from 'node:http'
+import type { Request, Response } from 'express'
+import { checksOf, type Decision } from '../../limiter/decision.js'
+import { methodOf } from '../../http/endpoint.js'
+import type { App } from './layers.js'
+import { chainOf, mountOf, noteMade } from './mounts.js'
+import { ExpressRoutes } from './routes.js'
+import type { Framework, Next } from '../../http/framework.js'
+import { Gate } from '../../http/http-limiter.js'
+import { type HttpOptions, httpFields } from '../../http/options.js'
+import { EARLY } from '../../http/stages.js'
+import { type Limiter, limiterOn } from '../../limiter/limiter.js'
+import { fields, isMapping, validate } from '../../base/validation.js'
+
+declare global {
+  namespace Express {
+    interface Request {
+      /** What the limiters so far have decided about this request. */
+      rateLimit?: Decision
+    }
+  }
+}
+
+export type RateLimitOptions = HttpOptions<Request, Response>
+
+/** It asks only for Node's own request, so that a route's handlers keep the types of their parameters. */
+export interface RateLimitMiddleware {
+  (req: IncomingMessage, res: ServerResponse, next: (error?: unknown) => void): void
+  readonly limiter: Limiter
+}
+
+const optionsSchema = fields(httpFields)
+
+/** A URL that is its own path, so that it need not be parsed. */
+const PLAIN_PATH = /^\/[\w./-]*$/
+
+const express: Framework<Request, Response> = {
+  proxySetting: "Express's 'trust proxy'",
+  addressGiven: (req, forwardedFor) =>
+    Object.create(req, { headers: { value: { 'x-forwarded-for': forwardedFor } } }).ip,
+  raw: (res) => res,
+  setStatus: (res, status) => res.status(status),
+  setHeader: (res, name, value) => res.setHeader(name, value),
+  removeHeader: (res, name) => res.removeHeader(name),
+  send: (res, body) =>
+    typeof body === 'string' && res.hasHeader('content-type') ? res.end(body) : res.send(body),
+  slowSenders: ['render', 'sendFile'],
+}
+
+/**
+ * Rate-limiting middleware for Express 4 and 5.
+ * @example
+ * app.use(rateLimit({ redis, limit: 100, window: '1m' }))
+ * app.post('/signup', rateLimit({ redis, limit: 5, window: '1h' }), handler)
+ */
+export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
+  refuseMisuse(options)
+  validate(optionsSchema, options, 'the options')
+  const gate = new Gate(express, options, EARLY)
+  const { engine } = gate
+  const { policy } = engine
+  const routes = new ExpressRoutes(middleware)
+  const chains = new WeakMap<object, App[]>()
+  const unnamed = policy.current.unnamedIdentity
+  let placed = false
+  let usedEarly = false
+
+  function middleware(req: Request, res: Response, next: Next): void {
+    // Mounted with several Routers, it may see a request more than once.
+    if (checksOf(req.rateLimit)?.some(({ counter }) => counter.owner === engine.context)) {
+      next()
+      return
+    }
+    const ip = gate.addressOf(req, res)
+    if (ip === undefined) return
+    if (policy.loading) policy.loading.then(() => admit(req, res, ip, next)).catch(next)
+    else admit(req, res, ip, next)
+  }
+
+  function admit(req: Request, res: Response, ip: string, next: Next): void {
+    // Express gives each request a shape of its own, so every read of one is a slow lookup: each is made once.
+    const { app, method } = req
+    const apps = chains.get(app) ?? meet(req)
+    const endpoint = routes.endpointOf(apps, method, pathOf(req), policy.current.table)
+    const plan = policy.current.planFor(endpoint)
+    gate.pass(gate.visit(req, res, ip, methodOf(method), endpoint, plan), EARLY, next)
+  }
+
+  /** Only a request tells a middleware which app it is in. */
+  function meet(req: Request): App[] {
+    const app = req.app as unknown as App
+    const apps = chainOf(app, req)
+    chains.set(app, apps)
+    if (placed) return apps
+    placed = true
+    policy.useDialect({
+      ignoresCase: !app.enabled('case sensitive routing'),
+      ignoresTrailingSlash: !app.enabled('strict routing'),
+    })
+    engine.context.mount = mountOf(middleware, apps)
+    if (usedEarly && unnamed && engine.context.mount && options.redis) {
+      engine.log.warn(
+        'this limiter was used before its first request told it where it is mounted: give its rule a `name`',
+      )
+    }
+    return apps
+  }
+
+  noteMade(middleware, unnamed)
+  const limiter = limiterOn(engine, () => {
+    usedEarly = true
+  })
+  return Object.assign(middleware, { limiter }) as unknown as RateLimitMiddleware
+}
+
+export default rateLimit
+
+function refuseMisuse(options: unknown): void {
+  if (!isMapping(options)) return
+  if ('socket' in options)
+    throw new TypeError('headgate: call it to get the middleware: app.use(rateLimit())')
+  if ('addHook' in options)
+    throw new TypeError("headgate: this is for Express; register 'headgate/fastify' instead")
+}
+
+/** As the router will see it, after any rewriting. */
+function pathOf(req: Request): string {
+  const { baseUrl, url } = req
+  const path = PLAIN_PATH.test(url) ? url : req.path
+  return baseUrl && path === '/' ? baseUrl : baseUrl + path
+}

@@ -1,0 +1,168 @@
+import type { RouteTable } from '../../policy/route-table.js'
+import { AppRoute, decodePath, methodOf } from '../../http/endpoint.js'
+import {
+  type App,
+  copyOf,
+  isApp,
+  isRouter,
+  type Layer,
+  matchOf,
+  mountsApp,
+  type Route,
+  type Router,
+  routerOf,
+  textOf,
+} from './layers.js'
+import { MountPatterns } from './patterns.js'
+
+/** A layer that is the limiter, or can lead to a route. */
+interface Step {
+  readonly layer: Layer
+  readonly route: Route | undefined
+  /** The route's pattern, or what tells the mount's. */
+  readonly pattern: string | MountPatterns
+  /** The start of every path that it matches, in lower case: far cheaper to test than the layer. */
+  readonly start: string
+  readonly holdsLimiter: boolean
+}
+
+/** A pattern in the app, with its mount paths. They are kept as a tree, so that a request builds no string. */
+class Place {
+  readonly #inner = new Map<string, Place>()
+  readonly #routes = new Map<string, AppRoute>()
+  #subApp: Place | undefined
+
+  constructor(
+    private readonly pattern: string | undefined,
+    /** Whether it is a route, whose handler sees the path decoded. */
+    readonly isRoute: boolean,
+  ) {}
+
+  /** Stands for every route of a sub-app that is mounted here. */
+  get subApp(): Place {
+    this.#subApp ??= new Place(`${this.#prefix}/*`, false)
+    return this.#subApp
+  }
+
+  get #prefix(): string {
+    return this.pattern!.replace(/\/$/, '')
+  }
+
+  inner(pattern: string): Place {
+    let place = this.#inner.get(pattern)
+    if (!place) {
+      place = new Place(pattern === '/' ? this.#prefix || '/' : this.#prefix + pattern, true)
+      this.#inner.set(pattern, place)
+    }
+    return place
+  }
+
+  routeFor(method: string): AppRoute {
+    if (!this.#routes.has(method)) this.#routes.set(method, new AppRoute(method, this.pattern))
+    return this.#routes.get(method)!
+  }
+}
+
+/** One request's way through the routers. */
+interface Search {
+  readonly apps: readonly App[]
+  /** In lower case. */
+  readonly method: string
+  /** Routes before the limiter have passed the request on, so they count only if it is never seen. */
+  pastLimiter: boolean
+  fallback: Place | undefined
+}
+
+/** Finds the endpoint of an Express request: the first route that matches, from the limiter on. */
+export class ExpressRoutes {
+  readonly #root = new Place('', false)
+  readonly #unknown = new Place(undefined, false)
+  readonly #steps = new WeakMap<Router, { length: number; steps: Step[] }>()
+
+  constructor(private readonly limiter: object) {}
+
+  /** `apps` are the limiter's app and those that it is mounted in, outermost first. */
+  endpointOf(apps: readonly App[], method: string, path: string, table: RouteTable | undefined): string {
+    const search: Search = { apps, method: method.toLowerCase(), pastLimiter: false, fallback: undefined }
+    const place = this.#search(search, routerOf(apps[0]!), path, this.#root, 0) ?? search.fallback
+    const route = (place ?? this.#unknown).routeFor(methodOf(method))
+    if (!route.isDividedBy(table)) return route.endpoint
+    // Express 4 lets a doubled slash follow a mount path.
+    const single = place && apps[0]!._router ? path.replaceAll('//', '/') : path
+    return route.endpointFor(table, place?.isRoute ? decodePath(single) : single)
+  }
+
+  #search(search: Search, router: Router, path: string, place: Place, depth: number): Place | undefined {
+    const lower = path.toLowerCase()
+    for (const { layer, route, pattern, start, holdsLimiter } of this.#stepsOf(router)) {
+      if (!lower.startsWith(start) || (route && !serves(route, search.method))) continue
+      const match = matchOf(layer, path)
+      if (!match) continue
+      search.pastLimiter ||= holdsLimiter
+      if (typeof pattern === 'string') {
+        if (search.pastLimiter) return place.inner(pattern)
+        search.fallback ??= place.inner(pattern)
+      } else if (!holdsLimiter) {
+        const mount = place.inner(pattern.of(match))
+        const inner = routerIn(layer, search.apps[depth + 1])
+        if (inner) {
+          const rest = path.slice(match.path.length)
+          const innerDepth = inner === layer.handle ? depth : depth + 1
+          const found = this.#search(
+            search,
+            inner,
+            rest.startsWith('/') ? rest : `/${rest}`,
+            mount,
+            innerDepth,
+          )
+          if (found) return found
+        } else if (search.pastLimiter && match.path !== '') {
+          return mount.subApp
+        } else {
+          // A sub-app without a mount path matches every path, and passes on those that it does not serve.
+          search.fallback ??= mount.subApp
+        }
+      }
+    }
+    return undefined
+  }
+
+  #stepsOf(router: Router): Step[] {
+    let cached = this.#steps.get(router)
+    if (cached?.length !== router.stack.length) {
+      cached = {
+        length: router.stack.length,
+        steps: router.stack.flatMap((layer) => this.#stepsIn(router, layer)),
+      }
+      this.#steps.set(router, cached)
+    }
+    return cached.steps
+  }
+
+  #stepsIn(router: Router, layer: Layer): Step[] {
+    const { route, handle } = layer
+    if (route) {
+      const holdsLimiter = route.stack.some((inner) => inner.handle === this.limiter)
+      return [route.path].flat(Number.POSITIVE_INFINITY).map((path) => {
+        const pattern = textOf(path)
+        const start = /^(?:\/[\w-]+(?=\/|$))*/.exec(pattern)![0].toLowerCase()
+        return { layer: copyOf(layer, router, path), route, pattern, start, holdsLimiter }
+      })
+    }
+    const holdsLimiter = handle === this.limiter
+    if (!holdsLimiter && !isRouter(handle) && !mountsApp(layer)) return []
+    // Matching writes to the layer, so it is done on one that inherits from it.
+    const probe: Layer = Object.create(layer)
+    return [{ layer: probe, route, pattern: new MountPatterns(probe), start: '', holdsLimiter }]
+  }
+}
+
+/** Undefined for a sub-app, unless it leads to the limiter as `next` does: the others cannot be seen into. */
+function routerIn({ handle }: Layer, next: App | undefined): Router | undefined {
+  if (isRouter(handle)) return handle
+  return next && (!isApp(handle) || handle === next) ? routerOf(next) : undefined
+}
+
+function serves({ methods }: Route, method: string): boolean {
+  return Boolean(methods._all || methods[method] || (method === 'head' && methods.get))
+}

@@ -1,0 +1,74 @@
+import type { FastifyInstance, FastifyRequest, RouteOptions as FastifyRoute } from 'fastify'
+import type { CompiledPolicy, Plan } from '../../policy/compile.js'
+import type { LivePolicy } from '../../limiter/live-policy.js'
+import { AppRoute, decodePath, methodOf } from '../../http/endpoint.js'
+
+/** A route's endpoint and plan under one policy. */
+interface Resolved {
+  readonly route: AppRoute
+  readonly policy: CompiledPolicy
+  readonly endpoint: string
+  readonly plan: Plan
+}
+
+/** Finds the endpoint and the plan of a Fastify request. */
+export class FastifyRoutes {
+  /** By the route's config, which is one object for its life, and then by method. */
+  readonly #resolved = new WeakMap<object, Map<string, Resolved>>()
+  readonly #pathOf: (request: FastifyRequest) => string
+
+  constructor(
+    app: FastifyInstance,
+    private readonly policy: LivePolicy,
+  ) {
+    // Router options may be given at either level, and the inner one is filled with defaults.
+    const { routerOptions: inner, ...outer } = app.initialConfig
+    const isOn = (option: 'ignoreTrailingSlash' | 'ignoreDuplicateSlashes' | 'useSemicolonDelimiter') =>
+      Boolean((inner as typeof outer | undefined)?.[option] || outer[option])
+    policy.useDialect({
+      ignoresCase: inner?.caseSensitive === false || outer.caseSensitive === false,
+      ignoresTrailingSlash: isOn('ignoreTrailingSlash'),
+    })
+    const end = isOn('useSemicolonDelimiter') ? /[?#;].*/s : /[?#].*/s
+    const collapses = isOn('ignoreDuplicateSlashes')
+    this.#pathOf = ({ url }) => {
+      const path = url.replace(/^https?:\/\/[^/]*/, '').replace(end, '')
+      return decodePath(collapses ? path.replace(/\/{2,}/g, '/') : path)
+    }
+  }
+
+  /** Checks a route's `config.rateLimit` at set-up, and makes its rules known to `reset` and `block`. */
+  declare({ config, method, url }: FastifyRoute): void {
+    if (config?.rateLimit === undefined) return
+    for (const each of [method].flat()) this.policy.declare(`${methodOf(each)} ${url}`, config.rateLimit)
+  }
+
+  of(request: FastifyRequest, method: string): Pick<Resolved, 'endpoint' | 'plan'> {
+    const { config } = request.routeOptions
+    const policy = this.policy.current
+    let resolved = this.#resolved.get(config)?.get(method)
+    if (resolved?.policy !== policy) {
+      const route = new AppRoute(method, patternOf(request, method, policy))
+      const { endpoint } = route
+      // Not `planFor`, which could give the config of a twin with another version or host.
+      const plan =
+        config.rateLimit === undefined
+          ? policy.listedPlan(endpoint)
+          : this.policy.declare(endpoint, config.rateLimit)
+      resolved = { route, policy, endpoint, plan }
+      this.#resolved.set(config, new Map(this.#resolved.get(config)).set(method, resolved))
+    }
+    const { table } = policy
+    if (config.rateLimit !== undefined || !resolved.route.isDividedBy(table)) return resolved
+    const endpoint = resolved.route.endpointFor(table, this.#pathOf(request))
+    return endpoint === resolved.endpoint ? resolved : { endpoint, plan: policy.planFor(endpoint) }
+  }
+}
+
+/** The route `/` under a prefix answers with and without a trailing slash: one pattern, as `routes` spells it. */
+function patternOf({ routeOptions, server }: FastifyRequest, method: string, { table }: CompiledPolicy) {
+  const { url, prefixTrailingSlash } = routeOptions as { url?: string; prefixTrailingSlash?: string }
+  const { prefix } = server
+  if (!prefix || prefixTrailingSlash !== 'both' || (url !== prefix && url !== `${prefix}/`)) return url
+  return table?.forEndpoint(`${method} ${prefix}/`)?.pattern.endsWith('/') ? `${prefix}/` : prefix
+}

@@ -1,0 +1,72 @@
+import type { Decision } from './decision.js'
+import type { Log } from '../base/log.js'
+import { messageOf, mistake } from '../base/errors.js'
+
+/** What each event passes to its listeners. */
+export interface LimiterEvents {
+  /** A request was decided. Peeks are not reported. */
+  decision: Decision
+  /** An outage of Redis has begun, with this cause. */
+  degraded: Error
+  /** The outage is over. */
+  recovered: undefined
+  /** Redis answered a batch of checks, after this many milliseconds. */
+  roundtrip: number
+}
+
+type Listener<E extends keyof LimiterEvents> = (value: LimiterEvents[E]) => unknown
+
+/** Listeners, kept apart from requests: one that throws or rejects is logged, and nothing else follows. */
+export class Events {
+  readonly #listeners: { [E in keyof LimiterEvents]: readonly Listener<E>[] } = {
+    decision: [],
+    degraded: [],
+    recovered: [],
+    roundtrip: [],
+  }
+
+  constructor(private readonly log: Log) {}
+
+  on<E extends keyof LimiterEvents>(event: E, listener: Listener<E>): void {
+    if (typeof listener !== 'function') throw mistake('listener', listener, 'pass a function')
+    this.#update(event, (listeners) => [...listeners, listener])
+  }
+
+  off<E extends keyof LimiterEvents>(event: E, listener: Listener<E>): void {
+    this.#update(event, (listeners) => listeners.filter((other) => other !== listener))
+  }
+
+  emit<E extends keyof LimiterEvents>(event: E, value: LimiterEvents[E]): void {
+    const listeners = this.#listeners[event]
+    if (listeners.length > 0) this.#call(event, listeners, value)
+  }
+
+  #call<E extends keyof LimiterEvents>(
+    event: E,
+    listeners: readonly Listener<E>[],
+    value: LimiterEvents[E],
+  ): void {
+    for (const listener of listeners) {
+      try {
+        const result = listener(value)
+        if (result instanceof Promise) result.catch((error: unknown) => this.#report(event, error))
+      } catch (error) {
+        this.#report(event, error)
+      }
+    }
+  }
+
+  #update<E extends keyof LimiterEvents>(
+    event: E,
+    change: (listeners: readonly Listener<E>[]) => Listener<E>[],
+  ): void {
+    if (!Object.hasOwn(this.#listeners, event)) {
+      throw mistake('event', event, `use one of ${Object.keys(this.#listeners).join(', ')}`)
+    }
+    Object.assign(this.#listeners, { [event]: change(this.#listeners[event]) })
+  }
+
+  #report(event: string, error: unknown): void {
+    this.log.warnOnce(`listener ${event}`, `a '${event}' listener failed: ${messageOf(error)}`)
+  }
+}

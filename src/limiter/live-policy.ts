@@ -1,0 +1,70 @@
+import { CompiledPolicy, declaredAt, type Plan, type Shorthand } from '../policy/compile.js'
+import type { Context } from '../policy/counter.js'
+import type { Policy, RouteOptions } from '../policy/policy.js'
+import type { Dialect } from '../policy/route-table.js'
+import { policySchema, routeSchema } from '../policy/schema.js'
+import type { PolicySource, SourceContext, Watch } from '../sources/source.js'
+import { validate } from '../base/validation.js'
+
+/** The policy in force, and what must carry over when another takes its place. */
+export class LivePolicy {
+  current: CompiledPolicy
+  /** Its source has given no policy yet, and there are no inline rules. */
+  unknown = false
+  /** Something for the first requests to wait for, while the source makes its first attempt. */
+  loading: Promise<void> | undefined
+  readonly #declared = new Map<string, RouteOptions | false>()
+  #dialect: Dialect | undefined
+  #watch: Watch | undefined
+
+  constructor(
+    policy: Policy,
+    private readonly context: Context,
+    shorthand: Shorthand | undefined,
+  ) {
+    this.current = new CompiledPolicy(policy, context, shorthand)
+  }
+
+  follow(source: PolicySource, context: Omit<SourceContext, 'apply'>): void {
+    this.unknown = this.current.base.rules.length === 0
+    this.#watch = source.watch({ ...context, apply: (policy) => this.set(policy) })
+    this.loading = this.#watch.firstRead?.then(() => {
+      this.loading = undefined
+    })
+  }
+
+  /** Throws, and changes nothing, if the policy is bad or does not fit the app's routes. */
+  set(policy: unknown): void {
+    validate(policySchema, policy, 'the policy')
+    const next = new CompiledPolicy(policy as Policy, this.context, undefined)
+    if (this.#dialect) next.useDialect(this.#dialect)
+    for (const [endpoint, route] of this.#declared) next.declare(endpoint, route)
+    this.current = next
+    this.unknown = false
+  }
+
+  useDialect(dialect: Dialect): void {
+    this.#dialect = dialect
+    this.current.useDialect(dialect)
+  }
+
+  /** Adds a route's own options, under this policy and every later one. */
+  declare(endpoint: string, given: unknown): Plan {
+    const place = declaredAt(endpoint)
+    validate(routeSchema, given, place, place)
+    const route = given as RouteOptions | false
+    let plan = this.current.base
+    try {
+      plan = this.current.declare(endpoint, route)
+    } catch (error) {
+      // It may build on rules that are still to come.
+      if (!this.unknown) throw error
+    }
+    this.#declared.set(endpoint, route)
+    return plan
+  }
+
+  close(): void {
+    this.#watch?.stop()
+  }
+}

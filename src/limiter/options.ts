@@ -1,0 +1,114 @@
+import * as v from 'valibot'
+import { type Duration, toMs } from '../base/duration.js'
+import type { Logger } from '../base/log.js'
+import { mistake } from '../base/errors.js'
+import { definedOf, type Shorthand } from '../policy/compile.js'
+import type { Policy, RuleOptions } from '../policy/policy.js'
+import { policyFields, ruleFields } from '../policy/schema.js'
+import type { PolicySource } from '../sources/source.js'
+import { duration, func, isMapping, name, orFalse, orFunction, wholeNumber } from '../base/validation.js'
+import { isRedis, type RedisClient } from '../stores/redis/connection.js'
+import type { Subject } from '../core/subject.js'
+
+/** The options that the limiter and both adapters share. Rule fields at this level are one rule. */
+export interface CommonOptions<Req, Res> extends RuleOptions<Req, Res>, Partial<Policy<Req, Res>> {
+  /** The name of the shorthand rule. A named rule keeps its counts when its limit changes. @default 'default' */
+  name?: string
+  /** A URL, or your ioredis or node-redis client. `false`, or nothing, counts in this process. */
+  redis?: string | RedisClient | false
+  /** The start of every Redis key. @default 'hg' */
+  prefix?: string
+  /** How long Redis may stay silent before it counts as down. @default '250ms' */
+  timeout?: Duration
+  /** How many processes share the limits, for `onStoreError: 'local'` and `scope: 'split'`. @default 1 */
+  instances?: number | (() => number)
+  /** How many keys each rule keeps in process. @default 500_000 */
+  maxKeys?: number
+  /** The time in milliseconds, for tests and simulation. Not with `redis`, which has its own. */
+  clock?: () => number
+  /** @default Fastify's logger, else the console */
+  logger?: Logger
+  /** How many bits of an IPv6 address identify a client. @default 64 */
+  ipv6Prefix?: number
+  /** A policy that can change while the app runs: `fromFile(path)` or `fromRedis()`. */
+  policy?: PolicySource
+}
+
+/** Outside HTTP, functions for `by` and `limit` get the subject, and must not be async. */
+export type LimiterOptions = Omit<CommonOptions<Subject, never>, 'isFailure'>
+
+export const DEFAULT_PREFIX = 'hg'
+export const DEFAULT_IPV6_PREFIX = 64
+const MAX_TIMEOUT_MS = 60_000
+
+const redis = v.custom(isRedis, 'pass a redis:// or rediss:// URL, or an ioredis or node-redis client')
+
+export const redisFields = {
+  redis,
+  prefix: v.pipe(
+    name,
+    v.regex(/^[^{}]*$/, 'leave out braces, which on Cluster would put every key in one slot'),
+  ),
+}
+
+export const commonFields = {
+  ...ruleFields,
+  ...policyFields,
+  ...redisFields,
+  redis: orFalse(redis),
+  name,
+  timeout: duration(1, MAX_TIMEOUT_MS),
+  instances: orFunction(wholeNumber(1, 1_000_000)),
+  // The most that a Map holds is 2^24.
+  maxKeys: wholeNumber(1, 8_000_000),
+  clock: func,
+  logger: v.custom(
+    (logger) => isMapping(logger) && typeof logger.warn === 'function' && typeof logger.info === 'function',
+    'pass an object with `warn` and `info` methods',
+  ),
+  ipv6Prefix: wholeNumber(1, 128),
+  policy: v.custom(
+    (source) => isMapping(source) && typeof source.watch === 'function',
+    "use fromFile(path) or fromRedis() from 'headgate/policy'; a policy in code goes straight into the options",
+  ),
+}
+
+export const timeoutOf = ({ timeout = '250ms' }: { timeout?: Duration }) =>
+  toMs('timeout', timeout, 1, MAX_TIMEOUT_MS)
+
+/** The policy that valid options spell out, with the shorthand rule among its rules. */
+export function inlinePolicy(options: CommonOptions<unknown, unknown>): {
+  policy: Policy
+  shorthand?: Shorthand
+} {
+  const { rules, routes, exempt, deny, name, policy: source, onStoreError, isFailure } = options
+  const written = Object.keys(ruleFields).filter(
+    (field) =>
+      field !== 'onStoreError' && field !== 'isFailure' && options[field as keyof RuleOptions] !== undefined,
+  )
+  if (options.clock && options.redis)
+    throw mistake('clock', options.clock, 'Redis has its own; leave one out')
+  if (source?.kind === 'file') {
+    const [field] = [...written, ...Object.keys(definedOf({ rules, routes, exempt, deny, name }))]
+    if (field)
+      throw mistake(field, options[field as keyof RuleOptions], 'the policy file replaces it; move it there')
+  }
+
+  const others = rules !== undefined || source !== undefined
+  if (others && written.length === 0 && name === undefined)
+    return { policy: { rules: rules ?? {}, routes, exempt, deny } }
+  if (others && options.limit === undefined) {
+    const field = written[0] ?? 'name'
+    const mend =
+      'at the top level it belongs to a rule of its own; give that a `limit`, or move it into a rule'
+    throw mistake(field, options[field as keyof RuleOptions], mend)
+  }
+
+  const shorthand = { name: name ?? 'default', unnamed: name === undefined }
+  if (rules && Object.hasOwn(rules, shorthand.name)) {
+    throw mistake('name', shorthand.name, '`rules` has a rule of that name too; rename one')
+  }
+  const fields = Object.fromEntries(written.map((field) => [field, options[field as keyof RuleOptions]]))
+  const rule = { limit: 100, window: '1m', ...fields, onStoreError, isFailure }
+  return { policy: { rules: { [shorthand.name]: rule, ...rules }, routes, exempt, deny }, shorthand }
+}

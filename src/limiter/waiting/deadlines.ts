@@ -1,0 +1,58 @@
+import type { Check } from '../../core/store.js'
+import type { Holdup } from './wait-estimate.js'
+import type { Place, Queue } from './queue.js'
+
+/** A review walks the queue, so a queue of this many more waiters is reviewed a millisecond less often. */
+const WAITERS_PER_MS = 1000
+
+/** Keeps the `maxWait` of a queue's waiters without timers: nobody is served before a holdup ends. */
+export class Deadlines {
+  /** No waiter's deadline is sooner. */
+  soonest = Number.POSITIVE_INFINITY
+  #nextReviewAt = 0
+
+  constructor(
+    private readonly queue: Queue,
+    private readonly deny: (place: Place, checks: readonly Check[]) => void,
+  ) {}
+
+  /** For a place that has just joined the queue. */
+  add(place: Place, holdup: Holdup | undefined): void {
+    if (holdup && this.#denyIfHopeless(place, this.queue.cost - place.cost, holdup)) return
+    this.soonest = Math.min(this.soonest, place.waiter.deadline)
+  }
+
+  /** Denies every waiter whose turn cannot come in time. */
+  review(holdup: Holdup): void {
+    const { queue } = this
+    const now = performance.now()
+    if (holdup.soonestTurn(now, queue.cost, 0) <= this.soonest) return
+    if (holdup.soonestTurn(now, 0, 0) < this.#nextReviewAt) return
+
+    let ahead = 0
+    const nextReviewAt = now + queue.size / WAITERS_PER_MS
+    const soonest = this.soonest
+    this.soonest = Number.POSITIVE_INFINITY
+    // A copy, since a listener to a denial may do anything to the queue.
+    for (const place of [...queue]) {
+      if (place === queue.first && place.cost < holdup.turn.cost) {
+        // A costlier request's wait says nothing of this one, nor of those behind it.
+        this.soonest = Math.min(this.soonest, soonest)
+        return
+      }
+      if (!place.queued || this.#denyIfHopeless(place, ahead, holdup)) continue
+      ahead += place.cost
+      this.soonest = Math.min(this.soonest, place.waiter.deadline)
+    }
+    this.#nextReviewAt = nextReviewAt
+  }
+
+  #denyIfHopeless(place: Place, ahead: number, holdup: Holdup): boolean {
+    const { deadline } = place.waiter
+    if (deadline === Number.POSITIVE_INFINITY) return false
+    const now = performance.now()
+    const turnAt = holdup.soonestTurn(now, ahead, place.cost)
+    if (turnAt > deadline) this.deny(place, holdup.denial(place, turnAt - now))
+    return turnAt > deadline
+  }
+}

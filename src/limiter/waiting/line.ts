@@ -1,0 +1,183 @@
+import { tightestOf } from '../decision.js'
+import type { Engine } from '../engine.js'
+import { all } from '../../stores/pending.js'
+import { BLOCKED, type Check, NEVER, PEEK } from '../../core/store.js'
+import { Alarm } from './alarm.js'
+import { Deadlines } from './deadlines.js'
+import { Holdup } from './wait-estimate.js'
+import { type Place, Queue, type Waiter } from './queue.js'
+import { deductWait, isDenied, longestDelay, nextRound, type Turn } from './round.js'
+
+/** What a line needs of the room that it is in. */
+export interface Room {
+  /** Added to the time between rechecks, so that many lines together still ask little. */
+  slackMs(): number
+  /** Disbands every line if the policy has changed. */
+  followPolicy(): void
+}
+
+/** How often a line looks for a slot that another process has freed. */
+const SLOT_POLL_MS = 25
+/** How long an answer is trusted: another server may have reset, blocked or refunded since. */
+const RECHECK_MS = 1000
+
+/** The callers of `acquire` who have the same checks but for their cost. It serves them in order, on one timer. */
+export class Line {
+  readonly #queue = new Queue()
+  readonly #deadlines = new Deadlines(this.#queue, (place, checks) => this.#resolve(place, checks))
+  readonly #alarm = new Alarm()
+  /** Turns that are charged and not yet handed out, latest first. */
+  #granted: Turn[] = []
+  /** What the line is sleeping on. */
+  #holdup: Holdup | undefined
+  /** When it was last known that the key is not blocked. */
+  #unblockedAt = 0
+  /** Something was given back, blocked or reset since the store was asked. */
+  #stale = false
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly room: Room,
+  ) {}
+
+  join(place: Place): void {
+    place.waiter.leave = () => this.#remove(place)
+    this.#queue.push(place)
+    this.#deadlines.add(place, this.#holdup)
+  }
+
+  /** Serves waiters until there are none, then calls `onEmpty` in the same tick. */
+  async serve(onEmpty: () => void): Promise<void> {
+    let previous: Turn[] = []
+    while (this.#queue.first) {
+      try {
+        previous = await this.#round(previous)
+      } catch (error) {
+        this.#queue.first?.waiter.reject(error)
+      }
+      this.room.followPolicy()
+    }
+    onEmpty()
+  }
+
+  /** Something was given back: if the line was denied, it asks again now. */
+  retry(): void {
+    this.#stale = true
+    if (this.#holdup?.cause.denies) this.#interrupt()
+  }
+
+  /** If a block or reset of `checks` concerns this line, nothing that it was told before stands. */
+  overrule(checks: readonly Check[]): void {
+    const concerns = (own: Check) =>
+      checks.some(({ counter, key }) => key === own.key && counter.identity === own.counter.identity)
+    if (!this.#queue.first?.checks.some(concerns)) return
+    this.#stale = true
+    this.#unblockedAt = Number.NEGATIVE_INFINITY
+    this.#giveBack()
+    this.#interrupt()
+  }
+
+  /** Empties the line, and returns its waiters unanswered. */
+  disband(): Waiter[] {
+    const places = [...this.#queue]
+    for (const place of places) this.#remove(place)
+    this.#giveBack()
+    return places.map((place) => place.waiter)
+  }
+
+  /** Asks the store once, and acts on its answers. Returns the turns if all of them were used. */
+  async #round(previous: readonly Turn[]): Promise<Turn[]> {
+    const { onStoreError } = this.#queue.first!.question
+    const turns = nextRound(this.#queue, previous, this.#deadlines.soonest < performance.now())
+    this.#stale = false
+    this.#unblockedAt = performance.now()
+    await all(turns.map(({ checks }) => this.engine.store.decide(checks, onStoreError)))
+
+    const answeredAt = performance.now()
+    this.#granted = turns.filter((turn) => !isDenied(turn)).reverse()
+    // A slot must not lapse while its turn is not yet due.
+    for (const { checks } of this.#granted) for (const check of checks) this.engine.charges.hold(check)
+    await this.#handOut(answeredAt)
+    const unused = this.#granted.length > 0
+    this.#giveBack()
+
+    const denied = turns.find(isDenied)
+    if (denied && this.#suitsFront(denied)) await this.#sitOut(denied, answeredAt)
+    return denied || unused ? [] : turns
+  }
+
+  /** Gives each granted turn to the front when it is due, for as long as they can be used. */
+  async #handOut(answeredAt: number): Promise<void> {
+    for (let turn = this.#granted.at(-1); turn && this.#suitsFront(turn); turn = this.#granted.at(-1)) {
+      const now = performance.now()
+      const delay = longestDelay(turn)
+      if (delay && now < answeredAt + delay.waitMs) {
+        const holdup = new Holdup(turn, delay, answeredAt)
+        await this.#sleep(holdup, holdup.endsAt)
+      } else if (now - this.#unblockedAt > RECHECK_MS) {
+        if (await this.#isBlocked()) return
+        this.#unblockedAt = performance.now()
+      } else {
+        this.#granted.pop()
+        deductWait(turn, delay?.waitMs ?? 0)
+        this.#resolve(this.#queue.first!, turn.checks)
+      }
+    }
+  }
+
+  async #sitOut(denied: Turn, answeredAt: number): Promise<void> {
+    const cause = tightestOf(denied.checks)!
+    if (cause.verdict === NEVER) return this.#resolve(this.#queue.first!, denied.checks)
+    const holdup = new Holdup(denied, cause, answeredAt, this.#stale)
+    if (this.#stale) return this.#deadlines.review(holdup)
+    const recheckAt = answeredAt + (holdup.unpredictable ? SLOT_POLL_MS : RECHECK_MS) + this.room.slackMs()
+    await this.#sleep(holdup, holdup.unpredictable ? recheckAt : Math.min(recheckAt, holdup.endsAt))
+  }
+
+  async #sleep(holdup: Holdup, until: number): Promise<void> {
+    this.#holdup = holdup
+    do {
+      this.#deadlines.review(holdup)
+      if (!this.#holdup) return
+      const lookUpAt = performance.now() + RECHECK_MS + this.room.slackMs()
+      await this.#alarm.sleepUntil(Math.min(until, lookUpAt, this.#deadlines.soonest))
+      this.room.followPolicy()
+    } while (this.#holdup && performance.now() < until)
+    this.#holdup = undefined
+  }
+
+  #interrupt(): void {
+    this.#holdup = undefined
+    this.#alarm.ring()
+  }
+
+  async #isBlocked(): Promise<boolean> {
+    const { checks, question } = this.#queue.first!
+    const peeks = checks.map((check) => check.followUp(PEEK, 0))
+    await this.engine.store.decide(peeks, question.onStoreError)
+    return peeks.some((check) => check.denies && check.verdict === BLOCKED)
+  }
+
+  #suitsFront({ cost }: Turn): boolean {
+    return cost === this.#queue.first?.cost
+  }
+
+  #resolve(place: Place, checks: readonly Check[]): void {
+    this.#remove(place)
+    place.waiter.resolve(this.engine.conclude(checks, place.question))
+  }
+
+  #remove(place: Place): void {
+    place.waiter.leave = undefined
+    this.#queue.remove(place)
+    if (this.#holdup && !this.#suitsFront(this.#holdup.turn)) this.#interrupt()
+  }
+
+  /** Latest first: a leaky bucket only takes back its last place. */
+  #giveBack(): void {
+    for (const { checks } of this.#granted.splice(0)) {
+      for (const check of checks) this.engine.charges.giveBack(check)
+      this.#stale = true
+    }
+  }
+}

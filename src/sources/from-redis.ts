@@ -1,0 +1,77 @@
+import { messageOf, mistake } from '../base/errors.js'
+import { explain } from '../stores/redis/causes.js'
+import { policyKey } from '../stores/redis/keys.js'
+import { requireSize } from './document.js'
+import { type Published, readPublished } from './published.js'
+import type { PolicySource } from './source.js'
+
+const POLL_MS = 500
+/** The first requests wait no longer than this for the policy. */
+const FIRST_READ_MS = 1000
+
+/**
+ * The policy that `publishPolicy` or `headgate policy push` stored in the limiter's Redis, followed as it
+ * changes. Until one has been read, inline rules serve if there are any, and else `onStoreError` applies.
+ * @example rateLimit({ redis, identify, policy: fromRedis() })
+ */
+export function fromRedis(): PolicySource {
+  return {
+    kind: 'redis',
+    watch({ connection, prefix, apply, log }) {
+      if (!connection) throw mistake('redis', undefined, '`policy: fromRedis()` reads from it, so set it too')
+      let known = ''
+      let complained = false
+      let stopped = false
+      let timer: NodeJS.Timeout | undefined
+
+      const complain = (message: string) => {
+        if (!complained) log.warn(message)
+        complained = true
+      }
+
+      const take = (published: Published | undefined) => {
+        if (!published) {
+          complain(
+            `no policy is published at ${policyKey(prefix)}: use publishPolicy or \`headgate policy push\``,
+          )
+          return
+        }
+        complained = false
+        if (published.document === undefined) return
+        known = published.digest
+        try {
+          requireSize(Buffer.byteLength(published.document))
+          apply(JSON.parse(published.document))
+          log.info(`version ${published.version} of the policy is in force`)
+        } catch (error) {
+          log.warn(`ignoring version ${published.version} of the policy in Redis: ${messageOf(error)}`)
+        }
+      }
+
+      const poll = async () => {
+        try {
+          const published = await readPublished(connection, prefix, known, true)
+          if (!stopped) take(published)
+        } catch (error) {
+          // Once a policy is in force, an outage is the store's to report.
+          if (!stopped && !known) complain(`cannot read the policy from Redis yet: ${explain(error)}`)
+        }
+        if (!stopped) timer = setTimeout(poll, POLL_MS).unref()
+      }
+
+      return {
+        firstRead: new Promise((resolve) => {
+          const tooLong = setTimeout(() => setImmediate(resolve), FIRST_READ_MS)
+          void poll().then(() => {
+            clearTimeout(tooLong)
+            resolve()
+          })
+        }),
+        stop() {
+          stopped = true
+          clearTimeout(timer)
+        },
+      }
+    },
+  }
+}

@@ -1,0 +1,90 @@
+import type { State } from '../../core/algorithms/algorithm.js'
+
+/** How badly a state would be missed: its client has room, has none left, or has been denied. */
+export const HAS_ROOM = 0
+export const SPENT = 1
+export const DENIED = 2
+
+/** Goes round a map for ever, one lap of its size at a time, so that it never trails just the newest keys. */
+class Hand<S> {
+  #entries: Iterator<[string, S], undefined> | undefined
+  #left = 0
+
+  next(map: Map<string, S>): [string, S] {
+    const entry = this.#left-- > 0 ? this.#entries?.next().value : undefined
+    if (entry) return entry
+    this.#entries = map.entries()
+    this.#left = map.size - 1
+    return this.#entries.next().value!
+  }
+
+  /** An iterator that stands still keeps every table that its map has outgrown, so one hand rests while the other moves. */
+  rest(): void {
+    this.#entries = undefined
+  }
+}
+
+/**
+ * The states of one counter, at most `maxKeys` of them. It is not an LRU cache, because a flood of new keys
+ * would push out of one just the clients who are waiting out a limit.
+ */
+export class Table<S extends State> {
+  readonly #states = new Map<string, S>()
+  readonly #sizes = [0, 0, 0]
+  readonly #evicting = new Hand<S>()
+  readonly #sweeping = new Hand<S>()
+
+  constructor(private readonly maxKeys: number) {}
+
+  get size(): number {
+    return this.#states.size
+  }
+
+  get(key: string, now: number): S | undefined {
+    const state = this.#states.get(key)
+    return state && state.expiresAt > now ? state : undefined
+  }
+
+  set(key: string, state: S): void {
+    this.delete(key)
+    if (this.#states.size >= this.maxKeys) this.#evict()
+    this.#states.set(key, state)
+    this.#sizes[state.pressure]!++
+  }
+
+  delete(key: string): void {
+    const state = this.#states.get(key)
+    if (!state) return
+    this.#states.delete(key)
+    this.#sizes[state.pressure]!--
+  }
+
+  press(state: S, pressure: number): void {
+    if (pressure === state.pressure) return
+    this.#sizes[state.pressure]!--
+    this.#sizes[pressure]!++
+    state.pressure = pressure
+  }
+
+  /** Looks at up to `budget` states and drops those that have expired. */
+  sweep(now: number, budget: number): void {
+    this.#evicting.rest()
+    for (let left = Math.min(budget, this.size); left > 0; left--) {
+      const [key, state] = this.#sweeping.next(this.#states)
+      if (state.expiresAt <= now) this.delete(key)
+    }
+  }
+
+  /** Drops an old state under the least pressure. A tenth of the table stays open, or newcomers could not be counted. */
+  #evict(): void {
+    this.#sweeping.rest()
+    const pressure = this.#sizes.findIndex((size) => size > this.maxKeys / 10)
+    for (;;) {
+      const [key, state] = this.#evicting.next(this.#states)
+      if (state.pressure === pressure) {
+        this.delete(key)
+        return
+      }
+    }
+  }
+}
