@@ -1,5 +1,5 @@
+export type { Policy } from './policy/policy.js'
 export { fromFile } from './sources/from-file.js'
 export { fromRedis } from './sources/from-redis.js'
-export type { Policy } from './policy/policy.js'
 export { publishPolicy } from './sources/published.js'
 export type { PolicySource } from './sources/source.js'

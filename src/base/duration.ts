@@ -1,5 +1,5 @@
 import ms from 'ms'
-import { mistake } from './errors.js'
+import { invalid } from './errors.js'
 
 /** Text with a unit, such as `'500ms'`, `'10s'`, `'1 minute'` or `'1d'`. */
 export type Duration = string
@@ -25,6 +25,6 @@ export function durationAdvice(minMs: number, maxMs: number): string {
 
 /** The duration that a user wrote for the option `name`. */
 export function toMs(name: string, text: unknown, minMs = 1, maxMs = MAX_DURATION_MS): number {
-  if (!isDuration(text, minMs, maxMs)) throw mistake(name, text, durationAdvice(minMs, maxMs))
+  if (!isDuration(text, minMs, maxMs)) throw invalid(name, text, durationAdvice(minMs, maxMs))
   return parseDuration(text)!
 }

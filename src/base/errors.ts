@@ -1,6 +1,6 @@
-/** The error for something a user gave us: it names the place, the value and the mend. */
-export function mistake(place: string, value: unknown, mend: string): TypeError {
-  return new TypeError(`headgate: ${printable(`${place} is ${show(value)}: ${mend}`)}`)
+/** The error for something a user gave us: it names the place, the value and the fix. */
+export function invalid(place: string, value: unknown, fix: string): TypeError {
+  return new TypeError(`headgate: ${printable(`${place} is ${show(value)}: ${fix}`)}`)
 }
 
 /** What was thrown, in words. A refused connection to `localhost` has a code but no message. */

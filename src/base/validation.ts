@@ -1,8 +1,8 @@
 import * as v from 'valibot'
 import { durationAdvice, isDuration } from './duration.js'
-import { mistake } from './errors.js'
+import { invalid } from './errors.js'
 
-// Building blocks for schemas. Each message is a mend, which `validate` puts after the place and the value.
+// Building blocks for schemas. Each message is a fix, which `validate` puts after the place and the value.
 
 type Schema = v.GenericSchema
 
@@ -84,22 +84,22 @@ export const name = v.pipe(
 )
 
 export function wholeNumber(min: number, max = MAX_NUMBER): Schema {
-  const mend = `use a whole number from ${min} to ${max === MAX_NUMBER ? '10^12' : max}`
-  return v.pipe(v.number(mend), v.integer(mend), v.minValue(min, mend), v.maxValue(max, mend))
+  const fix = `use a whole number from ${min} to ${max === MAX_NUMBER ? '10^12' : max}`
+  return v.pipe(v.number(fix), v.integer(fix), v.minValue(min, fix), v.maxValue(max, fix))
 }
 
 export function duration(minMs: number, maxMs: number, more = ''): Schema {
-  const mend = durationAdvice(minMs, maxMs) + more
+  const fix = durationAdvice(minMs, maxMs) + more
   return v.pipe(
-    v.string(mend),
-    v.check((text) => isDuration(text, minMs, maxMs), mend),
+    v.string(fix),
+    v.check((text) => isDuration(text, minMs, maxMs), fix),
   )
 }
 
 /** An object with these fields and no others. All are optional, except those in `required`. */
 export function fields(entries: Record<string, Schema>, required: readonly string[] = []): Schema {
   const known = Object.keys(entries)
-  const mend = ({ expected, input }: v.StrictObjectIssue) => {
+  const fix = ({ expected, input }: v.StrictObjectIssue) => {
     if (expected === 'Object') return 'use an object'
     if (expected !== 'never') return 'add it'
     const key = String(input)
@@ -111,9 +111,9 @@ export function fields(entries: Record<string, Schema>, required: readonly strin
     return `there is no such option here; ${meant ? `use '${meant}'` : `the options are ${known.join(', ')}`}`
   }
   const shape = known.map((key) => [key, required.includes(key) ? entries[key] : v.optional(entries[key]!)])
-  const schema = v.strictObject(Object.fromEntries(shape), mend)
+  const schema = v.strictObject(Object.fromEntries(shape), fix)
   // A misspelt field is the cause of a missing one, so it is reported first.
-  const onlyKnown = v.strictObject(Object.fromEntries(known.map((key) => [key, v.optional(v.any())])), mend)
+  const onlyKnown = v.strictObject(Object.fromEntries(known.map((key) => [key, v.optional(v.any())])), fix)
   return v.lazy((input) => {
     if (Array.isArray(input)) return v.never('use an object')
     return isMapping(input) && required.some((key) => !(key in input)) && !v.is(onlyKnown, input)
@@ -151,5 +151,5 @@ export function validate(schema: Schema, input: unknown, whole: string, place = 
     last?.origin === 'key' && issue.type !== 'strict_object' ? last.key : last ? last.value : input
   const message =
     value === undefined && issue.type === 'union' ? 'add it, or leave out its key' : issue.message
-  throw mistake(path.reduce((start, { key }) => within(start, key), place) || whole, value, message)
+  throw invalid(path.reduce((start, { key }) => within(start, key), place) || whole, value, message)
 }

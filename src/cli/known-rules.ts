@@ -1,8 +1,8 @@
+import { RedisHistory } from '../limiter/monitoring/history.js'
 import { compileAlone, NO_APP } from '../policy/alone.js'
+import { CompiledRule } from '../policy/rule.js'
 import { withPolicyFile } from '../sources/from-file.js'
 import { readPublished } from '../sources/published.js'
-import { CompiledRule } from '../policy/rule.js'
-import { RedisHistory } from '../limiter/monitoring/history.js'
 import type { Session } from './redis.js'
 
 /**

@@ -1,9 +1,9 @@
 import { printable } from '../base/errors.js'
-import { compileAlone } from '../policy/alone.js'
-import { withPolicyFile } from '../sources/from-file.js'
-import type { Policy } from '../policy/policy.js'
-import { publishPolicy, readPublished } from '../sources/published.js'
 import { BUILT_IN } from '../core/subject.js'
+import { compileAlone } from '../policy/alone.js'
+import type { Policy } from '../policy/policy.js'
+import { withPolicyFile } from '../sources/from-file.js'
+import { publishPolicy, readPublished } from '../sources/published.js'
 import type { Flags } from './arguments.js'
 import { jsonText, type Report } from './report.js'
 

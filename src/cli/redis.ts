@@ -1,6 +1,6 @@
 import { Cluster, Redis } from 'ioredis'
-import { DEFAULT_PREFIX, redisFields } from '../limiter/options.js'
 import { fields, validate } from '../base/validation.js'
+import { DEFAULT_PREFIX, redisFields } from '../limiter/options.js'
 import { explain } from '../stores/redis/causes.js'
 import { Connection } from '../stores/redis/connection.js'
 import { asUsage, type Flags, UsageError } from './arguments.js'

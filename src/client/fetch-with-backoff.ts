@@ -1,5 +1,5 @@
 import { DAY_MS, type Duration, toMs } from '../base/duration.js'
-import { mistake } from '../base/errors.js'
+import { invalid } from '../base/errors.js'
 
 export interface RetryOptions {
   /** The most requests to send, the first included. Default 5. */
@@ -88,18 +88,18 @@ export async function fetchWithBackoff(
 
 function readOptions(retry: RetryOptions = {}) {
   if (typeof retry !== 'object' || retry === null || Array.isArray(retry)) {
-    throw mistake('retry', retry, 'use an object, such as { maxTries: 3 }')
+    throw invalid('retry', retry, 'use an object, such as { maxTries: 3 }')
   }
   for (const [name, value] of Object.entries(retry)) {
     if (OPTIONS.includes(name)) continue
-    throw mistake(`retry.${name}`, value, `there is no such option; use one of ${OPTIONS.join(', ')}`)
+    throw invalid(`retry.${name}`, value, `there is no such option; use one of ${OPTIONS.join(', ')}`)
   }
   const { maxTries = 5, maxWait = '2m', baseDelay, maxDelay, onRetry } = retry
   if (!Number.isSafeInteger(maxTries) || maxTries < 1) {
-    throw mistake('retry.maxTries', maxTries, 'use a whole number from 1, which counts the first request')
+    throw invalid('retry.maxTries', maxTries, 'use a whole number from 1, which counts the first request')
   }
   if (onRetry !== undefined && typeof onRetry !== 'function') {
-    throw mistake('retry.onRetry', onRetry, 'use a function')
+    throw invalid('retry.onRetry', onRetry, 'use a function')
   }
   const spanMs = (name: string, text: unknown) =>
     text === undefined ? undefined : toMs(name, text, 1, LONGEST_WAIT_MS)

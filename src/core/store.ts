@@ -1,5 +1,5 @@
-import type { AlgorithmName } from './algorithms/index.js'
 import type { OnStoreError, RuleOptions, Scope } from '../policy/policy.js'
+import type { AlgorithmName } from './algorithms/index.js'
 
 /** What the rules of one limiter have in common. */
 export interface Owner {

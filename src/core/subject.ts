@@ -1,5 +1,5 @@
 import { digest } from '../base/digest.js'
-import { mistake } from '../base/errors.js'
+import { invalid } from '../base/errors.js'
 
 /** Counted as text. `undefined`, `null` and `''` mean that the caller lacks the attribute. */
 export type AttributeValue = string | number | bigint | boolean | readonly string[] | null | undefined
@@ -23,7 +23,7 @@ export function textOf(value: unknown, attribute: string): string | undefined {
   // An id object, such as MongoDB's, writes itself out. Any other would put all callers under one key.
   const text = typeof value === 'object' && typeof value.toString === 'function' ? String(value) : undefined
   if (text === undefined || text.includes('[object ')) {
-    throw mistake(`the attribute '${attribute}'`, value, 'use a string or a number')
+    throw invalid(`the attribute '${attribute}'`, value, 'use a string or a number')
   }
   return text || undefined
 }

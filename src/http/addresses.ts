@@ -33,9 +33,9 @@ export class Addresses<Req extends HttpRequest> {
   }
 
   warnOfNone(): void {
-    const mend = `set ${this.framework.proxySetting}, or \`identify.ip\``
+    const fix = `set ${this.framework.proxySetting}, or \`identify.ip\``
     this.log.warnOnce(
-      `requests arrive without an address, as on a Unix socket, so they share one key: ${mend}`,
+      `requests arrive without an address, as on a Unix socket, so they share one key: ${fix}`,
     )
   }
 
@@ -48,11 +48,11 @@ export class Addresses<Req extends HttpRequest> {
         `${proxySetting} trusts every proxy, so a client can choose its address: name your proxies instead`,
       )
     } else if (address === req.socket.remoteAddress) {
-      const mend = `behind a proxy, all clients count as one until ${proxySetting} names it`
-      this.log.warn(`forwarded headers arrive but are not trusted: ${mend}`)
+      const fix = `behind a proxy, all clients count as one until ${proxySetting} names it`
+      this.log.warn(`forwarded headers arrive but are not trusted: ${fix}`)
     } else if (!req.headers['x-forwarded-for']) {
-      const mend = 'have the proxy send it, or read its own header in `identify.ip`'
-      this.log.warn(`${proxySetting} reads only X-Forwarded-For, so all clients count as one: ${mend}`)
+      const fix = 'have the proxy send it, or read its own header in `identify.ip`'
+      this.log.warn(`${proxySetting} reads only X-Forwarded-For, so all clients count as one: ${fix}`)
     }
   }
 }

@@ -1,6 +1,6 @@
-import { isCounted, tightestOf } from '../limiter/decision.js'
-import { mistake } from '../base/errors.js'
+import { invalid } from '../base/errors.js'
 import { type Check, type Counter, NEVER } from '../core/store.js'
+import { isCounted, tightestOf } from '../limiter/decision.js'
 
 export const HEADER_FORMATS = ['x-ratelimit', 'x-ratelimit-delta', 'ietf-draft-10', 'ietf-draft-12'] as const
 export type HeaderFormat = (typeof HEADER_FORMATS)[number]
@@ -84,7 +84,7 @@ export function quotaHeaders<Res>(
   const formats = [...new Set([chosen || []].flat())]
   for (const family of ['x-ratelimit', 'ietf']) {
     const [first, second] = formats.filter((format) => format.startsWith(family))
-    if (second) throw mistake('headers', second, `it writes the same fields as '${first}'; keep one`)
+    if (second) throw invalid('headers', second, `it writes the same fields as '${first}'; keep one`)
   }
   const writers = formats.map((format) => WRITERS[format])
   return (res, checks) => {

@@ -1,8 +1,8 @@
+import { type Check, CONSUME } from '../core/store.js'
+import { BUILT_IN, type Subject } from '../core/subject.js'
 import { checksOf, type Decision, decisionOf } from '../limiter/decision.js'
 import { Engine } from '../limiter/engine.js'
 import { type CompiledPolicy, EXEMPT, type Plan } from '../policy/compile.js'
-import { type Check, CONSUME } from '../core/store.js'
-import { BUILT_IN, type Subject } from '../core/subject.js'
 import { Addresses, NO_ADDRESS } from './addresses.js'
 import { onClose } from './closing.js'
 import type { Framework, HttpRequest, Next } from './framework.js'
@@ -13,14 +13,14 @@ import { type Moment, type Stage, type Stages, stagesOf } from './stages.js'
 import { isThenable, type Known, Subjects } from './subjects.js'
 
 /** One request on its way through one limiter. */
-export interface Visit<Req, Res> extends Known {
+export interface RequestState<Req, Res> extends Known {
   readonly req: Req
   readonly res: Res
   readonly stages: Stages
 }
 
 /** Everything that the adapters share: from a request to a subject, and from a decision to a response. */
-export class Gate<Req extends HttpRequest, Res> {
+export class HttpLimiter<Req extends HttpRequest, Res> {
   readonly engine: Engine
   readonly #addresses: Addresses<Req>
   readonly #subjects: Subjects
@@ -51,12 +51,19 @@ export class Gate<Req extends HttpRequest, Res> {
     return ip
   }
 
-  visit(req: Req, res: Res, ip: string, method: string, endpoint: string, plan: Plan): Visit<Req, Res> {
+  visit(
+    req: Req,
+    res: Res,
+    ip: string,
+    method: string,
+    endpoint: string,
+    plan: Plan,
+  ): RequestState<Req, Res> {
     return { req, res, stages: this.#stagesOf(plan), subject: { ip, endpoint, method }, cost: 1 }
   }
 
   /** Decides the rules of one moment, and then calls `next` or answers the request. */
-  pass(visit: Visit<Req, Res>, moment: Moment, next: Next): void {
+  pass(visit: RequestState<Req, Res>, moment: Moment, next: Next): void {
     const stage = visit.stages[moment]
     if (!stage) {
       next()
@@ -80,7 +87,7 @@ export class Gate<Req extends HttpRequest, Res> {
     }
   }
 
-  #resume(visit: Visit<Req, Res>, stage: Stage, decision: Decision, next: Next): void {
+  #resume(visit: RequestState<Req, Res>, stage: Stage, decision: Decision, next: Next): void {
     try {
       this.#act(visit, stage, decision, next)
     } catch (error) {
@@ -101,21 +108,21 @@ export class Gate<Req extends HttpRequest, Res> {
     return stages
   }
 
-  #decide(visit: Visit<Req, Res>, stage: Stage): Decision | Promise<Decision> {
+  #decide(visit: RequestState<Req, Res>, stage: Stage): Decision | Promise<Decision> {
     const skipped = stage.plan !== EXEMPT && this.options.skip?.(visit.req)
     if (isThenable(skipped))
       return Promise.resolve(skipped).then((answer) => this.#readAndAsk(visit, stage, answer))
     return this.#readAndAsk(visit, stage, skipped)
   }
 
-  #readAndAsk(visit: Visit<Req, Res>, stage: Stage, skipped: unknown): Decision | Promise<Decision> {
+  #readAndAsk(visit: RequestState<Req, Res>, stage: Stage, skipped: unknown): Decision | Promise<Decision> {
     visit.cost = stage.cost
     const reading = this.#subjects.read(visit, skipped ? stage.screening : stage.readings)
     const plan = skipped ? EXEMPT : stage.plan
     return reading ? reading.then(() => this.#ask(visit, stage, plan)) : this.#ask(visit, stage, plan)
   }
 
-  #ask({ subject, cost }: Visit<Req, Res>, stage: Stage, plan: Plan): Decision | Promise<Decision> {
+  #ask({ subject, cost }: RequestState<Req, Res>, stage: Stage, plan: Plan): Decision | Promise<Decision> {
     if (plan !== EXEMPT) {
       for (const attribute of stage.keys) this.#subjects.notePresence(attribute, subject[attribute])
       if (subject.ip === NO_ADDRESS && countsByAddress(plan, subject)) this.#addresses.warnOfNone()
@@ -123,7 +130,7 @@ export class Gate<Req extends HttpRequest, Res> {
     return this.engine.decide({ subject, attributes: subject, plan, cost, op: CONSUME })
   }
 
-  #act(visit: Visit<Req, Res>, stage: Stage, decision: Decision, next: Next): void {
+  #act(visit: RequestState<Req, Res>, stage: Stage, decision: Decision, next: Next): void {
     const { req, res } = visit
     const own = checksOf(decision)!
     const checks = req.rateLimit ? this.#merge(visit, decision, own) : own
@@ -150,7 +157,7 @@ export class Gate<Req extends HttpRequest, Res> {
 
   /** Makes `req.rateLimit` speak for earlier stages and limiters too. Returns the checks behind it. */
   #merge(
-    { req, res, subject }: Visit<Req, Res>,
+    { req, res, subject }: RequestState<Req, Res>,
     decision: Decision,
     own: readonly Check[],
   ): readonly Check[] {

@@ -1,11 +1,11 @@
 import * as v from 'valibot'
-import type { Decision } from '../limiter/decision.js'
 import { DAY_MS, type Duration } from '../base/duration.js'
+import { duration, func, mapOf, name, oneOf, oneOrMore, orFalse } from '../base/validation.js'
+import type { AttributeValue } from '../core/subject.js'
+import type { Decision } from '../limiter/decision.js'
 import { type CommonOptions, commonFields } from '../limiter/options.js'
 import type { Awaitable } from '../policy/policy.js'
 import { cost } from '../policy/schema.js'
-import { duration, func, mapOf, name, oneOf, oneOrMore, orFalse } from '../base/validation.js'
-import type { AttributeValue } from '../core/subject.js'
 import { HEADER_FORMATS, type HeaderFormat } from './headers.js'
 
 /** The options of both adapters. */

@@ -1,7 +1,7 @@
 import type { ServerResponse } from 'node:http'
-import type { Engine } from '../limiter/engine.js'
 import { messageOf } from '../base/errors.js'
 import { CHARGED, type Check } from '../core/store.js'
+import type { Engine } from '../limiter/engine.js'
 import type { HttpRequest } from './framework.js'
 
 interface Ended<Req, Res> {

@@ -1,6 +1,6 @@
-import { type Decision, tightestOf } from '../limiter/decision.js'
 import { parseDuration } from '../base/duration.js'
 import type { Check } from '../core/store.js'
+import { type Decision, tightestOf } from '../limiter/decision.js'
 import type { Framework, HttpRequest, Next } from './framework.js'
 import { HEADER_NAMES, quotaHeaders } from './headers.js'
 import type { HttpOptions } from './options.js'

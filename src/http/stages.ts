@@ -1,6 +1,6 @@
+import { BUILT_IN } from '../core/subject.js'
 import type { CompiledPolicy, Plan } from '../policy/compile.js'
 import type { CompiledRule } from '../policy/rule.js'
-import { BUILT_IN } from '../core/subject.js'
 
 /** When rules are decided. Express has only the first; Fastify has them as onRequest, preValidation and preHandler. */
 export const EARLY = 0

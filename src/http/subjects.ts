@@ -1,7 +1,7 @@
 import { cleanAddress } from '../base/address.js'
+import type { AttributeValue } from '../core/subject.js'
 import type { Engine } from '../limiter/engine.js'
 import { requireCost } from '../limiter/question.js'
-import type { AttributeValue } from '../core/subject.js'
 import type { Reading } from './stages.js'
 
 /** What is known of a request so far. */
@@ -30,12 +30,12 @@ export class Subjects {
         if (isThenable(value)) {
           return Promise.resolve(value)
             .then((awaited) => keep(known, reading, awaited))
-            .catch((error: unknown) => this.#excuse(reading, error))
+            .catch((error: unknown) => this.#rethrowUnlessDryRun(reading, error))
             .then(() => this.read(known, readings, i + 1))
         }
         keep(known, reading, value)
       } catch (error) {
-        this.#excuse(reading, error)
+        this.#rethrowUnlessDryRun(reading, error)
       }
     }
     return undefined
@@ -49,15 +49,15 @@ export class Subjects {
     const enough = absent && absences + 1 === NEVER_PRESENT_AFTER
     this.#absences.set(attribute, absent && !enough ? absences + 1 : -1)
     if (!enough) return
-    const mend = 'if it comes from authentication or the body, those must be read before the limiter'
+    const fix = 'if it comes from authentication or the body, those must be read before the limiter'
     this.engine.log.warn(
-      `none of the first ${NEVER_PRESENT_AFTER} requests had the attribute '${attribute}': ${mend}`,
+      `none of the first ${NEVER_PRESENT_AFTER} requests had the attribute '${attribute}': ${fix}`,
     )
   }
 
-  #excuse({ rule }: Reading, error: unknown): void {
+  #rethrowUnlessDryRun({ rule }: Reading, error: unknown): void {
     if (!rule) throw error
-    this.engine.excuse(rule, error)
+    this.engine.rethrowUnlessDryRun(rule, error)
   }
 }
 

@@ -1,5 +1,5 @@
-import { all } from '../stores/pending.js'
 import { CHARGE, CHARGED, type Check, type Owner, type Pending, REFUND, type Store } from '../core/store.js'
+import { all } from '../stores/pending.js'
 
 /** What happens to a limiter's charges after their decision: settling, refunds, and keeping slots alive. */
 export class Charges {

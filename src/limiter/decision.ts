@@ -25,7 +25,7 @@ export interface Decision {
   remaining?: number
   /** For buckets, until full; for aligned windows, until it ends; for logs, until the oldest leaves. */
   resetMs?: number
-  /** Only on a denial that waiting can mend. */
+  /** Only on a denial that waiting can fix. */
   retryAfterMs?: number
   /** For `leaky-bucket`: wait this long first. The adapters and `acquire` do. */
   delayMs: number

@@ -1,9 +1,21 @@
+import { messageOf } from '../base/errors.js'
+import { Log } from '../base/log.js'
+import { type Check, CONSUME, LIMITED, type PEEK } from '../core/store.js'
+import type { Subject } from '../core/subject.js'
+import { EXEMPT, type Plan } from '../policy/compile.js'
+import type { Context } from '../policy/counter.js'
+import type { OnStoreError } from '../policy/policy.js'
+import type { CompiledRule } from '../policy/rule.js'
+import { MemoryStore } from '../stores/memory/memory-store.js'
+import { Connection } from '../stores/redis/connection.js'
+import { RedisStore } from '../stores/redis/redis-store.js'
+import { Router, UNAVAILABLE_RETRY_MS } from '../stores/scopes.js'
 import { Charges } from './charges.js'
 import { type Decision, decisionOf } from './decision.js'
 import { Events } from './events.js'
 import { instancesOf } from './instances.js'
-import { Log } from '../base/log.js'
-import { messageOf } from '../base/errors.js'
+import { LivePolicy } from './live-policy.js'
+import { Top } from './monitoring/top.js'
 import {
   type CommonOptions,
   DEFAULT_IPV6_PREFIX,
@@ -11,18 +23,6 @@ import {
   inlinePolicy,
   timeoutOf,
 } from './options.js'
-import { EXEMPT, type Plan } from '../policy/compile.js'
-import type { Context } from '../policy/counter.js'
-import { LivePolicy } from './live-policy.js'
-import type { OnStoreError } from '../policy/policy.js'
-import type { CompiledRule } from '../policy/rule.js'
-import { MemoryStore } from '../stores/memory/memory-store.js'
-import { Connection } from '../stores/redis/connection.js'
-import { RedisStore } from '../stores/redis/redis-store.js'
-import { Router, UNAVAILABLE_RETRY_MS } from '../stores/scopes.js'
-import { type Check, CONSUME, LIMITED, type PEEK } from '../core/store.js'
-import type { Subject } from '../core/subject.js'
-import { Top } from './monitoring/top.js'
 
 /** One caller's request, ready to be decided. */
 export interface Question {
@@ -123,7 +123,7 @@ export class Engine {
       try {
         return rule.check(subject, attributes, op, cost)
       } catch (error) {
-        return this.excuse(rule, error)
+        return this.rethrowUnlessDryRun(rule, error)
       }
     })
     return checks.every(applies) ? checks : checks.filter(applies)
@@ -143,7 +143,7 @@ export class Engine {
   }
 
   /** Rethrows an error that arose for a rule, unless the rule is a dry run, which no client may notice. */
-  excuse(rule: CompiledRule, error: unknown): undefined {
+  rethrowUnlessDryRun(rule: CompiledRule, error: unknown): undefined {
     if (!rule.options.dryRun) throw error
     this.log.warnOnce(`dry run ${rule.name}`, `the dry-run rule '${rule.name}' failed: ${messageOf(error)}`)
   }

@@ -1,6 +1,6 @@
-import type { Decision } from './decision.js'
+import { invalid, messageOf } from '../base/errors.js'
 import type { Log } from '../base/log.js'
-import { messageOf, mistake } from '../base/errors.js'
+import type { Decision } from './decision.js'
 
 /** What each event passes to its listeners. */
 export interface LimiterEvents {
@@ -28,7 +28,7 @@ export class Events {
   constructor(private readonly log: Log) {}
 
   on<E extends keyof LimiterEvents>(event: E, listener: Listener<E>): void {
-    if (typeof listener !== 'function') throw mistake('listener', listener, 'pass a function')
+    if (typeof listener !== 'function') throw invalid('listener', listener, 'pass a function')
     this.#update(event, (listeners) => [...listeners, listener])
   }
 
@@ -61,7 +61,7 @@ export class Events {
     change: (listeners: readonly Listener<E>[]) => Listener<E>[],
   ): void {
     if (!Object.hasOwn(this.#listeners, event)) {
-      throw mistake('event', event, `use one of ${Object.keys(this.#listeners).join(', ')}`)
+      throw invalid('event', event, `use one of ${Object.keys(this.#listeners).join(', ')}`)
     }
     Object.assign(this.#listeners, { [event]: change(this.#listeners[event]) })
   }

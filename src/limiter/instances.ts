@@ -1,5 +1,5 @@
-import type { Log } from '../base/log.js'
 import { messageOf } from '../base/errors.js'
+import type { Log } from '../base/log.js'
 
 /** `instances` is asked during outages, when whatever it depends on may be failing too. Then its last answer stands. */
 export function instancesOf(instances: number | (() => number), log: Log): () => number {

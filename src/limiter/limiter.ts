@@ -1,17 +1,17 @@
-import { checksOf, type Decision } from './decision.js'
 import { type Duration, toMs } from '../base/duration.js'
-import { Engine, type Question } from './engine.js'
-import type { LimiterEvents } from './events.js'
-import { mistake } from '../base/errors.js'
-import { commonFields, type LimiterOptions } from './options.js'
-import type { Policy } from '../policy/policy.js'
+import { invalid } from '../base/errors.js'
 import { fields, name, validate, wholeNumber } from '../base/validation.js'
-import { questionOf, requireCost, requireOptions } from './question.js'
 import { BLOCK, CONSUME, type Operation, PEEK, RESET, UNDECIDED } from '../core/store.js'
 import type { Subject } from '../core/subject.js'
-import { targetsOf } from './targets.js'
+import type { Policy } from '../policy/policy.js'
+import { checksOf, type Decision } from './decision.js'
+import { Engine, type Question } from './engine.js'
+import type { LimiterEvents } from './events.js'
 import { MAX_TOP } from './monitoring/history.js'
 import type { TopEntry } from './monitoring/top.js'
+import { commonFields, type LimiterOptions } from './options.js'
+import { questionOf, requireCost, requireOptions } from './question.js'
+import { targetsOf } from './targets.js'
 import { WaitingRoom } from './waiting/waiting-room.js'
 
 /** A subject is a caller's attributes, or one string that is used for every rule. */
@@ -138,7 +138,7 @@ export function limiterOn(engine: Engine, onUse?: () => void): Limiter {
     async settle(decision, actualCost) {
       const checks = checksOf(decision)
       if (!checks)
-        throw mistake('the decision', decision, 'pass the very object that the limiter gave, not a copy')
+        throw invalid('the decision', decision, 'pass the very object that the limiter gave, not a copy')
       const onlySlots = checks.every(({ counter }) => counter.algorithm === 'concurrency')
       const pending = engine.charges.settle(
         checks,

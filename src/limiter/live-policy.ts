@@ -1,10 +1,10 @@
+import { validate } from '../base/validation.js'
 import { CompiledPolicy, declaredAt, type Plan, type Shorthand } from '../policy/compile.js'
 import type { Context } from '../policy/counter.js'
 import type { Policy, RouteOptions } from '../policy/policy.js'
 import type { Dialect } from '../policy/route-table.js'
 import { policySchema, routeSchema } from '../policy/schema.js'
 import type { PolicySource, SourceContext, Watch } from '../sources/source.js'
-import { validate } from '../base/validation.js'
 
 /** The policy in force, and what must carry over when another takes its place. */
 export class LivePolicy {

@@ -1,14 +1,14 @@
 import * as v from 'valibot'
 import { type Duration, toMs } from '../base/duration.js'
+import { invalid } from '../base/errors.js'
 import type { Logger } from '../base/log.js'
-import { mistake } from '../base/errors.js'
+import { duration, func, isMapping, name, orFalse, orFunction, wholeNumber } from '../base/validation.js'
+import type { Subject } from '../core/subject.js'
 import { definedOf, type Shorthand } from '../policy/compile.js'
 import type { Policy, RuleOptions } from '../policy/policy.js'
 import { policyFields, ruleFields } from '../policy/schema.js'
 import type { PolicySource } from '../sources/source.js'
-import { duration, func, isMapping, name, orFalse, orFunction, wholeNumber } from '../base/validation.js'
 import { isRedis, type RedisClient } from '../stores/redis/connection.js'
-import type { Subject } from '../core/subject.js'
 
 /** The options that the limiter and both adapters share. Rule fields at this level are one rule. */
 export interface CommonOptions<Req, Res> extends RuleOptions<Req, Res>, Partial<Policy<Req, Res>> {
@@ -87,11 +87,11 @@ export function inlinePolicy(options: CommonOptions<unknown, unknown>): {
       field !== 'onStoreError' && field !== 'isFailure' && options[field as keyof RuleOptions] !== undefined,
   )
   if (options.clock && options.redis)
-    throw mistake('clock', options.clock, 'Redis has its own; leave one out')
+    throw invalid('clock', options.clock, 'Redis has its own; leave one out')
   if (source?.kind === 'file') {
     const [field] = [...written, ...Object.keys(definedOf({ rules, routes, exempt, deny, name }))]
     if (field)
-      throw mistake(field, options[field as keyof RuleOptions], 'the policy file replaces it; move it there')
+      throw invalid(field, options[field as keyof RuleOptions], 'the policy file replaces it; move it there')
   }
 
   const others = rules !== undefined || source !== undefined
@@ -99,14 +99,14 @@ export function inlinePolicy(options: CommonOptions<unknown, unknown>): {
     return { policy: { rules: rules ?? {}, routes, exempt, deny } }
   if (others && options.limit === undefined) {
     const field = written[0] ?? 'name'
-    const mend =
+    const fix =
       'at the top level it belongs to a rule of its own; give that a `limit`, or move it into a rule'
-    throw mistake(field, options[field as keyof RuleOptions], mend)
+    throw invalid(field, options[field as keyof RuleOptions], fix)
   }
 
   const shorthand = { name: name ?? 'default', unnamed: name === undefined }
   if (rules && Object.hasOwn(rules, shorthand.name)) {
-    throw mistake('name', shorthand.name, '`rules` has a rule of that name too; rename one')
+    throw invalid('name', shorthand.name, '`rules` has a rule of that name too; rename one')
   }
   const fields = Object.fromEntries(written.map((field) => [field, options[field as keyof RuleOptions]]))
   const rule = { limit: 100, window: '1m', ...fields, onStoreError, isFailure }

@@ -1,30 +1,30 @@
-import type { Engine, Question } from './engine.js'
-import { mistake } from '../base/errors.js'
-import type { Plan } from '../policy/compile.js'
-import type { CompiledRule } from '../policy/rule.js'
+import { invalid } from '../base/errors.js'
 import { isMapping, isWholeNumber } from '../base/validation.js'
 import type { Subject } from '../core/subject.js'
+import type { Plan } from '../policy/compile.js'
+import type { CompiledRule } from '../policy/rule.js'
+import type { Engine, Question } from './engine.js'
 
-// From what a caller of the limiter passes to what the engine decides. On HTTP, http/gate.ts does this.
+// From what a caller of the limiter passes to what the engine decides. On HTTP, http/httpLimiter.ts does this.
 
 const NO_ATTRIBUTES: Subject = {}
 
 export function requireCost(cost: unknown, name = 'cost'): number {
-  if (!isWholeNumber(cost)) throw mistake(name, cost, 'use a whole number from 0 to 10^12')
+  if (!isWholeNumber(cost)) throw invalid(name, cost, 'use a whole number from 0 to 10^12')
   return cost
 }
 
 export function requireSubject(subject: unknown): Subject | string {
   if (typeof subject === 'string' ? subject !== '' : isMapping(subject)) return subject as Subject | string
-  throw mistake('the subject', subject, "pass a string, or attributes such as { user: 'alice' }")
+  throw invalid('the subject', subject, "pass a string, or attributes such as { user: 'alice' }")
 }
 
 /** Refuses what is not an object with only the `known` fields. */
 export function requireOptions(options: unknown, known: readonly string[]): void {
-  if (!isMapping(options)) throw mistake('the options', options, `pass an object, with ${known.join(' or ')}`)
+  if (!isMapping(options)) throw invalid('the options', options, `pass an object, with ${known.join(' or ')}`)
   for (const key in options) {
     if (!known.includes(key))
-      throw mistake(key, options[key], `there is no such option here; use ${known.join(' or ')}`)
+      throw invalid(key, options[key], `there is no such option here; use ${known.join(' or ')}`)
   }
 }
 
@@ -70,7 +70,7 @@ function withReadings(engine: Engine, rule: CompiledRule, subject: Subject): Sub
       ),
     }
   } catch (error) {
-    engine.excuse(rule, error)
+    engine.rethrowUnlessDryRun(rule, error)
     return subject
   }
 }

@@ -1,6 +1,6 @@
-import type { Engine } from './engine.js'
-import { mistake } from '../base/errors.js'
+import { invalid } from '../base/errors.js'
 import type { CompiledRule } from '../policy/rule.js'
+import type { Engine } from './engine.js'
 import { attributesOf, requireSubject } from './question.js'
 
 /**
@@ -21,7 +21,7 @@ export function targetsOf(
     typeof subject !== 'string' && subject.endpoint ? named(policy.planFor(subject.endpoint).rules) : []
   const rules = here.length > 0 ? here : named(policy.rules)
   if (new Set(rules.map((rule) => rule.name)).size !== 1) {
-    throw mistake(
+    throw invalid(
       'rule',
       name,
       `name one of ${[...new Set(policy.rules.map((rule) => rule.name))].join(', ')}`,

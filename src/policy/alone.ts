@@ -1,9 +1,9 @@
+import { validate } from '../base/validation.js'
 import { DEFAULT_IPV6_PREFIX } from '../limiter/options.js'
 import { CompiledPolicy } from './compile.js'
 import type { Context } from './counter.js'
 import type { Policy } from './policy.js'
 import { policySchema } from './schema.js'
-import { validate } from '../base/validation.js'
 
 /** For rules that belong to no running limiter. Any attribute is taken to be supplied. */
 export const NO_APP: Context = {

@@ -1,11 +1,11 @@
+import { invalid } from '../base/errors.js'
+import { within } from '../base/validation.js'
 import { algorithms, DEFAULT_ALGORITHM } from '../core/algorithms/index.js'
-import { mistake } from '../base/errors.js'
 import { type Conditions, conditionsOf } from './conditions.js'
 import { type Context, settingsOf } from './counter.js'
 import type { Policy, RouteOptions, RuleOptions } from './policy.js'
 import { type Dialect, EXACT, RouteTable } from './route-table.js'
 import { CompiledRule, requireSupplied } from './rule.js'
-import { within } from '../base/validation.js'
 
 /** What applies to the requests of one route. */
 export interface Plan {
@@ -130,7 +130,7 @@ export class CompiledPolicy {
     for (const { name, change, place } of changes) {
       const parent = rules.get(name)
       if (change === false) {
-        if (!rules.delete(name)) throw mistake(place, change, 'there is no rule of that name to drop')
+        if (!rules.delete(name)) throw invalid(place, change, 'there is no rule of that name to drop')
         continue
       }
       const options = inherit(parent?.options, change)
@@ -145,7 +145,7 @@ export class CompiledPolicy {
 
 function planOf(rules: CompiledRule[], cost: Plan['cost'], place: string): Plan {
   if (rules.length > MAX_RULES) {
-    throw mistake(
+    throw invalid(
       `the number of rules in ${place}`,
       rules.length,
       `use at most ${MAX_RULES}; \`overrides\` have no limit`,

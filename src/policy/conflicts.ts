@@ -1,16 +1,16 @@
+import { invalid } from '../base/errors.js'
+import { within } from '../base/validation.js'
 import { MONTH } from '../core/algorithms/algorithm.js'
 import { MAX_REFILL_MS } from '../core/algorithms/bucket.js'
 import { algorithms, DEFAULT_ALGORITHM } from '../core/algorithms/index.js'
-import { mistake } from '../base/errors.js'
 import { type Overrides, windowMsOf } from './overrides.js'
 import type { RuleOptions } from './policy.js'
-import { within } from '../base/validation.js'
 
-type Problem = readonly [field: string, value: unknown, mend: string]
+type Problem = readonly [field: string, value: unknown, fix: string]
 
 /** Throws if a rule's fields, each valid alone, do not go together. `place` is where the user wrote it. */
 export function refuseConflicts(options: RuleOptions, overrides: Overrides | undefined, place: string): void {
-  const refuse = (at: string, [field, value, mend]: Problem) => mistake(within(at, field), value, mend)
+  const refuse = (at: string, [field, value, fix]: Problem) => invalid(within(at, field), value, fix)
   const { limit, window, burst } = options
   const problem = fieldProblem(options) ?? quotaProblem(options, limit, windowMsOf(window!), burst)
   if (problem) throw refuse(place, problem)

@@ -1,5 +1,5 @@
-import { algorithms, DEFAULT_ALGORITHM } from '../core/algorithms/index.js'
 import { parseDuration } from '../base/duration.js'
+import { algorithms, DEFAULT_ALGORITHM } from '../core/algorithms/index.js'
 import type { Counter, Owner } from '../core/store.js'
 import type { OnStoreError, RuleOptions } from './policy.js'
 

@@ -1,5 +1,5 @@
-import { MONTH } from '../core/algorithms/algorithm.js'
 import { parseDuration } from '../base/duration.js'
+import { MONTH } from '../core/algorithms/algorithm.js'
 import type { Subject } from '../core/subject.js'
 import { Conditions } from './conditions.js'
 import type { Override } from './policy.js'

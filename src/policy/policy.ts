@@ -1,5 +1,5 @@
-import type { AlgorithmName } from '../core/algorithms/index.js'
 import type { Duration } from '../base/duration.js'
+import type { AlgorithmName } from '../core/algorithms/index.js'
 import type { AttributeValue } from '../core/subject.js'
 
 export type Awaitable<T> = T | PromiseLike<T>

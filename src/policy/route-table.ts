@@ -1,4 +1,4 @@
-import { mistake } from '../base/errors.js'
+import { invalid } from '../base/errors.js'
 import { within } from '../base/validation.js'
 
 /** How a framework's router compares paths. */
@@ -49,7 +49,7 @@ export class RouteTable {
       const entries = wild ? node.wildcard : node.ending
       const twin = entries.get(method)
       if (twin && dialect === EXACT) {
-        throw mistake(within('routes', key), key, `it matches the same requests as '${twin.key}'; keep one`)
+        throw invalid(within('routes', key), key, `it matches the same requests as '${twin.key}'; keep one`)
       }
       const kinds = segments.map((segment) => (segment === WILDCARD ? 4 : segment === PARAMETER ? 3 : 2))
       if (!twin) entries.set(method, { key, pattern, rank: kinds.join('') + (method ? 0 : 1) })

@@ -1,5 +1,6 @@
 import { clientOf } from '../base/address.js'
-import { mistake } from '../base/errors.js'
+import { invalid } from '../base/errors.js'
+import { isWholeNumber } from '../base/validation.js'
 import { Check, type Counter, type Operation } from '../core/store.js'
 import { joinParts, keyPart, type Subject, shorten, standIn, textOf } from '../core/subject.js'
 import { type Conditions, conditionsOf } from './conditions.js'
@@ -7,7 +8,6 @@ import { refuseConflicts } from './conflicts.js'
 import { type Context, counterOf, type Origin } from './counter.js'
 import { Overrides, type Quota, windowMsOf } from './overrides.js'
 import type { RuleOptions } from './policy.js'
-import { isWholeNumber } from '../base/validation.js'
 
 /** A user's function, whose result goes into the subject. */
 type Reader = readonly [attribute: string, read: (req: never) => unknown]
@@ -131,7 +131,7 @@ export class CompiledRule {
     if (this.options.optional) return
     const ip = textOf(subject.ip, 'ip')
     if (ip !== undefined) return standIn(clientOf(ip, ipv6Prefix))
-    throw mistake(
+    throw invalid(
       `the attribute '${attribute}'`,
       subject[attribute],
       `rule '${this.name}' counts by it; pass it, or set \`by\` or \`optional\` on the rule`,
@@ -141,7 +141,7 @@ export class CompiledRule {
   #limitFrom(attributes: Subject): number {
     const limit = attributes[this.#limitAttribute]
     if (isWholeNumber(limit)) return limit
-    throw mistake(
+    throw invalid(
       `the limit of rule '${this.name}'`,
       limit,
       'its function must return a whole number from 0 to 10^12',
@@ -152,7 +152,7 @@ export class CompiledRule {
 export function requireSupplied(attributes: readonly string[], { supplied }: Context, place: string): void {
   const missing = supplied && attributes.find((attribute) => !supplied.has(attribute))
   if (!missing) return
-  throw mistake(
+  throw invalid(
     `an attribute of ${place}`,
     missing,
     `nothing supplies it; add it to \`identify\`, or use one of ${[...supplied].join(', ')}`,

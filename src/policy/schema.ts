@@ -1,6 +1,5 @@
 import * as v from 'valibot'
 import { parseRange } from '../base/address.js'
-import { algorithms } from '../core/algorithms/index.js'
 import { DAY_MS, MAX_DURATION_MS } from '../base/duration.js'
 import {
   duration,
@@ -18,26 +17,27 @@ import {
   orFunction,
   wholeNumber,
 } from '../base/validation.js'
+import { algorithms } from '../core/algorithms/index.js'
 
 // The shape of a policy, in code, files and Redis alike. What depends on several fields is checked in rule.ts.
 
-const VALUE_MEND = 'use text, true, false or a whole number; put a long or odd id in quotes'
+const VALUE_FIX = 'use text, true, false or a whole number; put a long or odd id in quotes'
 const value = v.union(
   [
-    v.pipe(v.string(), v.minLength(1, VALUE_MEND)),
+    v.pipe(v.string(), v.minLength(1, VALUE_FIX)),
     v.boolean(),
     v.pipe(
       v.number(),
-      v.check((number) => Number.isSafeInteger(number), VALUE_MEND),
+      v.check((number) => Number.isSafeInteger(number), VALUE_FIX),
     ),
   ],
-  VALUE_MEND,
+  VALUE_FIX,
 )
 
-const RANGE_MEND = "use an address or a CIDR range, such as '203.0.113.0/24'"
+const RANGE_FIX = "use an address or a CIDR range, such as '203.0.113.0/24'"
 const range = v.pipe(
-  v.string(RANGE_MEND),
-  v.check((text) => parseRange(text) !== undefined, RANGE_MEND),
+  v.string(RANGE_FIX),
+  v.check((text) => parseRange(text) !== undefined, RANGE_FIX),
 )
 
 const attributes = mapOf(name, oneOrMore(value))

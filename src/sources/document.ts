@@ -9,7 +9,7 @@ import {
   NOT_RESOLVED,
   YAMLException,
 } from 'js-yaml'
-import { mistake } from '../base/errors.js'
+import { invalid } from '../base/errors.js'
 import { isMapping } from '../base/validation.js'
 
 const MAX_POLICY_BYTES = 5 * 1024 * 1024
@@ -59,7 +59,7 @@ export function parseDocument(text: string): unknown {
     if (node instanceof Respelled) {
       // Exporters write the id 42 as 42.0, and people write version 2.0.
       if (inCondition && /^\d+\.0$/.test(node.source)) {
-        throw mistake(field, node.source, `write ${node.value} for the number, or use quotes for the text`)
+        throw invalid(field, node.source, `write ${node.value} for the number, or use quotes for the text`)
       }
       return !inCondition && (typeof node.value === 'boolean' || UNAMBIGUOUS.test(node.source))
         ? node.value

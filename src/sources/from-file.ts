@@ -2,7 +2,7 @@ import { readFileSync, statSync } from 'node:fs'
 import { stat } from 'node:fs/promises'
 import { resolve } from 'node:path'
 import { fileURLToPath } from 'node:url'
-import { messageOf, mistake, printable } from '../base/errors.js'
+import { invalid, messageOf, printable } from '../base/errors.js'
 import { parseDocument, requireSize } from './document.js'
 import type { PolicySource } from './source.js'
 
@@ -27,7 +27,7 @@ export function withPolicyFile<T>(path: string, use: (policy: unknown) => T): T 
  */
 export function fromFile(file: string | URL): PolicySource {
   if (!(file instanceof URL) && (typeof file !== 'string' || file === '')) {
-    throw mistake("fromFile's path", file, 'pass the path of a JSON or YAML file')
+    throw invalid("fromFile's path", file, 'pass the path of a JSON or YAML file')
   }
   const path = file instanceof URL ? fileURLToPath(file) : resolve(file)
   return {

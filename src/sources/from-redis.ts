@@ -1,4 +1,4 @@
-import { messageOf, mistake } from '../base/errors.js'
+import { invalid, messageOf } from '../base/errors.js'
 import { explain } from '../stores/redis/causes.js'
 import { policyKey } from '../stores/redis/keys.js'
 import { requireSize } from './document.js'
@@ -18,7 +18,7 @@ export function fromRedis(): PolicySource {
   return {
     kind: 'redis',
     watch({ connection, prefix, apply, log }) {
-      if (!connection) throw mistake('redis', undefined, '`policy: fromRedis()` reads from it, so set it too')
+      if (!connection) throw invalid('redis', undefined, '`policy: fromRedis()` reads from it, so set it too')
       let known = ''
       let complained = false
       let stopped = false

@@ -1,14 +1,14 @@
 import { digest } from '../base/digest.js'
-import { mistake } from '../base/errors.js'
+import { invalid } from '../base/errors.js'
+import { fields, validate } from '../base/validation.js'
 import { DEFAULT_PREFIX, redisFields } from '../limiter/options.js'
+import { compileAlone } from '../policy/alone.js'
+import type { Policy } from '../policy/policy.js'
 import { explain } from '../stores/redis/causes.js'
 import { Connection, type RedisClient } from '../stores/redis/connection.js'
 import { policyKey } from '../stores/redis/keys.js'
 import { POLICY_READ, POLICY_WRITE } from '../stores/redis/lua.generated.js'
-import { compileAlone } from '../policy/alone.js'
 import { requireSize } from './document.js'
-import type { Policy } from '../policy/policy.js'
-import { fields, validate } from '../base/validation.js'
 
 export interface Published {
   readonly digest: string
@@ -43,7 +43,7 @@ export async function publishPolicy(
   validate(fields(redisFields, ['redis']), { ...options, redis }, 'the options')
   compileAlone(policy)
   const document = JSON.stringify(policy, (key, value: unknown) => {
-    if (typeof value === 'function') throw mistake(key, value, 'a published policy is plain data')
+    if (typeof value === 'function') throw invalid(key, value, 'a published policy is plain data')
     return value
   })
   requireSize(Buffer.byteLength(document))

@@ -1,5 +1,4 @@
 import { LRUCache } from 'lru-cache'
-import { Afterwards } from './pending.js'
 import {
   BLOCK,
   type Check,
@@ -11,6 +10,7 @@ import {
   type Store,
   UNDECIDED,
 } from '../core/store.js'
+import { Afterwards } from './pending.js'
 
 interface Denial {
   readonly checks: readonly Check[]
@@ -107,7 +107,7 @@ export class RememberedDenials implements Store {
     this.#expiresAt = Math.max(this.#expiresAt, expiresAt)
   }
 
-  /** On Cluster, a denial that is on its way may wait for another lane, and so arrive after the change is done. */
+  /** On Cluster, a denial that is on its way may wait for another batcher, and so arrive after the change is done. */
   #outdate(checks: readonly Check[]): void {
     for (const { op, key, counter } of checks) {
       if (op === RESET || op === BLOCK) this.#clearedAt = performance.now()

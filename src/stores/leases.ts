@@ -1,5 +1,4 @@
 import { algorithms } from '../core/algorithms/index.js'
-import { all } from './pending.js'
 import {
   BLOCK,
   CHARGED,
@@ -13,6 +12,7 @@ import {
   type Store,
   UNDECIDED,
 } from '../core/store.js'
+import { all } from './pending.js'
 
 /** One process never holds more than this part of a rule's capacity, so that the others find some too. */
 const MAX_SHARE = 1 / 8

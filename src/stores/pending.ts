@@ -16,7 +16,7 @@ interface Group {
   readonly done: Pending
 }
 
-/** More than a Cluster has lanes. Requests that span lanes have a promise each, and must not search them all. */
+/** More than a Cluster has batchers. Requests that span batchers have a promise each, and must not search them all. */
 const MAX_OPEN_GROUPS = 16
 
 /**

@@ -1,8 +1,3 @@
-import type { OnStoreError } from '../policy/policy.js'
-import { undoIfDenied } from './all-or-nothing.js'
-import { RememberedDenials } from './denials.js'
-import { Leases } from './leases.js'
-import { Afterwards, after, all } from './pending.js'
 import {
   BLOCK,
   BLOCKED,
@@ -15,6 +10,11 @@ import {
   UNAVAILABLE,
   UNDECIDED,
 } from '../core/store.js'
+import type { OnStoreError } from '../policy/policy.js'
+import { undoIfDenied } from './all-or-nothing.js'
+import { RememberedDenials } from './denials.js'
+import { Leases } from './leases.js'
+import { Afterwards, after, all } from './pending.js'
 
 export const UNAVAILABLE_RETRY_MS = 1000
 

@@ -1,16 +1,16 @@
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import type { Request, Response } from 'express'
-import { checksOf, type Decision } from '../../limiter/decision.js'
+import { fields, isMapping, validate } from '../../base/validation.js'
 import { methodOf } from '../../http/endpoint.js'
+import type { Framework, Next } from '../../http/framework.js'
+import { HttpLimiter } from '../../http/http-limiter.js'
+import { type HttpOptions, httpFields } from '../../http/options.js'
+import { EARLY } from '../../http/stages.js'
+import { checksOf, type Decision } from '../../limiter/decision.js'
+import { type Limiter, limiterOn } from '../../limiter/limiter.js'
 import type { App } from './layers.js'
 import { chainOf, mountOf, noteMade } from './mounts.js'
 import { ExpressRoutes } from './routes.js'
-import type { Framework, Next } from '../../http/framework.js'
-import { Gate } from '../../http/http-limiter.js'
-import { type HttpOptions, httpFields } from '../../http/options.js'
-import { EARLY } from '../../http/stages.js'
-import { type Limiter, limiterOn } from '../../limiter/limiter.js'
-import { fields, isMapping, validate } from '../../base/validation.js'
 
 declare global {
   namespace Express {
@@ -56,8 +56,8 @@ const express: Framework<Request, Response> = {
 export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
   refuseMisuse(options)
   validate(optionsSchema, options, 'the options')
-  const gate = new Gate(express, options, EARLY)
-  const { engine } = gate
+  const httpLimiter = new HttpLimiter(express, options, EARLY)
+  const { engine } = httpLimiter
   const { policy } = engine
   const routes = new ExpressRoutes(middleware)
   const chains = new WeakMap<object, App[]>()
@@ -71,7 +71,7 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
       next()
       return
     }
-    const ip = gate.addressOf(req, res)
+    const ip = httpLimiter.addressOf(req, res)
     if (ip === undefined) return
     if (policy.loading) policy.loading.then(() => admit(req, res, ip, next)).catch(next)
     else admit(req, res, ip, next)
@@ -80,14 +80,14 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
   function admit(req: Request, res: Response, ip: string, next: Next): void {
     // Express gives each request a shape of its own, so every read of one is a slow lookup: each is made once.
     const { app, method } = req
-    const apps = chains.get(app) ?? meet(req)
+    const apps = chains.get(app) ?? bindToApp(req)
     const endpoint = routes.endpointOf(apps, method, pathOf(req), policy.current.table)
     const plan = policy.current.planFor(endpoint)
-    gate.pass(gate.visit(req, res, ip, methodOf(method), endpoint, plan), EARLY, next)
+    httpLimiter.pass(httpLimiter.visit(req, res, ip, methodOf(method), endpoint, plan), EARLY, next)
   }
 
   /** Only a request tells a middleware which app it is in. */
-  function meet(req: Request): App[] {
+  function bindToApp(req: Request): App[] {
     const app = req.app as unknown as App
     const apps = chainOf(app, req)
     chains.set(app, apps)
@@ -112,8 +112,6 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
   })
   return Object.assign(middleware, { limiter }) as unknown as RateLimitMiddleware
 }
-
-export default rateLimit
 
 function refuseMisuse(options: unknown): void {
   if (!isMapping(options)) return

@@ -1,5 +1,5 @@
-import type { RouteTable } from '../../policy/route-table.js'
 import { AppRoute, decodePath, methodOf } from '../../http/endpoint.js'
+import type { RouteTable } from '../../policy/route-table.js'
 import {
   type App,
   copyOf,

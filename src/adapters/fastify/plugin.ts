@@ -1,16 +1,16 @@
 import type { ServerResponse } from 'node:http'
 import type { FastifyInstance, FastifyPluginAsync, FastifyReply, FastifyRequest } from 'fastify'
 import fastifyPlugin from 'fastify-plugin'
-import type { Decision } from '../../limiter/decision.js'
+import { fields, oneOf, validate } from '../../base/validation.js'
 import { methodOf } from '../../http/endpoint.js'
-import { FastifyRoutes } from './routes.js'
 import type { Framework, Next } from '../../http/framework.js'
-import { Gate, type Visit } from '../../http/http-limiter.js'
+import { HttpLimiter, type RequestState } from '../../http/http-limiter.js'
 import { type HttpOptions, httpFields } from '../../http/options.js'
 import { BEFORE_AUTH, EARLY, LATE, type Moment } from '../../http/stages.js'
+import type { Decision } from '../../limiter/decision.js'
 import { type Limiter, limiterOn } from '../../limiter/limiter.js'
 import type { RouteOptions } from '../../policy/policy.js'
-import { fields, oneOf, validate } from '../../base/validation.js'
+import { FastifyRoutes } from './routes.js'
 
 declare module 'fastify' {
   interface FastifyInstance {
@@ -32,7 +32,7 @@ export interface RateLimitOptions extends HttpOptions<FastifyRequest, FastifyRep
   hook?: 'onRequest' | 'preValidation' | 'preHandler'
 }
 
-type Request = FastifyRequest & Record<symbol, Visit<FastifyRequest, FastifyReply> | null>
+type Request = FastifyRequest & Record<symbol, RequestState<FastifyRequest, FastifyReply> | null>
 
 const MOMENTS = { onRequest: EARLY, preValidation: BEFORE_AUTH, preHandler: LATE } as const
 const optionsSchema = fields({ ...httpFields, hook: oneOf(Object.keys(MOMENTS)) })
@@ -66,8 +66,8 @@ const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
   validate(optionsSchema, options, 'the options')
   // With Fastify's logging off, its logger has no level and would swallow our warnings.
   const logger = options.logger ?? (app.log.level ? app.log : console)
-  const gate = new Gate(fastify, { ...options, logger }, options.hook && MOMENTS[options.hook])
-  const { engine } = gate
+  const httpLimiter = new HttpLimiter(fastify, { ...options, logger }, options.hook && MOMENTS[options.hook])
+  const { engine } = httpLimiter
   const { policy } = engine
   const routes = new FastifyRoutes(app, policy)
   const visitKey = Symbol('headgate visit')
@@ -84,20 +84,20 @@ const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
   function admit(request: FastifyRequest, reply: FastifyReply, ip: string, done: Next): void {
     const method = methodOf(request.method)
     const { endpoint, plan } = routes.of(request, method)
-    const visit = gate.visit(request, reply, ip, method, endpoint, plan)
+    const visit = httpLimiter.visit(request, reply, ip, method, endpoint, plan)
     if (visit.stages[BEFORE_AUTH] || visit.stages[LATE]) (request as Request)[visitKey] = visit
-    gate.pass(visit, EARLY, done)
+    httpLimiter.pass(visit, EARLY, done)
   }
 
   const resumeAt = (moment: Moment) => (request: FastifyRequest, _: FastifyReply, done: Next) => {
     const visit = (request as Request)[visitKey]
-    if (visit) gate.pass(visit, moment, done)
+    if (visit) httpLimiter.pass(visit, moment, done)
     else done()
   }
   const resumeLate = resumeAt(LATE)
 
   app.addHook('onRequest', (request, reply, done) => {
-    const ip = gate.addressOf(request, reply)
+    const ip = httpLimiter.addressOf(request, reply)
     if (ip === undefined) return
     if (policy.loading) policy.loading.then(() => admit(request, reply, ip, done)).catch(done)
     else admit(request, reply, ip, done)
@@ -107,8 +107,8 @@ const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
     if (!(request as Request)[visitKey]?.stages[LATE] || hookedKey in request.routeOptions.config)
       return done()
     if (!request.is404) {
-      const mend = 'its own hooks run after the limiter; await the registration, and declare routes after it'
-      engine.log.warnOnce(`a route was declared before headgate was ready, so ${mend}`)
+      const fix = 'its own hooks run after the limiter; await the registration, and declare routes after it'
+      engine.log.warnOnce(`a route was declared before headgate was ready, so ${fix}`)
     }
     resumeLate(request, reply, done)
   })
@@ -132,5 +132,3 @@ export const rateLimit: FastifyPluginAsync<RateLimitOptions> = fastifyPlugin(plu
   name: 'headgate',
   fastify: '5.x',
 })
-
-export default rateLimit

@@ -1,7 +1,7 @@
 import type { FastifyInstance, FastifyRequest, RouteOptions as FastifyRoute } from 'fastify'
-import type { CompiledPolicy, Plan } from '../../policy/compile.js'
-import type { LivePolicy } from '../../limiter/live-policy.js'
 import { AppRoute, decodePath, methodOf } from '../../http/endpoint.js'
+import type { LivePolicy } from '../../limiter/live-policy.js'
+import type { CompiledPolicy, Plan } from '../../policy/compile.js'
 
 /** A route's endpoint and plan under one policy. */
 interface Resolved {

@@ -1,7 +1,7 @@
+import type { Check } from '../../core/store.js'
 import type { Connection } from '../../stores/redis/connection.js'
 import { catalogKey, counterId, tallyKey } from '../../stores/redis/keys.js'
 import { TOP_READ, TOP_WRITE } from '../../stores/redis/lua.generated.js'
-import type { Check } from '../../core/store.js'
 import { Tally } from './tally.js'
 
 /** `top` covers this minute and the five before it. */

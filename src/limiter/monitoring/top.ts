@@ -1,6 +1,6 @@
+import { type Check, type Counter, UNAVAILABLE } from '../../core/store.js'
 import { explain } from '../../stores/redis/causes.js'
 import type { Connection } from '../../stores/redis/connection.js'
-import { type Check, type Counter, UNAVAILABLE } from '../../core/store.js'
 import { type History, MAX_TOP, MemoryHistory, MINUTES, RedisHistory } from './history.js'
 import { Tally } from './tally.js'
 

@@ -1,6 +1,6 @@
 import type { Check } from '../../core/store.js'
-import type { Holdup } from './wait-estimate.js'
 import type { Place, Queue } from './queue.js'
+import type { WaitEstimate } from './wait-estimate.js'
 
 /** A review walks the queue, so a queue of this many more waiters is reviewed a millisecond less often. */
 const WAITERS_PER_MS = 1000
@@ -17,13 +17,13 @@ export class Deadlines {
   ) {}
 
   /** For a place that has just joined the queue. */
-  add(place: Place, holdup: Holdup | undefined): void {
+  add(place: Place, holdup: WaitEstimate | undefined): void {
     if (holdup && this.#denyIfHopeless(place, this.queue.cost - place.cost, holdup)) return
     this.soonest = Math.min(this.soonest, place.waiter.deadline)
   }
 
   /** Denies every waiter whose turn cannot come in time. */
-  review(holdup: Holdup): void {
+  review(holdup: WaitEstimate): void {
     const { queue } = this
     const now = performance.now()
     if (holdup.soonestTurn(now, queue.cost, 0) <= this.soonest) return
@@ -47,7 +47,7 @@ export class Deadlines {
     this.#nextReviewAt = nextReviewAt
   }
 
-  #denyIfHopeless(place: Place, ahead: number, holdup: Holdup): boolean {
+  #denyIfHopeless(place: Place, ahead: number, holdup: WaitEstimate): boolean {
     const { deadline } = place.waiter
     if (deadline === Number.POSITIVE_INFINITY) return false
     const now = performance.now()

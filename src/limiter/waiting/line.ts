@@ -1,12 +1,12 @@
+import { BLOCKED, type Check, NEVER, PEEK } from '../../core/store.js'
+import { all } from '../../stores/pending.js'
 import { tightestOf } from '../decision.js'
 import type { Engine } from '../engine.js'
-import { all } from '../../stores/pending.js'
-import { BLOCKED, type Check, NEVER, PEEK } from '../../core/store.js'
 import { Alarm } from './alarm.js'
 import { Deadlines } from './deadlines.js'
-import { Holdup } from './wait-estimate.js'
 import { type Place, Queue, type Waiter } from './queue.js'
 import { deductWait, isDenied, longestDelay, nextRound, type Turn } from './round.js'
+import { WaitEstimate } from './wait-estimate.js'
 
 /** What a line needs of the room that it is in. */
 export interface Room {
@@ -29,7 +29,7 @@ export class Line {
   /** Turns that are charged and not yet handed out, latest first. */
   #granted: Turn[] = []
   /** What the line is sleeping on. */
-  #holdup: Holdup | undefined
+  #holdup: WaitEstimate | undefined
   /** When it was last known that the key is not blocked. */
   #unblockedAt = 0
   /** Something was given back, blocked or reset since the store was asked. */
@@ -112,7 +112,7 @@ export class Line {
       const now = performance.now()
       const delay = longestDelay(turn)
       if (delay && now < answeredAt + delay.waitMs) {
-        const holdup = new Holdup(turn, delay, answeredAt)
+        const holdup = new WaitEstimate(turn, delay, answeredAt)
         await this.#sleep(holdup, holdup.endsAt)
       } else if (now - this.#unblockedAt > RECHECK_MS) {
         if (await this.#isBlocked()) return
@@ -128,13 +128,13 @@ export class Line {
   async #sitOut(denied: Turn, answeredAt: number): Promise<void> {
     const cause = tightestOf(denied.checks)!
     if (cause.verdict === NEVER) return this.#resolve(this.#queue.first!, denied.checks)
-    const holdup = new Holdup(denied, cause, answeredAt, this.#stale)
+    const holdup = new WaitEstimate(denied, cause, answeredAt, this.#stale)
     if (this.#stale) return this.#deadlines.review(holdup)
     const recheckAt = answeredAt + (holdup.unpredictable ? SLOT_POLL_MS : RECHECK_MS) + this.room.slackMs()
     await this.#sleep(holdup, holdup.unpredictable ? recheckAt : Math.min(recheckAt, holdup.endsAt))
   }
 
-  async #sleep(holdup: Holdup, until: number): Promise<void> {
+  async #sleep(holdup: WaitEstimate, until: number): Promise<void> {
     this.#holdup = holdup
     do {
       this.#deadlines.review(holdup)

@@ -1,6 +1,6 @@
+import type { Check } from '../../core/store.js'
 import type { Decision } from '../decision.js'
 import type { Question } from '../engine.js'
-import type { Check } from '../../core/store.js'
 
 /** One caller of `acquire`. */
 export interface Waiter {

@@ -4,7 +4,7 @@ import type { Place } from './queue.js'
 import type { Turn } from './round.js'
 
 /** Why the front of a line must wait, and what that foretells for those behind it. */
-export class Holdup {
+export class WaitEstimate {
   /** On `performance.now()`. */
   readonly endsAt: number
   /** It can end at any moment, so it foretells nothing: a slot is lacking, or something was given back since. */

@@ -1,8 +1,8 @@
+import { invalid } from '../../base/errors.js'
+import type { Check } from '../../core/store.js'
+import type { CompiledPolicy } from '../../policy/compile.js'
 import type { Decision } from '../decision.js'
 import type { Engine, Question } from '../engine.js'
-import { mistake } from '../../base/errors.js'
-import type { CompiledPolicy } from '../../policy/compile.js'
-import type { Check } from '../../core/store.js'
 import { Aborts } from './aborts.js'
 import { Line, type Room } from './line.js'
 import { Place, type Waiter } from './queue.js'
@@ -27,7 +27,7 @@ export class WaitingRoom implements Room {
 
   wait(ask: () => Question, maxWaitMs: number, signal: AbortSignal | undefined): Promise<Decision> {
     if (signal && typeof signal.throwIfAborted !== 'function') {
-      throw mistake('signal', signal, 'pass an AbortSignal, such as `controller.signal`')
+      throw invalid('signal', signal, 'pass an AbortSignal, such as `controller.signal`')
     }
     signal?.throwIfAborted()
     this.followPolicy()

@@ -1,6 +1,6 @@
+import { DAY_MS } from '../../base/duration.js'
 import { FORCE, LOOK, type Mode, type State, TAKE } from '../../core/algorithms/algorithm.js'
 import { algorithms } from '../../core/algorithms/index.js'
-import { DAY_MS } from '../../base/duration.js'
 import {
   BLOCK,
   BLOCKED,

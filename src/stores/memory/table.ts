@@ -6,7 +6,7 @@ export const SPENT = 1
 export const DENIED = 2
 
 /** Goes round a map for ever, one lap of its size at a time, so that it never trails just the newest keys. */
-class Hand<S> {
+class Cursor<S> {
   #entries: Iterator<[string, S], undefined> | undefined
   #left = 0
 
@@ -31,8 +31,8 @@ class Hand<S> {
 export class Table<S extends State> {
   readonly #states = new Map<string, S>()
   readonly #sizes = [0, 0, 0]
-  readonly #evicting = new Hand<S>()
-  readonly #sweeping = new Hand<S>()
+  readonly #evicting = new Cursor<S>()
+  readonly #sweeping = new Cursor<S>()
 
   constructor(private readonly maxKeys: number) {}
 

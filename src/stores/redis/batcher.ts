@@ -5,7 +5,7 @@ import type { Exchange } from './client.js'
 import type { Connection } from './connection.js'
 import { receiptKey } from './keys.js'
 import { DECIDE } from './lua.generated.js'
-import { Silence } from './watchdog.js'
+import { Watchdog } from './watchdog.js'
 import { decode, Encoder, weightOf } from './wire.js'
 
 /** A batch leaves at this weight, so that Node and Redis work side by side and Redis is never held long. */
@@ -31,9 +31,9 @@ class Batch {
   })
 }
 
-export interface LaneListener {
-  down(lane: Lane, cause: Error): void
-  up(lane: Lane): void
+export interface BatcherListener {
+  down(batcher: Batcher, cause: Error): void
+  up(batcher: Batcher): void
   roundTrip(ms: number): void
 }
 
@@ -41,9 +41,9 @@ export interface LaneListener {
  * The way to one Redis, or to one hash tag of a Cluster. It gathers the requests of an event-loop turn into
  * one script call. While its breaker is open, it leaves them undecided at once.
  */
-export class Lane implements Store {
+export class Batcher implements Store {
   readonly #encoder: Encoder
-  readonly #silence: Silence
+  readonly #watchdog: Watchdog
   readonly #breaker: Breaker
   readonly #sender = randomBytes(9).toString('base64url')
   /** In the order in which they were last sent. */
@@ -62,10 +62,10 @@ export class Lane implements Store {
     private readonly connection: Connection,
     private readonly start: string,
     private readonly timeoutMs: number,
-    private readonly listener: LaneListener,
+    private readonly listener: BatcherListener,
   ) {
     this.#encoder = new Encoder(start)
-    this.#silence = new Silence(
+    this.#watchdog = new Watchdog(
       timeoutMs,
       () => this.#giveUp(),
       () => this.#queueMovedAt(),
@@ -122,7 +122,7 @@ export class Lane implements Store {
   #launch(batch: Batch): void {
     this.#first = batch.next
     if (!this.#first) this.#last = undefined
-    if (this.#inFlight.length === 0) this.#silence.restart(performance.now())
+    if (this.#inFlight.length === 0) this.#watchdog.restart(performance.now())
     this.#inFlight.push(batch)
     batch.next = undefined
     batch.slot = this.#freeSlots.pop()!
@@ -138,7 +138,7 @@ export class Lane implements Store {
     }
     batch.sentAt = performance.now()
     // Redis refuses the batch from the first moment at which we might have given up on it.
-    const { keys, argument } = this.#encode(batch, this.#silence.endsAt + batch.graceMs)
+    const { keys, argument } = this.#encode(batch, this.#watchdog.endsAt + batch.graceMs)
     this.connection
       .run(DECIDE, keys, [argument], () => this.#sendingAgain(batch))
       .then((reply) => this.#receive(batch, reply))
@@ -173,7 +173,7 @@ export class Lane implements Store {
   #heard(batch: Batch, now: number): void {
     this.#exchange.sentAt = batch.sentAt
     this.#exchange.answeredAt = now
-    if (batch === this.#oldest()) this.#silence.restart(now)
+    if (batch === this.#oldest()) this.#watchdog.restart(now)
   }
 
   #sendingAgain(batch: Batch): void {
@@ -213,7 +213,7 @@ export class Lane implements Store {
   #land(batch: Batch): void {
     this.#inFlight.splice(this.#inFlight.indexOf(batch), 1)
     this.#freeSlots.push(batch.slot)
-    if (this.#inFlight.length === 0) this.#silence.stop()
+    if (this.#inFlight.length === 0) this.#watchdog.stop()
     batch.finish()
   }
 

@@ -7,7 +7,7 @@ export interface Exchange {
 /** All that headgate needs from a Redis client. There is one implementation per library. */
 export interface Client {
   readonly cluster: boolean
-  /** The latest exchange of each lane that uses this client, whichever limiter it belongs to. */
+  /** The latest exchange of each batcher that uses this client, whichever limiter it belongs to. */
   readonly exchanges: Set<Exchange>
   /** `connecting` is for a connection that has not failed yet. */
   status(): 'ready' | 'connecting' | 'down'

@@ -3,7 +3,7 @@ import { messageOf } from '../../base/errors.js'
 import type { Client } from './client.js'
 import { fromIoRedis, fromUrl, type IoRedis } from './ioredis.js'
 import { fromNodeRedis, type NodeRedis } from './node-redis.js'
-import { Silence } from './watchdog.js'
+import { Watchdog } from './watchdog.js'
 
 /** An ioredis `Redis` or `Cluster`, or a node-redis client or cluster. */
 export type RedisClient =
@@ -44,18 +44,18 @@ export class Connection {
     this.#starting = new Promise((resolve) => {
       const finish = () => {
         clearInterval(poll)
-        silence.stop()
+        watchdog.stop()
         this.#starting = undefined
         resolve()
       }
-      const silence = new Silence(FIRST_CONNECTION_MS, finish)
+      const watchdog = new Watchdog(FIRST_CONNECTION_MS, finish)
       const poll = setInterval(() => this.client.status() === 'connecting' || finish(), POLL_MS)
-      silence.restart(performance.now())
+      watchdog.restart(performance.now())
     })
     return this.#starting
   }
 
-  /** Calls `send` at the end of this turn of the event loop, with those of other lanes, once there is a connection. */
+  /** Calls `send` at the end of this turn of the event loop, with those of other batchers, once there is a connection. */
   soon(send: () => void): void {
     if (this.#senders.push(send) > 1) return
     const sendAll = () => {

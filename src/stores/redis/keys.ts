@@ -21,11 +21,12 @@ export function counterId({ identity, unnamed, owner }: Counter): string {
   return digest(unnamed ? identity + owner.mount : identity).slice(0, 8)
 }
 
-/** What the keys of one lane start with. */
-export const laneStart = (prefix: string, tag?: string) => (tag ? `${prefix}:{${tag}}` : `${prefix}:`)
-export const stateStart = (lane: string, id: string) => `${lane}${id}:`
-export const setStart = (lane: string, id: string) => `${lane}${id}+`
-export const receiptKey = (lane: string, sender: string, slot: number) => `${lane}sent:${sender}:${slot}`
+/** What the keys of one batcher start with. */
+export const keyStart = (prefix: string, tag?: string) => (tag ? `${prefix}:{${tag}}` : `${prefix}:`)
+export const stateStart = (batcher: string, id: string) => `${batcher}${id}:`
+export const setStart = (batcher: string, id: string) => `${batcher}${id}+`
+export const receiptKey = (batcher: string, sender: string, slot: number) =>
+  `${batcher}sent:${sender}:${slot}`
 
 export const policyKey = (prefix: string) => `${prefix}:policy`
 export const catalogKey = (prefix: string) => `${prefix}:{top}rules`

@@ -1,12 +1,12 @@
-import type { Events } from '../../limiter/events.js'
 import type { Log } from '../../base/log.js'
+import type { Check, Pending, Store } from '../../core/store.js'
+import type { Events } from '../../limiter/events.js'
 import { undoIfDenied } from '../all-or-nothing.js'
 import { after, all } from '../pending.js'
-import type { Check, Pending, Store } from '../../core/store.js'
+import { Batcher, type BatcherListener } from './batcher.js'
 import { explain } from './causes.js'
 import type { Connection } from './connection.js'
-import { laneStart, TAGS, tagIndex } from './keys.js'
-import { Lane, type LaneListener } from './batcher.js'
+import { keyStart, TAGS, tagIndex } from './keys.js'
 
 interface Settings {
   readonly prefix: string
@@ -15,20 +15,20 @@ interface Settings {
   readonly events: Events
 }
 
-/** The store on Redis: one lane, or on Cluster one per hash tag. An outage lasts while any lane is down. */
+/** The store on Redis: one batcher, or on Cluster one per hash tag. An outage lasts while any batcher is down. */
 export class RedisStore implements Store {
-  readonly #lanes: Lane[]
+  readonly #batchers: Batcher[]
 
   constructor(connection: Connection, { prefix, timeoutMs, log, events }: Settings) {
-    const down = new Set<Lane>()
-    const listener: LaneListener = {
-      down(lane, cause) {
-        if (down.has(lane) || down.add(lane).size > 1) return
+    const down = new Set<Batcher>()
+    const listener: BatcherListener = {
+      down(batcher, cause) {
+        if (down.has(batcher) || down.add(batcher).size > 1) return
         log.warn(`deciding without Redis, as onStoreError says, until it is back: ${explain(cause)}`)
         events.emit('degraded', cause)
       },
-      up(lane) {
-        down.delete(lane)
+      up(batcher) {
+        down.delete(batcher)
         if (down.size > 0) return
         log.info('Redis is back, and limits are shared again')
         events.emit('recovered', undefined)
@@ -36,26 +36,28 @@ export class RedisStore implements Store {
       roundTrip: (ms) => events.emit('roundtrip', ms),
     }
     const tags = connection.client.cluster ? TAGS : [undefined]
-    this.#lanes = tags.map((tag) => new Lane(connection, laneStart(prefix, tag), timeoutMs, listener))
+    this.#batchers = tags.map((tag) => new Batcher(connection, keyStart(prefix, tag), timeoutMs, listener))
   }
 
   decide(checks: readonly Check[]): Pending {
-    if (this.#lanes.length === 1) return this.#lanes[0]!.decide(checks)
-    if (checks.length === 1) return this.#laneOf(checks[0]!).decide(checks)
+    if (this.#batchers.length === 1) return this.#batchers[0]!.decide(checks)
+    if (checks.length === 1) return this.#batcherOf(checks[0]!).decide(checks)
 
-    const parts = new Map<Lane, Check[]>()
+    const parts = new Map<Batcher, Check[]>()
     for (const check of checks) {
-      const lane = this.#laneOf(check)
-      parts.set(lane, [...(parts.get(lane) ?? []), check])
+      const batcher = this.#batcherOf(check)
+      parts.set(batcher, [...(parts.get(batcher) ?? []), check])
     }
-    return after(all([...parts].map(([lane, part]) => lane.decide(part))), () => undoIfDenied(this, checks))
+    return after(all([...parts].map(([batcher, part]) => batcher.decide(part))), () =>
+      undoIfDenied(this, checks),
+    )
   }
 
   async close(): Promise<void> {
-    await Promise.all(this.#lanes.map((lane) => lane.close()))
+    await Promise.all(this.#batchers.map((batcher) => batcher.close()))
   }
 
-  #laneOf({ key }: Check): Lane {
-    return this.#lanes[tagIndex(key)]!
+  #batcherOf({ key }: Check): Batcher {
+    return this.#batchers[tagIndex(key)]!
   }
 }

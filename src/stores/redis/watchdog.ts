@@ -2,7 +2,7 @@
  * Calls back when Redis has said nothing for `limitMs`. Time in which this process was too busy to listen
  * does not count. While it runs, somebody is waiting, so it keeps the process alive.
  */
-export class Silence {
+export class Watchdog {
   readonly #tickMs: number
   #timer: NodeJS.Timeout | undefined
   #tickedAt = 0

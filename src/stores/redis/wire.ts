@@ -10,7 +10,7 @@ const COUNTER = 19
 const REPLY_HEADER = 16
 const OUTCOME = 33
 
-/** A counter as one lane sends it, worked out once. */
+/** A counter as one batcher sends it, worked out once. */
 interface Encoded {
   readonly mount: string
   readonly stateStart: string
@@ -37,12 +37,12 @@ export function weightOf(checks: readonly Check[]): number {
   return weight
 }
 
-/** Turns the batches of one lane into keys and an argument for lua/decide.lua. */
+/** Turns the batches of one batcher into keys and an argument for lua/decide.lua. */
 export class Encoder {
   readonly #counters = new WeakMap<Counter, Encoded>()
   readonly #terms = new Map<string, Terms>()
 
-  constructor(private readonly lane: string) {}
+  constructor(private readonly batcher: string) {}
 
   encode(
     requests: readonly (readonly Check[])[],
@@ -111,8 +111,8 @@ export class Encoder {
       this.#terms.set(same, { bytes, batch: undefined, index: 0, last: undefined, amounts: 0 })
     const encoded = {
       mount: counter.owner.mount,
-      stateStart: stateStart(this.lane, id),
-      setStart: hasSet && setStart(this.lane, id),
+      stateStart: stateStart(this.batcher, id),
+      setStart: hasSet && setStart(this.batcher, id),
       terms: this.#terms.get(same)!,
     }
     this.#counters.set(counter, encoded)

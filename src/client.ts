@@ -1,0 +1,2 @@
+export type { Backoff, RetryOptions } from './client/fetch-with-backoff.js'
+export { backoffDelayMs, fetchWithBackoff } from './client/fetch-with-backoff.js'

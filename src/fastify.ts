@@ -1,0 +1,2 @@
+export type { RateLimitOptions } from './adapters/fastify/plugin.js'
+export { rateLimit, rateLimit as default } from './adapters/fastify/plugin.js'

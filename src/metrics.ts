@@ -1,0 +1,1 @@
+export { instrument, type MetricsOptions } from './limiter/monitoring/metrics.js'
