@@ -18,7 +18,9 @@ export async function bundleTypes(folder, entries, callable) {
     },
   })
   const { output } = await bundle.generate({
-    manualChunks: (id, { getModuleInfo }) => (getModuleInfo(id).isEntry ? undefined : 'shared'),
+    // An adapter's declarations stay with its entry, since they import its framework.
+    manualChunks: (id, { getModuleInfo }) =>
+      getModuleInfo(id).isEntry || /[\\/]adapters[\\/]/.test(id) ? undefined : 'shared',
     chunkFileNames: '[name].d.ts',
     minifyInternalExports: false,
     hoistTransitiveImports: false,

@@ -365,8 +365,8 @@ test.each([
 
 test('it bundles for a browser, with no Node import and none of the limiter', async () => {
   const options = { bundle: true, platform: 'browser', write: false, metafile: true }
-  const { metafile } = await build({ ...options, entryPoints: ['src/client/fetch-with-backoff.ts'] })
+  const { metafile } = await build({ ...options, entryPoints: ['src/client.ts'] })
   const packages = Object.keys(metafile.inputs).filter((path) => !path.startsWith('src/'))
   expect(packages).toEqual(['node_modules/ms/index.js'])
-  expect(Object.keys(metafile.inputs)).not.toContain('src/limiter.ts')
+  expect(Object.keys(metafile.inputs)).not.toContain('src/limiter/limiter.ts')
 })
