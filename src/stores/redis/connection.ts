@@ -14,7 +14,7 @@ const POLL_MS = 2
 /** For commands that no request waits for. A policy can be megabytes. */
 const CALL_TIMEOUT_MS = 2000
 
-const shas = new Map<string, string>()
+export const shaOf = (script: string) => hash('sha1', script)
 
 export function isRedis(value: unknown): value is string | RedisClient {
   if (typeof value === 'string') return /^(rediss?:\/\/|\/)/.test(value)
@@ -74,16 +74,9 @@ export class Connection {
     return this.client.cause() ?? new Error('the client is not connected')
   }
 
-  /** For a caller that has checked `notReady`, and keeps its own time. */
-  run(script: string, keys: string[], args: (string | Buffer)[], onResend?: () => void): Promise<unknown> {
-    let sha = shas.get(script)
-    if (!sha) {
-      sha = hash('sha1', script)
-      shas.set(script, sha)
-    }
-    return this.client.run('evalsha', sha, keys, args).catch((error: unknown) => {
+  #run(script: string, keys: string[], args: string[]): Promise<unknown> {
+    return this.client.run('evalsha', shaOf(script), keys, args).catch((error: unknown) => {
       if (!messageOf(error).includes('NOSCRIPT')) throw error
-      onResend?.()
       return this.client.run('eval', script, keys, args)
     })
   }
@@ -99,7 +92,7 @@ export class Connection {
       timer = setTimeout(() => setImmediate(fail), CALL_TIMEOUT_MS)
       if (background) timer.unref()
     })
-    const reply = await Promise.race([this.run(script, keys, args), timeout]).finally(() =>
+    const reply = await Promise.race([this.#run(script, keys, args), timeout]).finally(() =>
       clearTimeout(timer),
     )
     return [reply ?? []].flat().map(String)

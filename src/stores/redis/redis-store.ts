@@ -3,8 +3,9 @@ import type { Check, Pending, Store } from '../../core/store.js'
 import type { Events } from '../../limiter/events.js'
 import { undoIfDenied } from '../all-or-nothing.js'
 import { after, all } from '../pending.js'
-import { Batcher, type BatcherListener } from './batcher.js'
+import { Batcher } from './batcher.js'
 import { explain } from './causes.js'
+import type { Channel, ChannelListener } from './channel.js'
 import type { Connection } from './connection.js'
 import { keyStart, TAGS, tagIndex } from './keys.js'
 
@@ -20,15 +21,15 @@ export class RedisStore implements Store {
   readonly #batchers: Batcher[]
 
   constructor(connection: Connection, { prefix, timeoutMs, log, events }: Settings) {
-    const down = new Set<Batcher>()
-    const listener: BatcherListener = {
-      down(batcher, cause) {
-        if (down.has(batcher) || down.add(batcher).size > 1) return
+    const down = new Set<Channel>()
+    const listener: ChannelListener = {
+      down(channel, cause) {
+        if (down.has(channel) || down.add(channel).size > 1) return
         log.warn(`deciding without Redis, as onStoreError says, until it is back: ${explain(cause)}`)
         events.emit('degraded', cause)
       },
-      up(batcher) {
-        down.delete(batcher)
+      up(channel) {
+        down.delete(channel)
         if (down.size > 0) return
         log.info('Redis is back, and limits are shared again')
         events.emit('recovered', undefined)
