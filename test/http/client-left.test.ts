@@ -1,0 +1,27 @@
+import { describe, expect, test } from 'vitest'
+import { frameworksAndStores, serve, useStores } from '../support/apps.js'
+import { until } from '../support/until.js'
+
+const storeOptions = useStores()
+
+describe.each(frameworksAndStores)('%s, %s', (framework, store) => {
+  test('a client that leaves while it is being identified gets no handler, and holds no slot', async () => {
+    let finishLookUp
+    const app = await serve(framework, {
+      ...storeOptions(store),
+      identify: { user: () => (finishLookUp ? 'ann' : new Promise((resolve) => (finishLookUp = resolve))) },
+      rules: { slots: { by: 'user', limit: 1, window: '1h', algorithm: 'concurrency' } },
+    })
+    const decided = new Promise((resolve) => app.limiter.on('decision', resolve))
+
+    const hangUp = app.sendAndAbandon('GET /', { 'x-id': 'left' })
+    await until(() => finishLookUp)
+    hangUp()
+    await until(() => app.closed === 1)
+    finishLookUp('ann')
+    expect(await decided).toMatchObject({ allowed: true })
+
+    expect(await app.statuses(1, { 'x-id': 'stayed' })).toEqual([200])
+    expect(app.handled).toEqual(['stayed'])
+  })
+})

@@ -1,0 +1,75 @@
+// A Redis that is reached, but slowly, with replies out of step, or only for a while.
+import { once } from 'node:events'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { Redis } from 'ioredis'
+import { afterAll, beforeAll, describe, expect } from 'vitest'
+import { type RedisServer, startRedis } from '../support/redis.js'
+import { burst, charged, test } from '../support/rig.js'
+
+let server: RedisServer
+beforeAll(async () => {
+  server = await startRedis()
+})
+afterAll(() => server.stop())
+
+/** A connected client, each of whose commands is handed to `intercept` as a function that sends it. */
+async function interceptedClient(rig, intercept) {
+  const client = new Redis(server.url)
+  rig.defer(() => client.disconnect())
+  await once(client, 'ready')
+  const send = client.sendCommand.bind(client)
+  client.sendCommand = (command) => intercept(() => send(command))
+  return client
+}
+
+test('a Redis that keeps answering, behind a queue longer than the timeout, decides everything once', async ({
+  rig,
+}) => {
+  let queue = Promise.resolve()
+  const redis = await interceptedClient(rig, (send) => {
+    queue = queue.then(() => sleep(15))
+    return queue.then(send)
+  })
+  const limiter = rig.limiter({ redis, limit: 5000, window: '1h', timeout: '100ms' })
+  await limiter.peek('ann')
+  expect(await burst(limiter, 'ann', 2000)).toEqual({ allowed: 2000, degraded: 0 })
+  expect(await charged(limiter, 'ann')).toBe(2000)
+})
+
+test.for([1, 3])('a reply to an earlier command of %i requests is refused', async (count, { rig }) => {
+  let previousReply
+  let outOfStep = false
+  const redis = await interceptedClient(rig, async (send) => {
+    const reply = await send()
+    if (!outOfStep) previousReply = reply
+    return previousReply
+  })
+  const limiter = rig.limiter({ redis, limit: 10, window: '1h', timeout: '5s', onStoreError: 'closed' })
+  await limiter.consume('mallory', { cost: 10 })
+  expect(await burst(limiter, 'ann', count)).toEqual({ allowed: count, degraded: 0 })
+  outOfStep = true
+  expect(await burst(limiter, 'mallory', count)).toEqual({ allowed: 0, degraded: count })
+})
+
+describe('a lockout that this process has seen holds when Redis goes down', () => {
+  const guard = { name: 'login', limit: 5, window: '1m', blockFor: '15m', timeout: '5s' }
+
+  test.for([
+    ['set by another process', (other) => other.block('mallory', '15m')],
+    ['earned through another process', (other) => burst(other, 'mallory', 6)],
+  ])('%s', async ([, lockOut], { rig }) => {
+    const proxy = await rig.proxy(server)
+    const limiter = rig.limiter({ ...guard, redis: `redis://${proxy.host}:${proxy.port}` })
+    await lockOut(rig.limiter({ ...guard, redis: server.url }))
+    expect(await limiter.consume('mallory')).toMatchObject({ reason: 'blocked', degraded: false })
+
+    proxy.swallow()
+    proxy.cut()
+    expect(await limiter.consume('ann')).toMatchObject({ allowed: true, degraded: true })
+    // Another cost, so that the remembered denial does not answer.
+    const decision = await limiter.consume('mallory', { cost: 2 })
+    expect(decision).toMatchObject({ allowed: false, reason: 'blocked', degraded: true })
+    expect(decision.retryAfterMs).toBeGreaterThan(14 * 60_000)
+    expect(decision.retryAfterMs).toBeLessThanOrEqual(15 * 60_000)
+  })
+})
