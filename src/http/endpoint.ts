@@ -16,8 +16,7 @@ export function decodePath(path: string): string {
 /** A route of the app, for one method. Adapters keep one for each, so that a request builds no string. */
 export class AppRoute {
   readonly endpoint: string
-  #table: RouteTable | undefined
-  #divided = false
+  readonly #dividedBy = new WeakMap<RouteTable, boolean>()
   readonly #byEntry = new WeakMap<Entry, string>()
 
   /** Without a pattern, it stands for the paths that no route serves. */
@@ -30,11 +29,13 @@ export class AppRoute {
 
   /** Whether the endpoint depends on the path, because `routes` names only some of those that lead here. */
   isDividedBy(table: RouteTable | undefined): table is RouteTable {
-    if (table !== this.#table) {
-      this.#table = table
-      this.#divided = table !== undefined && (this.pattern === undefined || table.divides(this.pattern))
+    if (!table) return false
+    let divided = this.#dividedBy.get(table)
+    if (divided === undefined) {
+      divided = this.pattern === undefined || table.divides(this.pattern)
+      this.#dividedBy.set(table, divided)
     }
-    return this.#divided
+    return divided
   }
 
   /** The endpoint of a request: this route's, unless `routes` names its path more closely. */
@@ -48,5 +49,23 @@ export class AppRoute {
       this.#byEntry.set(entry, endpoint)
     }
     return endpoint
+  }
+}
+
+/** Some servers accept any word as a method, so what is remembered by method must be bounded. */
+const MAX_METHODS = 64
+
+/** Finds endpoints for a framework that tells the pattern of a request's route, or has no routes at all. */
+export class Endpoints {
+  readonly #routes = new Map<string, Map<string | undefined, AppRoute>>()
+
+  of(method: string, pattern: string | undefined, path: string, table: RouteTable | undefined): string {
+    let route = this.#routes.get(method)?.get(pattern)
+    if (!route) {
+      if (this.#routes.size > MAX_METHODS) this.#routes.clear()
+      route = new AppRoute(method, pattern)
+      this.#routes.set(method, (this.#routes.get(method) ?? new Map()).set(pattern, route))
+    }
+    return route.isDividedBy(table) ? route.endpointFor(table, decodePath(path)) : route.endpoint
   }
 }

@@ -1,94 +1,144 @@
 import { invalid } from '../base/errors.js'
+import { algorithms } from '../core/algorithms/index.js'
 import { type Check, type Counter, NEVER } from '../core/store.js'
 import { isCounted, tightestOf } from '../limiter/decision.js'
+import type { HeaderChanges } from './result.js'
 
-export const HEADER_FORMATS = ['x-ratelimit', 'x-ratelimit-delta', 'ietf-draft-10', 'ietf-draft-12'] as const
+export const HEADER_FORMATS = [
+  'x-ratelimit',
+  'x-ratelimit-delta',
+  'ietf-draft-6',
+  'ietf-draft-7',
+  'ietf-draft-10',
+  'ietf-draft-12',
+] as const
 export type HeaderFormat = (typeof HEADER_FORMATS)[number]
 
-export const HEADER_NAMES = [
-  'x-ratelimit-limit',
-  'x-ratelimit-remaining',
-  'x-ratelimit-reset',
-  'ratelimit',
-  'ratelimit-policy',
-]
+export const NO_HEADERS: HeaderChanges = {}
 
-type SetHeader<Res> = (res: Res, name: string, value: string) => void
-type Writer = <Res>(res: Res, set: SetHeader<Res>, checks: readonly Check[], now: () => number) => void
+/** Removes the fields of every format. */
+export const NO_QUOTA_HEADERS: HeaderChanges = {
+  'x-ratelimit-limit': undefined,
+  'x-ratelimit-remaining': undefined,
+  'x-ratelimit-reset': undefined,
+  'ratelimit-limit': undefined,
+  'ratelimit-remaining': undefined,
+  'ratelimit-reset': undefined,
+  'ratelimit-policy': undefined,
+  ratelimit: undefined,
+}
+
+type Format = (checks: readonly Check[], now: () => number) => HeaderChanges
 
 const seconds = (ms: number) => Math.ceil(ms / 1000)
 
-function legacy(reset: (resetMs: number, now: () => number) => number): Writer {
-  return (res, set, checks, now) => {
+function xRateLimit(reset: (resetMs: number, now: () => number) => number): Format {
+  return (checks, now) => {
     const { burst, remaining, resetMs } = tightestOf(checks)!
-    set(res, 'x-ratelimit-limit', String(burst))
-    set(res, 'x-ratelimit-remaining', String(remaining))
-    set(res, 'x-ratelimit-reset', String(reset(resetMs, now)))
+    return {
+      'x-ratelimit-limit': String(burst),
+      'x-ratelimit-remaining': String(remaining),
+      'x-ratelimit-reset': String(reset(resetMs, now)),
+    }
   }
 }
 
-function ietf(remainingKey: string, resetKey: string): Writer {
-  return (res, set, checks) => {
+/** Drafts 6 and 7 describe one rule. */
+function ietfSingle(fields: (limit: number, remaining: number, reset: number) => HeaderChanges): Format {
+  return (checks) => {
+    const check = tightestOf(checks)!
+    return {
+      'ratelimit-policy': `${check.limit}${textOf(check.counter).window}`,
+      ...fields(check.burst, check.remaining, seconds(untilMoreQuotaMs(check))),
+    }
+  }
+}
+
+/** Later drafts list every rule by name. */
+function ietfList(remainingKey: string, resetKey: string): Format {
+  return (checks) => {
     const taken = new Set<string>()
     const policies: string[] = []
     const limits: string[] = []
-    for (const { counter, limit, remaining, resetMs, waitMs, denies, verdict } of checks) {
-      const { name, parameters } = policyOf(counter)
+    for (const check of checks) {
+      const { name, window, unit } = textOf(check.counter)
       // Stacked limiters may use one name twice, and a reader may ignore its case.
       let unique = name
       for (let n = 2; taken.has(unique.toLowerCase()); n++) unique = `${name}-${n}`
       taken.add(unique.toLowerCase())
-      const untilMs = denies && verdict !== NEVER ? waitMs : resetMs
-      policies.push(`"${unique}";q=${limit}${parameters}`)
-      limits.push(`"${unique}";${remainingKey}=${remaining};${resetKey}=${seconds(untilMs)}`)
+      policies.push(`"${unique}";q=${check.limit}${window}${unit}`)
+      limits.push(
+        `"${unique}";${remainingKey}=${check.remaining};${resetKey}=${seconds(untilMoreQuotaMs(check))}`,
+      )
     }
-    set(res, 'ratelimit-policy', policies.join(', '))
-    set(res, 'ratelimit', limits.join(', '))
+    return { 'ratelimit-policy': policies.join(', '), ratelimit: limits.join(', ') }
   }
 }
 
-const policies = new WeakMap<Counter, { name: string; parameters: string }>()
+/** The IETF reset. A bucket's `resetMs` is the time until it is full, but it gains its next unit sooner. */
+function untilMoreQuotaMs(check: Check): number {
+  const { counter, limit, burst, remaining, resetMs } = check
+  if (check.denies && check.verdict !== NEVER) return check.waitMs
+  if (algorithms[counter.algorithm].family !== 'bucket' || limit === 0) return resetMs
+  const laterUnits = Math.max(0, burst - remaining - 1)
+  return Math.max(0, Math.floor(resetMs - (laterUnits * counter.windowMs) / limit))
+}
 
-/** A structured-fields string holds printable ASCII only, so the rest of a name is percent-encoded. */
-function policyOf(counter: Counter): { name: string; parameters: string } {
-  let policy = policies.get(counter)
-  if (!policy) {
+const texts = new WeakMap<Counter, { name: string; window: string; unit: string }>()
+
+/** The parts of the IETF fields that are fixed for a counter. */
+function textOf(counter: Counter) {
+  let text = texts.get(counter)
+  if (!text) {
     const { algorithm, windowMs, leaseMs, rule } = counter
-    const name = rule
-      .replace(/[^ -~]+/g, (text) => Buffer.from(text).toString('hex').toUpperCase().replace(/../g, '%$&'))
-      .replace(/["\\]/g, '\\$&')
+    const isSlots = algorithm === 'concurrency'
     const wholeMs = windowMs % 1000 === 0 ? windowMs : windowMs - leaseMs
-    const window = wholeMs > 0 && wholeMs % 1000 === 0 ? `;w=${wholeMs / 1000}` : ''
-    policy = { name, parameters: algorithm === 'concurrency' ? ';qu="concurrent-requests"' : window }
-    policies.set(counter, policy)
+    text = {
+      // A structured-fields string holds printable ASCII only.
+      name: rule.replace(/[^ -~]+/g, percentEncoded).replace(/["\\]/g, '\\$&'),
+      window: !isSlots && wholeMs > 0 && wholeMs % 1000 === 0 ? `;w=${wholeMs / 1000}` : '',
+      unit: isSlots ? ';qu="concurrent-requests"' : '',
+    }
+    texts.set(counter, text)
   }
-  return policy
+  return text
 }
 
-const WRITERS: Readonly<Record<HeaderFormat, Writer>> = {
-  'x-ratelimit': legacy((resetMs, now) => seconds(now() + resetMs)),
-  'x-ratelimit-delta': legacy(seconds),
-  'ietf-draft-10': ietf('r', 't'),
-  'ietf-draft-12': ietf('a', 'w'),
+/** `encodeURIComponent` throws on half a surrogate pair. */
+const percentEncoded = (text: string) => encodeURIComponent(text.replace(/\p{Cs}/gu, '\ufffd'))
+
+const FORMATS: Readonly<Record<HeaderFormat, Format>> = {
+  'x-ratelimit': xRateLimit((resetMs, now) => seconds(now() + resetMs)),
+  'x-ratelimit-delta': xRateLimit(seconds),
+  'ietf-draft-6': ietfSingle((limit, remaining, reset) => ({
+    'ratelimit-limit': String(limit),
+    'ratelimit-remaining': String(remaining),
+    'ratelimit-reset': String(reset),
+  })),
+  'ietf-draft-7': ietfSingle((limit, remaining, reset) => ({
+    ratelimit: `limit=${limit}, remaining=${remaining}, reset=${reset}`,
+  })),
+  'ietf-draft-10': ietfList('r', 't'),
+  'ietf-draft-12': ietfList('a', 'w'),
 }
 
 const isShown = (check: Check) =>
   isCounted(check) && !check.counter.dryRun && check.counter.owner.sendsHeaders
 
-/** Makes the function that writes the quota headers for a request's checks, those of earlier limiters included. */
-export function quotaHeaders<Res>(
+/** Makes the function that gives the quota headers for a request's checks, those of earlier limiters included. */
+export function quotaHeaders(
   chosen: HeaderFormat | readonly HeaderFormat[] | false,
-  set: SetHeader<Res>,
   now: () => number,
-): (res: Res, checks: readonly Check[]) => void {
-  const formats = [...new Set([chosen || []].flat())]
+): (checks: readonly Check[]) => HeaderChanges {
+  const names = [...new Set([chosen || []].flat())]
   for (const family of ['x-ratelimit', 'ietf']) {
-    const [first, second] = formats.filter((format) => format.startsWith(family))
+    const [first, second] = names.filter((name) => name.startsWith(family))
     if (second) throw invalid('headers', second, `it writes the same fields as '${first}'; keep one`)
   }
-  const writers = formats.map((format) => WRITERS[format])
-  return (res, checks) => {
+  const [first, second] = names.map((name) => FORMATS[name])
+  return (checks) => {
     const shown = checks.every(isShown) ? checks : checks.filter(isShown)
-    if (shown.length > 0) for (const write of writers) write(res, set, shown, now)
+    if (!first || shown.length === 0) return NO_HEADERS
+    return second ? { ...first(shown, now), ...second(shown, now) } : first(shown, now)
   }
 }

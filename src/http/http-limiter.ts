@@ -2,193 +2,166 @@ import { type Check, CONSUME } from '../core/store.js'
 import { BUILT_IN, type Subject } from '../core/subject.js'
 import { checksOf, type Decision, decisionOf } from '../limiter/decision.js'
 import { Engine } from '../limiter/engine.js'
-import { type CompiledPolicy, EXEMPT, type Plan } from '../policy/compile.js'
-import { Addresses, NO_ADDRESS } from './addresses.js'
-import { onClose } from './closing.js'
-import type { Framework, HttpRequest, Next } from './framework.js'
+import { EXEMPT, type Plan } from '../policy/compile.js'
+import { Endpoints, methodOf } from './endpoint.js'
+import { Finisher } from './finish.js'
+import { NO_QUOTA_HEADERS, quotaHeaders } from './headers.js'
 import type { HttpOptions } from './options.js'
-import { applyOutcome } from './outcome.js'
-import { Responder } from './responder.js'
-import { type Moment, type Stage, type Stages, stagesOf } from './stages.js'
-import { isThenable, type Known, Subjects } from './subjects.js'
+import { Refusals } from './refusal.js'
+import type { HeaderChanges, Result } from './result.js'
+import { ONE_STAGE, type Stage, Stages, type Staging } from './stages.js'
+import { type HttpSubject, isThenable, type RequestState, Subjects } from './subjects.js'
 
-/** One request on its way through one limiter. */
-export interface RequestState<Req, Res> extends Known {
+/** What an adapter reads from a request, before anything is awaited. */
+export interface Arrival<Req> {
+  /** What the user's functions get first. */
   readonly req: Req
-  readonly res: Res
-  readonly stages: Stages
+  /** What they get after it, if anything. */
+  readonly moreArguments?: readonly unknown[]
+  readonly ip: string
+  readonly method: string
+  /** The path as the router sees it, without the query. */
+  readonly path: string
+  /** The pattern of the route that will serve it, if the framework tells. */
+  readonly pattern?: string | undefined
 }
 
-/** Everything that the adapters share: from a request to a subject, and from a decision to a response. */
-export class HttpLimiter<Req extends HttpRequest, Res> {
+type MaybePromise<T> = T | Promise<T>
+
+/**
+ * What all adapters share: from a request to a subject, and from a decision to headers and a refusal.
+ * It only returns results, and the adapter applies them. Its methods return a promise only if they had to wait.
+ */
+export class HttpLimiter<Req, Res> {
   readonly engine: Engine
-  readonly #addresses: Addresses<Req>
+  readonly #endpoints = new Endpoints()
+  readonly #stages: Stages
   readonly #subjects: Subjects
-  readonly #responder: Responder<Req, Res>
-  /** The stages of each plan, under one policy. */
-  #stages: { policy: CompiledPolicy; byPlan: Map<Plan, Stages> } | undefined
+  readonly #quotaHeaders: (checks: readonly Check[]) => HeaderChanges
+  readonly #refusals: Refusals<Req, Res>
+  readonly #finisher: Finisher
 
-  /** `options` have passed their schema. With `only`, all rules are decided at that moment. */
+  /** `options` have passed their schema. */
   constructor(
-    private readonly framework: Framework<Req, Res>,
     private readonly options: HttpOptions<Req, Res>,
-    private readonly only: Moment | undefined,
+    staging: Staging = ONE_STAGE,
   ) {
-    const supplied = new Set([...BUILT_IN, ...Object.keys(options.identify ?? {})])
-    this.#responder = new Responder(framework, options)
-    this.engine = new Engine(options, { supplied, sendsHeaders: options.headers !== false })
+    const { identify = {}, cost, headers = 'x-ratelimit', clock = () => Date.now() } = options
+    const supplied = new Set([...BUILT_IN, ...Object.keys(identify)])
+    this.#quotaHeaders = quotaHeaders(headers, clock)
+    this.#refusals = new Refusals(options, this.#quotaHeaders, clock)
+    this.engine = new Engine(options, { supplied, sendsHeaders: headers !== false })
+    this.#stages = new Stages({ identify, cost, staging })
     this.#subjects = new Subjects(this.engine)
-    this.#addresses = new Addresses(framework, this.engine.log, options.identify?.ip !== undefined)
+    this.#finisher = new Finisher(this.engine, options.isFailure as never)
   }
 
-  /**
-   * Call before anything is awaited: the address is gone after a disconnect. If it is gone already, the request
-   * ends here and the result is undefined, since serving it would let a client escape its limits by leaving.
-   */
-  addressOf(req: Req, res: Res): string | undefined {
-    const ip = this.#addresses.of(req)
-    if (ip === undefined) this.framework.raw(res).destroy()
-    return ip
+  /** Decides a request in one stage. `earlier` is what other limiters have decided about it. */
+  check(arrival: Arrival<Req>, earlier: Decision | undefined): MaybePromise<Result<Req, Res>> {
+    const { loading } = this.engine.policy
+    if (loading) return loading.then(() => this.check(arrival, earlier))
+    return this.decide(this.begin(arrival), 0, earlier)
   }
 
-  visit(
-    req: Req,
-    res: Res,
-    ip: string,
-    method: string,
-    endpoint: string,
-    plan: Plan,
-  ): RequestState<Req, Res> {
-    return { req, res, stages: this.#stagesOf(plan), subject: { ip, endpoint, method }, cost: 1 }
-  }
-
-  /** Decides the rules of one moment, and then calls `next` or answers the request. */
-  pass(visit: RequestState<Req, Res>, moment: Moment, next: Next): void {
-    const stage = visit.stages[moment]
-    if (!stage) {
-      next()
-      return
-    }
-    let decision: Decision | Promise<Decision>
-    try {
-      decision = this.#decide(visit, stage)
-    } catch (error) {
-      next(asError(error))
-      return
-    }
-    // A promise, unlike a callback from the batch, continues in the async context of its own request.
-    if (decision instanceof Promise) {
-      decision.then(
-        (made) => this.#resume(visit, stage, made, next),
-        (error: unknown) => next(asError(error)),
-      )
-    } else {
-      this.#act(visit, stage, decision, next)
-    }
-  }
-
-  #resume(visit: RequestState<Req, Res>, stage: Stage, decision: Decision, next: Next): void {
-    try {
-      this.#act(visit, stage, decision, next)
-    } catch (error) {
-      next(asError(error))
-    }
-  }
-
-  #stagesOf(plan: Plan): Stages {
+  /** Starts a request that is decided in stages. Wait for `engine.policy.loading` first. */
+  begin({ req, moreArguments, ip, method: given, path, pattern }: Arrival<Req>): RequestState<Req> {
     const policy = this.engine.policy.current
-    if (this.#stages?.policy !== policy) this.#stages = { policy, byPlan: new Map() }
-    const { byPlan } = this.#stages
-    let stages = byPlan.get(plan)
-    if (!stages) {
-      const { identify = {}, cost } = this.options
-      stages = stagesOf(plan, policy, { identify, cost, only: this.only })
-      byPlan.set(plan, stages)
-    }
-    return stages
+    const method = methodOf(given)
+    const endpoint = this.#endpoints.of(method, pattern, path, policy.table)
+    return this.beginWith(req, { ip, endpoint, method }, policy.planFor(endpoint), moreArguments)
   }
 
-  #decide(visit: RequestState<Req, Res>, stage: Stage): Decision | Promise<Decision> {
-    const skipped = stage.plan !== EXEMPT && this.options.skip?.(visit.req)
-    if (isThenable(skipped))
-      return Promise.resolve(skipped).then((answer) => this.#readAndAsk(visit, stage, answer))
-    return this.#readAndAsk(visit, stage, skipped)
+  /** As `begin`, for an adapter that finds endpoints and plans itself. */
+  beginWith(
+    req: Req,
+    subject: HttpSubject,
+    plan: Plan,
+    moreArguments?: readonly unknown[],
+  ): RequestState<Req> {
+    return { req, moreArguments, subject, cost: 1, stages: this.#stages.of(plan, this.engine.policy.current) }
   }
 
-  #readAndAsk(visit: RequestState<Req, Res>, stage: Stage, skipped: unknown): Decision | Promise<Decision> {
-    visit.cost = stage.cost
-    const reading = this.#subjects.read(visit, skipped ? stage.screening : stage.readings)
+  /** Decides the rules of one stage, which must be in `request.stages`. Fails if a user's function does. */
+  decide(
+    request: RequestState<Req>,
+    index: number,
+    earlier: Decision | undefined,
+  ): MaybePromise<Result<Req, Res>> {
+    const stage = request.stages[index]!
+    const { skip } = this.options
+    const skipped = skip !== undefined && stage.plan !== EXEMPT && this.#subjects.call(skip, request)
+    const decision = isThenable(skipped)
+      ? Promise.resolve(skipped).then((answer) => this.#readAndAsk(request, stage, answer))
+      : this.#readAndAsk(request, stage, skipped)
+    // A promise, unlike a callback from the batch, continues in the async context of its own request.
+    return decision instanceof Promise
+      ? decision.then((made) => this.#resultOf(request, stage, made, earlier))
+      : this.#resultOf(request, stage, decision, earlier)
+  }
+
+  /** Whether this limiter has counted the request already. One that is mounted twice may see it again. */
+  hasCounted(earlier: Decision | undefined): boolean {
+    return earlier !== undefined && (checksOf(earlier)?.some((check) => this.#owns(check)) ?? false)
+  }
+
+  #readAndAsk(request: RequestState<Req>, stage: Stage, skipped: unknown): MaybePromise<Decision> {
+    request.cost = stage.cost
+    const reading = this.#subjects.read(request, skipped ? stage.screening : stage.readings)
     const plan = skipped ? EXEMPT : stage.plan
-    return reading ? reading.then(() => this.#ask(visit, stage, plan)) : this.#ask(visit, stage, plan)
+    return reading ? reading.then(() => this.#ask(request, stage, plan)) : this.#ask(request, stage, plan)
   }
 
-  #ask({ subject, cost }: RequestState<Req, Res>, stage: Stage, plan: Plan): Decision | Promise<Decision> {
-    if (plan !== EXEMPT) {
-      for (const attribute of stage.keys) this.#subjects.notePresence(attribute, subject[attribute])
-      if (subject.ip === NO_ADDRESS && countsByAddress(plan, subject)) this.#addresses.warnOfNone()
-    }
+  #ask({ subject, cost }: RequestState<Req>, stage: Stage, plan: Plan): MaybePromise<Decision> {
+    if (plan !== EXEMPT) this.#subjects.warnOfMissing(subject, stage)
     return this.engine.decide({ subject, attributes: subject, plan, cost, op: CONSUME })
   }
 
-  #act(visit: RequestState<Req, Res>, stage: Stage, decision: Decision, next: Next): void {
-    const { req, res } = visit
-    const own = checksOf(decision)!
-    const checks = req.rateLimit ? this.#merge(visit, decision, own) : own
-    if (checks === own) req.rateLimit = decision
-    if (!decision.allowed) {
-      this.#responder.refuse(req, res, req.rateLimit!, checks, (error) => next(asError(error)))
-      return
-    }
+  #resultOf(
+    { req, subject }: RequestState<Req>,
+    stage: Stage,
+    own: Decision,
+    earlier: Decision | undefined,
+  ): Result<Req, Res> {
+    const ownChecks = checksOf(own)!
+    // Only now, after authentication, may the caller turn out to be exempt.
+    const isExemptNow =
+      earlier?.subject === subject &&
+      own.allowed &&
+      ownChecks.length === 0 &&
+      this.engine.policy.current.exempt?.matches(subject) === true
+    const decision = earlier ? this.#merge(earlier, own, isExemptNow) : own
+    const checks = checksOf(decision)!
+    if (!own.allowed) return this.#refusals.resultOf(decision, checks)
 
-    this.#responder.writeQuota(res, checks)
-    const raw = this.framework.raw(res)
-    if (stage.awaitsOutcome) {
-      const ended = { req, res, raw, isFailure: this.options.isFailure }
-      onClose(raw, req.socket, () => applyOutcome(this.engine, own, ended))
-    }
-    if (decision.delayMs > 0) {
-      const timer = setTimeout(next, decision.delayMs)
-      onClose(raw, req.socket, () => clearTimeout(timer))
-    } else if (!stage.awaitsOutcome || !req.socket.destroyed) {
-      // A client that has left has given up its slot, so its handler must not run without one.
-      next()
+    const headers = this.#quotaHeaders(checks)
+    return {
+      decision,
+      headers: isExemptNow ? { ...NO_QUOTA_HEADERS, ...headers } : headers,
+      refusal: undefined,
+      delayMs: own.delayMs,
+      finish: stage.awaitsEnd && ownChecks.length > 0 ? this.#finisher.start(req, ownChecks) : undefined,
     }
   }
 
-  /** Makes `req.rateLimit` speak for earlier stages and limiters too. Returns the checks behind it. */
-  #merge(
-    { req, res, subject }: RequestState<Req, Res>,
-    decision: Decision,
-    own: readonly Check[],
-  ): readonly Check[] {
-    const before = req.rateLimit!
-    let earlier = checksOf(before)
-    if (!earlier || (own.length === 0 && !decision.allowed)) return own
-
-    if (
-      before.subject === subject &&
-      own.length === 0 &&
-      this.engine.policy.current.exempt?.matches(subject)
-    ) {
-      // Only now, after authentication, is the caller known to be exempt.
-      const mine = (check: Check) => check.counter.owner === this.engine.context
-      for (const check of earlier.filter(mine)) this.engine.charges.giveBack(check)
-      earlier = earlier.filter((check) => !mine(check))
-      this.#responder.removeQuota(res)
+  /** One decision for this stage and all before it. With `givesBack`, this limiter's earlier charges are undone. */
+  #merge(earlier: Decision, own: Decision, givesBack: boolean): Decision {
+    const ownChecks = checksOf(own)!
+    let before = checksOf(earlier)
+    if (!before || (ownChecks.length === 0 && !own.allowed)) return own
+    if (givesBack) {
+      for (const check of before) if (this.#owns(check)) this.engine.charges.giveBack(check)
+      before = before.filter((check) => !this.#owns(check))
     }
-    const checks = [...earlier, ...own]
-    const both = before.subject === subject ? subject : { ...(before.subject as object), ...subject }
-    req.rateLimit = decisionOf(both, checks)
-    req.rateLimit.degraded ||= before.degraded || decision.degraded
-    return checks
+    const subject =
+      earlier.subject === own.subject
+        ? own.subject
+        : { ...(earlier.subject as Subject), ...(own.subject as Subject) }
+    const merged = decisionOf(subject, [...before, ...ownChecks])
+    merged.degraded ||= earlier.degraded || own.degraded
+    return merged
   }
-}
 
-function countsByAddress({ rules }: Plan, subject: Subject): boolean {
-  return rules.some(({ by }) => by.some((name) => name === 'ip' || !subject[name]))
-}
-
-/** Both frameworks take some values that are no Error, such as undefined, as leave to go on. */
-function asError(thrown: unknown): Error {
-  return typeof thrown === 'object' && thrown !== null ? (thrown as Error) : new Error(String(thrown))
+  #owns(check: Check): boolean {
+    return check.counter.owner === this.engine.context
+  }
 }

@@ -8,7 +8,7 @@ import type { Awaitable } from '../policy/policy.js'
 import { cost } from '../policy/schema.js'
 import { HEADER_FORMATS, type HeaderFormat } from './headers.js'
 
-/** The options of both adapters. */
+/** The options of every adapter. */
 export interface HttpOptions<Req, Res> extends CommonOptions<Req, Res> {
   /**
    * How to read attributes from a request, besides `ip`, `endpoint` and `method`.

@@ -2,11 +2,18 @@ import { BUILT_IN } from '../core/subject.js'
 import type { CompiledPolicy, Plan } from '../policy/compile.js'
 import type { CompiledRule } from '../policy/rule.js'
 
-/** When rules are decided. Express has only the first; Fastify has them as onRequest, preValidation and preHandler. */
-export const EARLY = 0
-export const BEFORE_AUTH = 1
-export const LATE = 2
-export type Moment = typeof EARLY | typeof BEFORE_AUTH | typeof LATE
+/** How an adapter spreads a route's rules over the stages of a request, which are numbered from 0. */
+export interface Staging {
+  readonly first: number
+  /** The stage that comes after authentication. */
+  readonly last: number
+  /** `isEarly` means that the rule needs nothing from authentication, and so can shield it. */
+  stageOf(rule: CompiledRule, isEarly: boolean): number
+}
+
+/** Decides every rule at this stage. */
+export const onlyStage = (index: number): Staging => ({ first: index, last: index, stageOf: () => index })
+export const ONE_STAGE = onlyStage(0)
 
 /** A user's function to call before a stage is decided. */
 export interface Reading {
@@ -26,57 +33,62 @@ export interface Stage {
   /** The cost, unless a reading gives it. */
   readonly cost: number
   /** Whether a rule has to hear how the response ends. */
-  readonly awaitsOutcome: boolean
+  readonly awaitsEnd: boolean
   /** The attributes that the user's functions give the rules. */
   readonly keys: readonly string[]
 }
 
-export type Stages = readonly [early?: Stage, beforeAuth?: Stage, late?: Stage]
-
 interface Settings {
   readonly identify: Readonly<Record<string, (req: never) => unknown>>
   readonly cost: Plan['cost']
-  /** Decide everything at this moment. */
-  readonly only: Moment | undefined
+  readonly staging: Staging
 }
 
-/** Divides a route's rules so that those by address shield authentication, and the rest can see its result. */
-export function stagesOf(
-  plan: Plan,
-  policy: CompiledPolicy,
-  { identify, only, ...settings }: Settings,
-): Stages {
+/** The stages of each plan, worked out once. They are forgotten with their policy. */
+export class Stages {
+  readonly #known = new WeakMap<CompiledPolicy, WeakMap<Plan, (Stage | undefined)[]>>()
+
+  constructor(private readonly settings: Settings) {}
+
+  of(plan: Plan, policy: CompiledPolicy): readonly (Stage | undefined)[] {
+    let stages = this.#known.get(policy)?.get(plan)
+    if (!stages) {
+      stages = stagesOf(plan, policy, this.settings)
+      this.#known.set(policy, (this.#known.get(policy) ?? new WeakMap()).set(plan, stages))
+    }
+    return stages
+  }
+}
+
+function stagesOf(plan: Plan, policy: CompiledPolicy, { identify, staging, ...settings }: Settings) {
   const cost = plan.cost ?? settings.cost ?? 1
   // A user's own `ip` comes from headers, which are there from the start.
   const isRead = (attribute: string) => attribute !== 'ip' && Object.hasOwn(identify, attribute)
   const needsCost = (rule: CompiledRule) => typeof cost === 'function' && rule.fixedCost === undefined
   const needsFunction = (rule: CompiledRule) =>
     rule.readers.length > 0 || rule.attributes.some(isRead) || needsCost(rule)
-  const divided = plan.rules.some((rule) => needsFunction(rule) && !rule.options.dryRun)
-
-  function momentOf(rule: CompiledRule): Moment {
-    if (only !== undefined) return only
-    if (!needsFunction(rule) && (!divided || rule.by.includes('ip'))) return EARLY
-    return rule.options.count === 'failures' ? BEFORE_AUTH : LATE
-  }
+  // A global rule waits for the rules by user, so that a user who is denied does not spend it.
+  const someWait = plan.rules.some((rule) => needsFunction(rule) && !rule.options.dryRun)
+  const indexOf = (rule: CompiledRule) =>
+    staging.stageOf(rule, !needsFunction(rule) && (!someWait || rule.by.includes('ip')))
 
   function readingsOf(attributes: readonly string[], rule?: CompiledRule): Reading[] {
     const own = attributes.filter((attribute) => Object.hasOwn(identify, attribute))
     return own.map((attribute) => ({ attribute, read: identify[attribute]!, rule }))
   }
 
-  const moments = new Set(plan.rules.map(momentOf))
+  const used = new Set(plan.rules.map(indexOf))
   const conditions = [policy.deny, plan.rules.length > 0 ? policy.exempt : undefined]
-  if (conditions.some((each) => each?.attributes.some(isRead))) moments.add(only ?? LATE)
-  if (policy.deny || moments.size === 0) moments.add(only ?? EARLY)
+  if (conditions.some((each) => each?.attributes.some(isRead))) used.add(staging.last)
+  if (policy.deny || used.size === 0) used.add(staging.first)
 
-  function stageAt(moment: Moment): Stage | undefined {
-    if (!moments.has(moment)) return
-    const rules = plan.rules.filter((rule) => momentOf(rule) === moment)
-    const isFirst = moment === Math.min(...moments)
+  function stageAt(index: number): Stage | undefined {
+    if (!used.has(index)) return
+    const rules = plan.rules.filter((rule) => indexOf(rule) === index)
+    const isFirst = index === Math.min(...used)
     // An attribute that is read before auth may be wrong, so conditions on one wait for the last stage.
     const ready = (attributes: readonly string[] = []) =>
-      attributes.filter((attribute) => (isRead(attribute) ? moment === (only ?? LATE) : isFirst))
+      attributes.filter((attribute) => (isRead(attribute) ? index === staging.last : isFirst))
     const screening = readingsOf([...(isFirst ? ['ip'] : []), ...ready(policy.deny?.attributes)])
     const exempting = plan.rules.length > 0 ? readingsOf(ready(policy.exempt?.attributes)) : []
 
@@ -94,14 +106,14 @@ export function stagesOf(
       readings: firstOfEach([...screening, ...exempting, ...needed]),
       screening: firstOfEach(screening),
       cost: typeof cost === 'number' ? cost : 1,
-      awaitsOutcome: rules.some(
+      awaitsEnd: rules.some(
         ({ options }) => options.algorithm === 'concurrency' || (options.count ?? 'all') !== 'all',
       ),
       keys: [...new Set(rules.flatMap((rule) => rule.attributes.filter((name) => !BUILT_IN.includes(name))))],
     }
   }
 
-  return [stageAt(EARLY), stageAt(BEFORE_AUTH), stageAt(LATE)]
+  return Array.from({ length: staging.last + 1 }, (_, index) => stageAt(index))
 }
 
 function firstOfEach(readings: readonly Reading[]): Reading[] {

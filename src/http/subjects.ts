@@ -1,15 +1,25 @@
 import { cleanAddress } from '../base/address.js'
+import { invalid, messageOf } from '../base/errors.js'
 import type { AttributeValue } from '../core/subject.js'
 import type { Engine } from '../limiter/engine.js'
 import { requireCost } from '../limiter/question.js'
-import type { Reading } from './stages.js'
+import type { Reading, Stage } from './stages.js'
 
-/** What is known of a request so far. */
-export interface Known {
-  readonly req: unknown
-  readonly subject: Record<string, AttributeValue>
+/** Starts with `ip`, `endpoint` and `method`, and gains what the user's functions give. */
+export type HttpSubject = Record<string, AttributeValue>
+
+/** One request on its way through one limiter. */
+export interface RequestState<Req = unknown> {
+  readonly req: Req
+  readonly moreArguments: readonly unknown[] | undefined
+  readonly subject: HttpSubject
   cost: number
+  /** By index. A stage that has nothing to decide for this route is undefined. */
+  readonly stages: readonly (Stage | undefined)[]
 }
+
+/** The address of requests that have none, so that they share one key. */
+export const NO_ADDRESS = 'unknown'
 
 /** An attribute that this many requests in a row lack, from the start, is probably read too early. */
 const NEVER_PRESENT_AFTER = 20
@@ -21,19 +31,28 @@ export class Subjects {
 
   constructor(private readonly engine: Engine) {}
 
+  call(
+    userFunction: (req: never, ...more: never[]) => unknown,
+    { req, moreArguments }: RequestState,
+  ): unknown {
+    return moreArguments
+      ? userFunction(req as never, ...(moreArguments as never[]))
+      : userFunction(req as never)
+  }
+
   /** Calls the functions in turn. Returns a promise only if one of them did. */
-  read(known: Known, readings: readonly Reading[], from = 0): Promise<void> | undefined {
+  read(request: RequestState, readings: readonly Reading[], from = 0): Promise<void> | undefined {
     for (let i = from; i < readings.length; i++) {
       const reading = readings[i]!
       try {
-        const value = reading.read(known.req as never)
+        const value = this.call(reading.read, request)
         if (isThenable(value)) {
           return Promise.resolve(value)
-            .then((awaited) => keep(known, reading, awaited))
+            .then((awaited) => this.#keep(request, reading, awaited))
             .catch((error: unknown) => this.#rethrowUnlessDryRun(reading, error))
-            .then(() => this.read(known, readings, i + 1))
+            .then(() => this.read(request, readings, i + 1))
         }
-        keep(known, reading, value)
+        this.#keep(request, reading, value)
       } catch (error) {
         this.#rethrowUnlessDryRun(reading, error)
       }
@@ -41,15 +60,53 @@ export class Subjects {
     return undefined
   }
 
-  /** Warns of an attribute that is never there. */
-  notePresence(attribute: string, value: AttributeValue): void {
+  /** Warns when what the stage's rules count by is not there. */
+  warnOfMissing(subject: HttpSubject, { plan, keys }: Stage): void {
+    for (const attribute of keys) this.#notePresence(attribute, subject[attribute])
+    if (subject.ip !== NO_ADDRESS) return
+    if (!plan.rules.some(({ by }) => by.some((name) => name === 'ip' || !subject[name]))) return
+    const fix = "set the app's trusted proxies, or `identify.ip`"
+    this.engine.log.warnOnce(
+      `requests arrive without an address, as on a Unix socket, so they share one key: ${fix}`,
+    )
+  }
+
+  #keep(request: RequestState, { attribute }: Reading, value: unknown): void {
+    if (attribute === undefined) request.cost = requireCost(value)
+    else if (attribute === 'ip') request.subject.ip = this.#addressIn(value) ?? request.subject.ip
+    else request.subject[attribute] = value as AttributeValue
+  }
+
+  /** Reads what `identify.ip` gave. */
+  #addressIn(value: unknown): string | undefined {
+    this.#notePresence('ip', value)
+    if (isAbsent(value)) return
+    // CloudFront writes a port after an IPv6 address without brackets.
+    const address =
+      cleanAddress(value) ??
+      cleanAddress(
+        String(value)
+          .trim()
+          .replace(/:\d{1,5}$/, ''),
+      )
+    if (address === undefined) {
+      const fix = "return one address; until then, such clients all count as the connection's address"
+      this.engine.log.warnOnce('identify.ip', messageOf(invalid('what `identify.ip` gave', value, fix)))
+    }
+    return address
+  }
+
+  #notePresence(attribute: string, value: unknown): void {
     const absences = this.#absences.get(attribute) ?? 0
     if (absences < 0) return
-    const absent = value === undefined || value === null || value === ''
+    const absent = isAbsent(value)
     const enough = absent && absences + 1 === NEVER_PRESENT_AFTER
     this.#absences.set(attribute, absent && !enough ? absences + 1 : -1)
     if (!enough) return
-    const fix = 'if it comes from authentication or the body, those must be read before the limiter'
+    const fix =
+      attribute === 'ip'
+        ? "`identify.ip` gave nothing, so the connection's address was counted"
+        : 'if it comes from authentication or the body, those must be read before the limiter'
     this.engine.log.warn(
       `none of the first ${NEVER_PRESENT_AFTER} requests had the attribute '${attribute}': ${fix}`,
     )
@@ -61,11 +118,7 @@ export class Subjects {
   }
 }
 
-function keep(known: Known, { attribute }: Reading, value: unknown): void {
-  if (attribute === undefined) known.cost = requireCost(value)
-  else if (attribute === 'ip') known.subject.ip = cleanAddress(value) ?? known.subject.ip
-  else known.subject[attribute] = value as AttributeValue
-}
+const isAbsent = (value: unknown) => value === undefined || value === null || value === ''
 
 export function isThenable(value: unknown): value is PromiseLike<unknown> {
   return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function'

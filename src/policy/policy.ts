@@ -53,8 +53,8 @@ export interface RuleOptions<Req = unknown, Res = unknown> {
   response?: 'reject' | 'silent' | 'close'
   /** Which responses stay charged. @default 'all' */
   count?: 'all' | 'failures' | 'successes'
-  /** For `count`. By default, status 400 and up. */
-  isFailure?: (req: Req, res: Res) => boolean
+  /** For `count`. By default the status tells, and a redirect stays charged. */
+  isFailure?: (req: Req, res: Res) => Awaitable<boolean>
   /** Lock the key out for this long when it reaches the limit. A list escalates. */
   blockFor?: Duration | readonly Duration[]
   /** @default 'shared' */

@@ -45,10 +45,10 @@ describe.each(frameworksAndStores)('%s, %s', (framework, store) => {
     expect(await app.statuses(1, { account: 'bob' })).toEqual([200])
   })
 
-  test("count: 'failures' gives back statuses under 400", async () => {
+  test("count: 'failures' gives back 2xx and 304, and keeps a redirect", async () => {
     const app = await counting('failures')
-    expect(await outcomes(app, [200, 302, 399, 400, 200, 500, 200])).toEqual([
-      200, 302, 399, 400, 200, 500, 429,
+    expect(await outcomes(app, [200, 299, 304, 302, 204, 500, 200])).toEqual([
+      200, 299, 304, 302, 204, 500, 429,
     ])
   })
 

@@ -2,13 +2,15 @@ import type { IncomingMessage, ServerResponse } from 'node:http'
 import type { Request, Response } from 'express'
 import { fields, isMapping, validate } from '../../base/validation.js'
 import { methodOf } from '../../http/endpoint.js'
-import type { Framework, Next } from '../../http/framework.js'
 import { HttpLimiter } from '../../http/http-limiter.js'
 import { type HttpOptions, httpFields } from '../../http/options.js'
-import { EARLY } from '../../http/stages.js'
-import { checksOf, type Decision } from '../../limiter/decision.js'
+import type { Decision } from '../../limiter/decision.js'
 import { type Limiter, limiterOn } from '../../limiter/limiter.js'
+import { Addresses, type ProxySetting } from '../shared/addresses.js'
+import { type NodeFramework, plainNode } from '../shared/node-framework.js'
+import { type Next, NodeResponder } from '../shared/node-responder.js'
 import type { App } from './layers.js'
+import { LazySubject } from './lazy-subject.js'
 import { chainOf, mountOf, noteMade } from './mounts.js'
 import { ExpressRoutes } from './routes.js'
 
@@ -34,14 +36,15 @@ const optionsSchema = fields(httpFields)
 /** A URL that is its own path, so that it need not be parsed. */
 const PLAIN_PATH = /^\/[\w./-]*$/
 
-const express: Framework<Request, Response> = {
-  proxySetting: "Express's 'trust proxy'",
+const trustProxy: ProxySetting<Request> = {
+  name: "Express's 'trust proxy'",
+  addressOf: (req) => req.ip,
   addressGiven: (req, forwardedFor) =>
     Object.create(req, { headers: { value: { 'x-forwarded-for': forwardedFor } } }).ip,
-  raw: (res) => res,
-  setStatus: (res, status) => res.status(status),
-  setHeader: (res, name, value) => res.setHeader(name, value),
-  removeHeader: (res, name) => res.removeHeader(name),
+}
+
+const express: NodeFramework<Request, Response> = {
+  ...plainNode,
   send: (res, body) =>
     typeof body === 'string' && res.hasHeader('content-type') ? res.end(body) : res.send(body),
   slowSenders: ['render', 'sendFile'],
@@ -56,9 +59,11 @@ const express: Framework<Request, Response> = {
 export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
   refuseMisuse(options)
   validate(optionsSchema, options, 'the options')
-  const httpLimiter = new HttpLimiter(express, options, EARLY)
+  const httpLimiter = new HttpLimiter(options)
   const { engine } = httpLimiter
   const { policy } = engine
+  const addresses = new Addresses(trustProxy, engine.log, options)
+  const responder = new NodeResponder(express, httpLimiter)
   const routes = new ExpressRoutes(middleware)
   const chains = new WeakMap<object, App[]>()
   const unnamed = policy.current.unnamedIdentity
@@ -66,14 +71,13 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
   let usedEarly = false
 
   function middleware(req: Request, res: Response, next: Next): void {
-    // Mounted with several Routers, it may see a request more than once.
-    if (checksOf(req.rateLimit)?.some(({ counter }) => counter.owner === engine.context)) {
+    if (httpLimiter.hasCounted(req.rateLimit)) {
       next()
       return
     }
-    const ip = httpLimiter.addressOf(req, res)
-    if (ip === undefined) return
-    if (policy.loading) policy.loading.then(() => admit(req, res, ip, next)).catch(next)
+    const ip = addresses.of(req, req)
+    if (ip === undefined) res.destroy()
+    else if (policy.loading) policy.loading.then(() => admit(req, res, ip, next)).catch(next)
     else admit(req, res, ip, next)
   }
 
@@ -81,9 +85,18 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
     // Express gives each request a shape of its own, so every read of one is a slow lookup: each is made once.
     const { app, method } = req
     const apps = chains.get(app) ?? bindToApp(req)
-    const endpoint = routes.endpointOf(apps, method, pathOf(req), policy.current.table)
-    const plan = policy.current.planFor(endpoint)
-    httpLimiter.pass(httpLimiter.visit(req, res, ip, methodOf(method), endpoint, plan), EARLY, next)
+    const path = pathOf(req)
+    const { current } = policy
+    if (current.table) {
+      const endpoint = routes.endpointOf(apps, method, path, current.table)
+      const subject = { ip, endpoint, method: methodOf(method) }
+      responder.runStage(httpLimiter.beginWith(req, subject, current.planFor(endpoint)), 0, res, next)
+    } else {
+      const subject = LazySubject.of(ip, methodOf(method), () =>
+        routes.endpointOf(apps, method, path, undefined),
+      )
+      responder.runStage(httpLimiter.beginWith(req, subject, current.base), 0, res, next)
+    }
   }
 
   /** Only a request tells a middleware which app it is in. */

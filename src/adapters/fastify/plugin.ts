@@ -3,14 +3,17 @@ import type { FastifyInstance, FastifyPluginAsync, FastifyReply, FastifyRequest 
 import fastifyPlugin from 'fastify-plugin'
 import { fields, oneOf, validate } from '../../base/validation.js'
 import { methodOf } from '../../http/endpoint.js'
-import type { Framework, Next } from '../../http/framework.js'
-import { HttpLimiter, type RequestState } from '../../http/http-limiter.js'
+import { HttpLimiter } from '../../http/http-limiter.js'
 import { type HttpOptions, httpFields } from '../../http/options.js'
-import { BEFORE_AUTH, EARLY, LATE, type Moment } from '../../http/stages.js'
+import type { RequestState } from '../../http/subjects.js'
 import type { Decision } from '../../limiter/decision.js'
 import { type Limiter, limiterOn } from '../../limiter/limiter.js'
 import type { RouteOptions } from '../../policy/policy.js'
+import { Addresses, type ProxySetting } from '../shared/addresses.js'
+import type { NodeFramework } from '../shared/node-framework.js'
+import { type Next, NodeResponder } from '../shared/node-responder.js'
 import { FastifyRoutes } from './routes.js'
+import { type Hook, STAGES, stagingOf } from './stages.js'
 
 declare module 'fastify' {
   interface FastifyInstance {
@@ -29,27 +32,38 @@ declare module 'fastify' {
 
 export interface RateLimitOptions extends HttpOptions<FastifyRequest, FastifyReply> {
   /** Decide every rule in this hook, instead of before and after authentication. */
-  hook?: 'onRequest' | 'preValidation' | 'preHandler'
+  hook?: Hook
 }
 
-type Request = FastifyRequest & Record<symbol, RequestState<FastifyRequest, FastifyReply> | null>
+type Request = FastifyRequest & Record<symbol, RequestState<FastifyRequest> | null>
 
-const MOMENTS = { onRequest: EARLY, preValidation: BEFORE_AUTH, preHandler: LATE } as const
-const optionsSchema = fields({ ...httpFields, hook: oneOf(Object.keys(MOMENTS)) })
+const optionsSchema = fields({ ...httpFields, hook: oneOf(Object.keys(STAGES)) })
 
-const fastify: Framework<FastifyRequest, FastifyReply> = {
-  proxySetting: "Fastify's trustProxy",
+const trustProxy: ProxySetting<FastifyRequest> = {
+  name: "Fastify's trustProxy",
+  addressOf: (request) => request.ip,
   addressGiven(request, forwardedFor) {
     const raw = Object.create(request.raw, { headers: { value: { 'x-forwarded-for': forwardedFor } } })
     return Object.create(request, { raw: { value: raw } }).ip
   },
+}
+
+const fastify: NodeFramework<FastifyRequest, FastifyReply> = {
+  holderOf: (request) => request,
   raw: (reply) => reply.raw as ServerResponse,
-  setStatus: (reply, status) => void reply.code(status),
+  // Not `reply.code`, after which `reply.redirect` would keep our status instead of sending a 302.
+  setStatus(reply, status) {
+    reply.raw.statusCode = status
+  },
   setHeader: (reply, name, value) => void reply.header(name, value),
   removeHeader: (reply, name) => void reply.removeHeader(name),
   send: (reply, body) => void reply.send(body),
   // Its headers wait for async onSend hooks.
   slowSenders: ['send'],
+  // Fastify's own error handler takes the status from the error.
+  prepareError(error, reply) {
+    if (!('statusCode' in error || 'status' in error)) Reflect.set(error, 'statusCode', reply.statusCode)
+  },
 }
 
 /** For each server, how many limiters with the same unnamed rule have been registered at each prefix. */
@@ -66,45 +80,51 @@ const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
   validate(optionsSchema, options, 'the options')
   // With Fastify's logging off, its logger has no level and would swallow our warnings.
   const logger = options.logger ?? (app.log.level ? app.log : console)
-  const httpLimiter = new HttpLimiter(fastify, { ...options, logger }, options.hook && MOMENTS[options.hook])
+  const httpLimiter = new HttpLimiter({ ...options, logger }, stagingOf(options.hook))
   const { engine } = httpLimiter
   const { policy } = engine
+  const addresses = new Addresses(trustProxy, engine.log, options)
+  const responder = new NodeResponder(fastify, httpLimiter)
   const routes = new FastifyRoutes(app, policy)
-  const visitKey = Symbol('headgate visit')
+  const stateKey = Symbol('headgate request')
   /** Marks the config of a route whose last preHandler is ours. */
   const hookedKey = Symbol('headgate hooked')
   engine.context.mount = mountOf(app, policy.current.unnamedIdentity)
 
   if (!Object.hasOwn(app, 'limiter')) app.decorate('limiter', limiterOn(engine))
   if (!app.hasRequestDecorator('rateLimit')) app.decorateRequest('rateLimit', undefined)
-  app.decorateRequest(visitKey, null)
+  app.decorateRequest(stateKey, null)
   app.addHook('onClose', () => engine.close())
 
   // Every hook takes a callback: an async one could let a denied request's handler run.
   function admit(request: FastifyRequest, reply: FastifyReply, ip: string, done: Next): void {
     const method = methodOf(request.method)
     const { endpoint, plan } = routes.of(request, method)
-    const visit = httpLimiter.visit(request, reply, ip, method, endpoint, plan)
-    if (visit.stages[BEFORE_AUTH] || visit.stages[LATE]) (request as Request)[visitKey] = visit
-    httpLimiter.pass(visit, EARLY, done)
+    const state = httpLimiter.beginWith(request, { ip, endpoint, method }, plan)
+    if (state.stages[STAGES.preValidation] || state.stages[STAGES.preHandler])
+      (request as Request)[stateKey] = state
+    responder.runStage(state, STAGES.onRequest, reply, done)
   }
 
-  const resumeAt = (moment: Moment) => (request: FastifyRequest, _: FastifyReply, done: Next) => {
-    const visit = (request as Request)[visitKey]
-    if (visit) httpLimiter.pass(visit, moment, done)
+  const resumeAt = (stage: number) => (request: FastifyRequest, reply: FastifyReply, done: Next) => {
+    const state = (request as Request)[stateKey]
+    if (state) responder.runStage(state, stage, reply, done)
     else done()
   }
-  const resumeLate = resumeAt(LATE)
+  const resumeLate = resumeAt(STAGES.preHandler)
 
   app.addHook('onRequest', (request, reply, done) => {
-    const ip = httpLimiter.addressOf(request, reply)
-    if (ip === undefined) return
-    if (policy.loading) policy.loading.then(() => admit(request, reply, ip, done)).catch(done)
+    const ip = addresses.of(request, request.raw)
+    if (ip === undefined) reply.raw.destroy()
+    else if (policy.loading) policy.loading.then(() => admit(request, reply, ip, done)).catch(done)
     else admit(request, reply, ip, done)
   })
-  app.addHook('preValidation', resumeAt(BEFORE_AUTH))
+  app.addHook('preValidation', resumeAt(STAGES.preValidation))
   app.addHook('preHandler', (request, reply, done) => {
-    if (!(request as Request)[visitKey]?.stages[LATE] || hookedKey in request.routeOptions.config)
+    if (
+      !(request as Request)[stateKey]?.stages[STAGES.preHandler] ||
+      hookedKey in request.routeOptions.config
+    )
       return done()
     if (!request.is404) {
       const fix = 'its own hooks run after the limiter; await the registration, and declare routes after it'

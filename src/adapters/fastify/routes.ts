@@ -6,15 +6,14 @@ import type { CompiledPolicy, Plan } from '../../policy/compile.js'
 /** A route's endpoint and plan under one policy. */
 interface Resolved {
   readonly route: AppRoute
-  readonly policy: CompiledPolicy
   readonly endpoint: string
   readonly plan: Plan
 }
 
 /** Finds the endpoint and the plan of a Fastify request. */
 export class FastifyRoutes {
-  /** By the route's config, which is one object for its life, and then by method. */
-  readonly #resolved = new WeakMap<object, Map<string, Resolved>>()
+  /** By policy, so that a replaced one is not kept; then by the route's config, and by method. */
+  readonly #resolved = new WeakMap<CompiledPolicy, Map<object, Map<string, Resolved>>>()
   readonly #pathOf: (request: FastifyRequest) => string
 
   constructor(
@@ -46,8 +45,8 @@ export class FastifyRoutes {
   of(request: FastifyRequest, method: string): Pick<Resolved, 'endpoint' | 'plan'> {
     const { config } = request.routeOptions
     const policy = this.policy.current
-    let resolved = this.#resolved.get(config)?.get(method)
-    if (resolved?.policy !== policy) {
+    let resolved = this.#resolved.get(policy)?.get(config)?.get(method)
+    if (!resolved) {
       const route = new AppRoute(method, patternOf(request, method, policy))
       const { endpoint } = route
       // Not `planFor`, which could give the config of a twin with another version or host.
@@ -55,8 +54,9 @@ export class FastifyRoutes {
         config.rateLimit === undefined
           ? policy.listedPlan(endpoint)
           : this.policy.declare(endpoint, config.rateLimit)
-      resolved = { route, policy, endpoint, plan }
-      this.#resolved.set(config, new Map(this.#resolved.get(config)).set(method, resolved))
+      resolved = { route, endpoint, plan }
+      const byConfig = this.#resolved.get(policy) ?? new Map()
+      this.#resolved.set(policy, byConfig.set(config, new Map(byConfig.get(config)).set(method, resolved)))
     }
     const { table } = policy
     if (config.rateLimit !== undefined || !resolved.route.isDividedBy(table)) return resolved

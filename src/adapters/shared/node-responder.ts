@@ -1,0 +1,127 @@
+import type { Arrival, HttpLimiter } from '../../http/http-limiter.js'
+import type { HeaderChanges, Result } from '../../http/result.js'
+import type { RequestState } from '../../http/subjects.js'
+import type { NodeFramework } from './node-framework.js'
+import { closeAfterUpgrade, sendRefusal } from './node-refusal.js'
+import { hasEnded, onEnd } from './response-end.js'
+import { asError } from './thrown.js'
+
+export type Next = (error?: Error) => void
+type Stop = (() => void) | undefined
+
+/**
+ * Decides requests and applies the results to Node's responses. Each request ends in one call: `next()` to run
+ * the handler, `next(error)`, or `stop()` when it was refused or its client has left.
+ */
+export class NodeResponder<Req, Res> {
+  constructor(
+    private readonly framework: NodeFramework<Req, Res>,
+    private readonly httpLimiter: HttpLimiter<Req, Res>,
+  ) {}
+
+  /** Decides a request in one stage. */
+  run(arrival: Arrival<Req>, res: Res, next: Next, stop?: Stop): void {
+    const earlier = this.framework.holderOf(arrival.req).rateLimit
+    if (this.httpLimiter.hasCounted(earlier)) next()
+    else this.#decide(() => this.httpLimiter.check(arrival, earlier), arrival.req, res, next, stop)
+  }
+
+  /** Decides one of a request's stages, if that has anything to decide. */
+  runStage(request: RequestState<Req>, stage: number, res: Res, next: Next, stop?: Stop): void {
+    const { req, stages } = request
+    const decide = () => this.httpLimiter.decide(request, stage, this.framework.holderOf(req).rateLimit)
+    if (stages[stage]) this.#decide(decide, req, res, next, stop)
+    else next()
+  }
+
+  #decide(
+    decide: () => Result<Req, Res> | Promise<Result<Req, Res>>,
+    req: Req,
+    res: Res,
+    next: Next,
+    stop: Stop,
+  ): void {
+    let result: ReturnType<typeof decide>
+    try {
+      result = decide()
+    } catch (error) {
+      this.#fail(error, res, next)
+      return
+    }
+    if (result instanceof Promise) {
+      result.then(
+        (awaited) => this.#resume(awaited, req, res, next, stop),
+        (error: unknown) => this.#fail(error, res, next),
+      )
+    } else {
+      this.#apply(result, req, res, next, stop)
+    }
+  }
+
+  /** After a wait, the framework is no longer there to catch what is thrown. */
+  #resume(result: Result<Req, Res>, req: Req, res: Res, next: Next, stop: Stop): void {
+    try {
+      this.#apply(result, req, res, next, stop)
+    } catch (error) {
+      this.#fail(error, res, next)
+    }
+  }
+
+  #apply(result: Result<Req, Res>, req: Req, res: Res, next: Next, stop: Stop): void {
+    const { framework } = this
+    const { refusal } = result
+    framework.holderOf(req).rateLimit = result.decision
+    // Something else, such as a timeout, may have answered while Redis was asked.
+    const isOpen = !framework.raw(res).headersSent
+    if (isOpen) this.#changeHeaders(res, result.headers)
+
+    if (refusal) {
+      const sending = isOpen ? sendRefusal(framework, refusal, req, res) : undefined
+      if (!sending) stop?.()
+      sending?.then(stop, (thrown: unknown) => {
+        const error = asError(thrown)
+        framework.prepareError?.(error, res)
+        next(error)
+      })
+    } else if (result.finish || result.delayMs > 0) {
+      this.#follow(result, req, res, next, stop)
+    } else {
+      next()
+    }
+  }
+
+  #changeHeaders(res: Res, headers: HeaderChanges): void {
+    for (const name in headers) {
+      const value = headers[name]
+      if (value === undefined) this.framework.removeHeader(res, name)
+      else this.framework.setHeader(res, name, value)
+    }
+  }
+
+  /** Runs the handler when its turn comes, and reports how the request ends. */
+  #follow({ finish, delayMs }: Result<Req, Res>, req: Req, res: Res, next: Next, stop: Stop): void {
+    const raw = this.framework.raw(res)
+    let timer: NodeJS.Timeout | undefined
+    let isWaiting = true
+    onEnd(raw, (answered) => {
+      const answer = answered ? { status: raw.statusCode, res } : undefined
+      finish?.({ answer, decision: this.framework.holderOf(req).rateLimit })
+      clearTimeout(timer)
+      if (isWaiting) stop?.()
+    })
+    // A client that has left has given up its slot or its turn, so its handler must not run.
+    if (hasEnded(raw)) return
+
+    function proceed(): void {
+      isWaiting = false
+      next()
+    }
+    if (delayMs > 0) timer = setTimeout(proceed, delayMs)
+    else proceed()
+  }
+
+  #fail(thrown: unknown, res: Res, next: Next): void {
+    closeAfterUpgrade(this.framework.raw(res))
+    next(asError(thrown))
+  }
+}
