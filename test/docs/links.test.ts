@@ -37,3 +37,10 @@ test('every relative link in the manual leads to a file, and to a heading if it 
   const broken = links.filter(({ name, target }) => !resolves(name, target))
   expect(broken.map(({ name, line, target }) => `${name}:${line}: ${target}`)).toEqual([])
 })
+
+test('the index of the manual lists every page', () => {
+  const index = pages.find(({ name }) => name === 'docs/README.md')
+  const listed = [index.name, ...index.prose.match(TARGET).map((target) => posix.join('docs', target))]
+  const unlisted = pages.filter(({ name }) => name.startsWith('docs/') && !listed.includes(name))
+  expect(unlisted.map(({ name }) => name)).toEqual([])
+})

@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs'
 
-const names = ['README.md', 'CHANGELOG.md', ...readdirSync('docs').map((name) => `docs/${name}`)]
+const inDocs = readdirSync('docs', { recursive: true, encoding: 'utf8' })
+const names = ['README.md', 'CHANGELOG.md', ...inDocs.map((name) => `docs/${name.replaceAll('\\', '/')}`)]
 
 const FENCE = /^( *)```(\w*).*\n([\s\S]*?)^\1```$/gm
 
