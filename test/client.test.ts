@@ -187,6 +187,12 @@ describe('giving up', () => {
     },
   )
 
+  test('a quota that is reset in an hour is not tried again', async () => {
+    const headers = { 'x-ratelimit-remaining': 0, 'x-ratelimit-reset': Math.ceil(Date.now() / 1000) + 3600 }
+    const { url, seen } = await denying(1, { headers })
+    expect([(await fetchWithBackoff(url, { retry: quick })).status, seen.length]).toEqual([429, 1])
+  })
+
   test('maxWait caps the sum of the waits, and the last is still random', async () => {
     const retry = { baseDelay: '20ms', maxWait: '50ms', maxTries: 100 }
     expect(await delaysUntilGivingUp(0.5, retry)).toEqual([10, 20, 10])

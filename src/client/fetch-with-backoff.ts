@@ -1,5 +1,6 @@
 import { DAY_MS, type Duration, toMs } from '../base/duration.js'
 import { invalid } from '../base/errors.js'
+import { upstreamWaitMs } from '../base/upstream.js'
 
 export interface RetryOptions {
   /** The most requests to send, the first included. Default 5. */
@@ -46,8 +47,8 @@ export function backoffDelayMs(
 }
 
 /**
- * `fetch`, trying again after a 429, or a 503 to an idempotent method. When the tries or the time
- * run out, it resolves with the last response.
+ * `fetch`, trying again after a 429, or a 503 to an idempotent method, no sooner than its headers
+ * ask. When the tries or the time run out, it resolves with the last response.
  *
  * @example
  * const response = await fetchWithBackoff(url, { signal, retry: { maxTries: 3, maxWait: '10s' } })
@@ -64,7 +65,7 @@ export async function fetchWithBackoff(
   for (let tries = 1; ; tries++) {
     const response = await send()
     if (tries === maxTries || leftMs === 0 || !isRetryable(response, method)) return response
-    const retryAfterMs = readRetryAfterMs(response.headers)
+    const retryAfterMs = upstreamWaitMs(response.status, response.headers)
     if (retryAfterMs > leftMs) return response
 
     let delayMs = backoffDelayMs({ tries, retryAfterMs, baseDelayMs, maxDelayMs })
@@ -142,23 +143,6 @@ function isRetryable({ status, redirected }: Response, method: string): boolean 
   if (IDEMPOTENT_METHODS.includes(method)) return status === 429 || status === 503
   // After a redirect the POST itself may have been carried out, and only the page it led to denied.
   return status === 429 && !redirected
-}
-
-/** 0 when the header is absent, unreadable or in the past. */
-function readRetryAfterMs(headers: Headers): number {
-  const text = headers.get('retry-after') ?? ''
-  if (/^\d+(\.\d+)?$/.test(text)) return Math.ceil(Number(text) * 1000)
-  // A date is on the server's clock, which may differ from this one.
-  const nowMs = parseHttpDate(headers.get('date') ?? '') ?? Date.now()
-  return Math.max(0, (parseHttpDate(text) ?? nowMs) - nowMs)
-}
-
-function parseHttpDate(text: string): number | undefined {
-  // Date.parse would find a date even in '-5'.
-  if (!/\d\d:\d\d:\d\d/.test(text)) return undefined
-  // The oldest of HTTP's three formats names no zone, and would be read as local time.
-  const ms = Date.parse(/:\d\d \d{4}$/.test(text) ? `${text} GMT` : text)
-  return Number.isNaN(ms) ? undefined : ms
 }
 
 function sleep(delayMs: number, signal: AbortSignal | null | undefined): Promise<void> {
