@@ -1,13 +1,17 @@
 import ipaddr from 'ipaddr.js'
 import { LRUCache } from 'lru-cache'
+import { carriedIpv4 } from './carried-ipv4.js'
 
 interface Address {
   /** Without port or zone, and an IPv4 address as IPv4. */
   readonly text: string
   /** As 128 bits, with IPv4 in the place where IPv6 maps it. */
   readonly bits: bigint
-  /** The last result of `clientOf`. */
-  client?: { readonly prefix: number; readonly key: string }
+  /** The bits of the IPv4 client that it carries, or else its own. */
+  readonly clientBits: bigint
+  readonly clientIsIpv4: boolean
+  /** The results of `clientOf`, by prefix. */
+  readonly networks: Map<number, string>
 }
 
 /** The first and last address of a CIDR range, in `Address.bits`. */
@@ -15,6 +19,8 @@ export type Range = readonly [first: bigint, last: bigint]
 
 const MAPPED_IPV4 = 0xffffn << 32n
 const WITH_PORT_OR_ZONE = /^(?:\[([\da-f:.]+)(?:%[^\]]*)?\](?::\d+)?|([\d.]+):\d+|([\da-f:.]+)(?:%.*)?)$/i
+/** Some CDNs put a port after an IPv6 address without brackets. It is cut off only if the whole is no address. */
+const BARE_PORT = /:\d{1,5}$/
 const MAX_LENGTH = 100
 /** The library would also read '10.1' and '010.0.0.1', as no user means them. */
 const DOTTED_QUAD = /^(?:(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)\.){3}(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)$/
@@ -32,10 +38,19 @@ export function cleanAddress(reported: unknown): string | undefined {
 function parseAddress(reported: string): Address | undefined {
   let address = parsed.get(reported)
   if (address) return address
-  const parts = reported.length <= MAX_LENGTH ? WITH_PORT_OR_ZONE.exec(reported) : null
-  const ip = parts && parseIp(parts[1] ?? parts[2] ?? parts[3]!)
+  const parts = reported.length <= MAX_LENGTH ? WITH_PORT_OR_ZONE.exec(reported.trim()) : null
+  if (!parts) return
+  const [, inBrackets, ipv4, bare] = parts
+  const ip = parseIp(inBrackets ?? ipv4 ?? bare!) ?? parseIp(bare?.replace(BARE_PORT, '') ?? '')
   if (!ip) return
-  address = { text: ip.toString(), bits: bitsOf(ip), client: undefined }
+  const client = ('parts' in ip && carriedIpv4(ip)) || ip
+  address = {
+    text: ip.toString(),
+    bits: bitsOf(ip),
+    clientBits: bitsOf(client),
+    clientIsIpv4: 'octets' in client,
+    networks: new Map(),
+  }
   parsed.set(reported, address)
   return address
 }
@@ -56,17 +71,39 @@ export function bitsIn(reported: string): number | bigint | undefined {
   return bits * 256 + octet
 }
 
-/** Who is counted for an address: itself for IPv4, its network for IPv6. Other text stands for itself. */
-export function clientOf(reported: string, ipv6Prefix: number): string {
+/** The bits of the IPv4 client inside an IPv6 address, if it carries one. Ranges match these too. */
+export function carriedBitsIn(reported: string): bigint | undefined {
   const address = reported.includes(':') ? parseAddress(reported) : undefined
-  if (!address) return reported
-  if (address.bits >> 32n === 0xffffn) return address.text
-  if (address.client?.prefix !== ipv6Prefix) {
-    const [first] = rangeOf(address.bits, ipv6Prefix)
-    const groups = [112n, 96n, 80n, 64n, 48n, 32n, 16n, 0n].map((shift) => Number((first >> shift) & 0xffffn))
-    address.client = { prefix: ipv6Prefix, key: new ipaddr.IPv6(groups).toString() }
+  return address?.clientBits === address?.bits ? undefined : address?.clientBits
+}
+
+/** Who is counted for an address: the first address of its client's network. Other text stands for itself. */
+export function clientOf(reported: string, ipv6Prefix: number, ipv4Prefix = 32): string {
+  if (!reported.includes(':')) {
+    if (ipv4Prefix === 32 || !DOTTED_QUAD.test(reported)) return reported
+    return ipv4Network(Number(bitsIn(reported)), ipv4Prefix)
   }
-  return address.client.key
+  const address = parseAddress(reported)
+  if (!address) return reported
+  const { clientBits, clientIsIpv4, networks } = address
+  const prefix = clientIsIpv4 ? ipv4Prefix : ipv6Prefix
+  let network = networks.get(prefix)
+  if (network === undefined) {
+    network = clientIsIpv4 ? ipv4Network(Number(clientBits), prefix) : ipv6Network(clientBits, prefix)
+    networks.set(prefix, network)
+  }
+  return network
+}
+
+function ipv4Network(bits: number, prefix: number): string {
+  const first = bits & (-1 << (32 - prefix))
+  return `${first >>> 24}.${(first >>> 16) & 255}.${(first >>> 8) & 255}.${first & 255}`
+}
+
+function ipv6Network(bits: bigint, prefix: number): string {
+  const [first] = rangeOf(bits, prefix)
+  const groups = [112n, 96n, 80n, 64n, 48n, 32n, 16n, 0n].map((shift) => Number((first >> shift) & 0xffffn))
+  return new ipaddr.IPv6(groups).toString()
 }
 
 /** A CIDR range, or a single address. */
