@@ -4,6 +4,7 @@ import { algorithms, DEFAULT_ALGORITHM } from '../core/algorithms/index.js'
 import { type Conditions, conditionsOf } from './conditions.js'
 import { type Context, settingsOf } from './counter.js'
 import type { Policy, RouteOptions, RuleOptions } from './policy.js'
+import { isOperation } from './route-pattern.js'
 import { type Dialect, EXACT, RouteTable } from './route-table.js'
 import { CompiledRule, requireSupplied } from './rule.js'
 
@@ -61,9 +62,19 @@ export class CompiledPolicy {
     requireSupplied(this.exempt?.attributes ?? [], context, 'exempt')
     requireSupplied(this.deny?.attributes ?? [], context, 'deny')
     for (const [key, route] of Object.entries(routes)) {
+      if (context.supplied && isOperation(key) && !/^[^/]+[.:][^/]+$/.test(key)) {
+        throw invalid(
+          within('routes', key),
+          key,
+          "start a path with '/', or name an operation like 'report.export'",
+        )
+      }
       this.#routes.set(key, this.#compileRoute(route, key, within('routes', key)))
     }
     this.#table = new RouteTable([...this.#routes.keys()], EXACT)
+    const [earlier, later] = this.#table.twins ?? []
+    if (later)
+      throw invalid(within('routes', later), later, `it matches the same requests as '${earlier}'; keep one`)
   }
 
   /** Undefined when the policy has no `routes`. */
@@ -110,7 +121,7 @@ export class CompiledPolicy {
 
   /** By `routes` alone. */
   listedPlan(endpoint: string): Plan {
-    const entry = this.#table.forEndpoint(endpoint)
+    const entry = this.context.supplied ? this.#table.forEndpoint(endpoint) : this.#table.forCall(endpoint)
     return entry ? this.#routes.get(entry.key)! : this.base
   }
 

@@ -1,5 +1,6 @@
-import { bitsIn, parseRange } from '../base/address.js'
+import { bitsIn, carriedBitsIn, parseRange } from '../base/address.js'
 import { type Subject, textOf } from '../core/subject.js'
+import { EndpointIndex } from './endpoint-index.js'
 import type { Condition } from './policy.js'
 import { Ranges } from './ranges.js'
 
@@ -15,6 +16,7 @@ export class Conditions {
   readonly attributes: readonly string[]
   readonly #byValue: [attribute: string, ids: Map<string, number | number[]>][] = []
   readonly #byRange: Ranges | undefined
+  readonly #byEndpoint: EndpointIndex | undefined
   /** For each condition, the tests of the attributes that it is not filed under. */
   readonly #others: (Test[] | undefined)[] = []
 
@@ -43,6 +45,7 @@ export class Conditions {
     }
     for (const [attribute, entries] of filed) {
       if (attribute === 'ip') this.#byRange = rangesOf(entries)
+      else if (attribute === 'endpoint') this.#byEndpoint = new EndpointIndex(entries)
       else this.#byValue.push([attribute, this.#idsByValue(entries)])
     }
   }
@@ -56,9 +59,11 @@ export class Conditions {
       if (typeof ids === 'number') best = Math.min(best, ids)
       else if (ids) best = this.#firstOf(ids, subject, best)
     }
-    for (let node = this.#byRange && rangeAround(this.#byRange, subject); node; node = node.parent) {
-      best = this.#firstOf(node.ids, subject, best)
+    if (this.#byRange && typeof subject.ip === 'string') {
+      best = this.#firstAround(bitsIn(subject.ip), subject, best)
+      best = this.#firstAround(carriedBitsIn(subject.ip), subject, best)
     }
+    if (this.#byEndpoint) best = this.#firstOf(this.#byEndpoint.idsFor(subject), subject, best)
     return best === Number.POSITIVE_INFINITY ? -1 : best
   }
 
@@ -75,6 +80,14 @@ export class Conditions {
       else if (typeof ids !== 'number') ids.push(id)
     }
     return index
+  }
+
+  #firstAround(bits: number | bigint | undefined, subject: Subject, best: number): number {
+    if (bits === undefined) return best
+    for (let node = this.#byRange!.find(bits); node; node = node.parent) {
+      best = this.#firstOf(node.ids, subject, best)
+    }
+    return best
   }
 
   #firstOf(ids: readonly number[], subject: Subject, best: number): number {
@@ -94,7 +107,12 @@ export function conditionsOf(conditions: readonly Condition[] = []): Conditions 
 function testOf([attribute, values]: Clause): Test {
   if (attribute === 'ip') {
     const ranges = rangesOf(values.map((value) => [value, 0]))
-    return (subject) => rangeAround(ranges, subject) !== undefined
+    const holds = (bits: number | bigint | undefined) => bits !== undefined && ranges.find(bits) !== undefined
+    return ({ ip }) => typeof ip === 'string' && (holds(bitsIn(ip)) || holds(carriedBitsIn(ip)))
+  }
+  if (attribute === 'endpoint') {
+    const index = new EndpointIndex(values.map((value) => [value, 0]))
+    return (subject) => index.idsFor(subject).length > 0
   }
   const accepted = new Set<string | undefined>(values)
   return (subject) => accepted.has(textOf(subject[attribute], attribute))
@@ -102,9 +120,4 @@ function testOf([attribute, values]: Clause): Test {
 
 function rangesOf(entries: readonly [string, number][]): Ranges {
   return new Ranges(entries.map(([range, id]) => [parseRange(range)!, id]))
-}
-
-function rangeAround(ranges: Ranges, { ip }: Subject): ReturnType<Ranges['find']> {
-  const bits = typeof ip === 'string' ? bitsIn(ip) : undefined
-  return bits === undefined ? undefined : ranges.find(bits)
 }

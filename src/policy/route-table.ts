@@ -1,5 +1,12 @@
-import { invalid } from '../base/errors.js'
-import { within } from '../base/validation.js'
+import {
+  fitsShape,
+  isOperation,
+  PARAMETER,
+  shapeOf,
+  splitEndpoint,
+  variantsOf,
+  WILDCARD,
+} from './route-pattern.js'
 
 /** How a framework's router compares paths. */
 export interface Dialect {
@@ -10,80 +17,131 @@ export interface Dialect {
 export const EXACT: Dialect = { ignoresCase: false, ignoresTrailingSlash: false }
 
 export interface Entry {
-  /** As in `routes`. */
+  /** As the user wrote it. */
   readonly key: string
   readonly pattern: string
   /** Sorts before the rank of every less specific entry. */
   readonly rank: string
 }
 
-/** Entries by method, with '' for any. */
-type Entries = Map<string, Entry>
+/** Is given each match, the most specific first, until it returns true. */
+export type Visitor = (entry: Entry) => boolean
+const FIRST: Visitor = () => true
 
 class Node {
+  /** By the shape of the next segment. */
   readonly children = new Map<string, Node>()
-  readonly ending: Entries = new Map()
-  readonly wildcard: Entries = new Map()
+  /** The shapes among those that are more than plain text, the most specific first. */
+  readonly shapes: string[] = []
+  /** By method, with '' for any. */
+  readonly entries = new Map<string, Entry[]>()
+
+  childFor(shape: string): Node {
+    if (!this.children.has(shape)) {
+      this.children.set(shape, new Node())
+      if (rankOf(shape) > TEXT) this.shapes.push(shape)
+      this.shapes.sort((a, b) => rankOf(a) - rankOf(b) || b.length - a.length)
+    }
+    return this.children.get(shape)!
+  }
 }
 
-const PARAMETER = ':'
-const WILDCARD = '*'
+const TEXT = 2
 
-/** Finds the most specific key of `routes` for an endpoint or a path, in time that does not grow with the table. */
+/** Text, then `:name.json`, `:name`, `sign_in*` and `*`. Below these come the ranks for a method, and for none. */
+function rankOf(shape: string): number {
+  if (shape.endsWith(WILDCARD)) return shape === WILDCARD ? 6 : 5
+  if (shape.includes(PARAMETER)) return shape === PARAMETER ? 4 : 3
+  return TEXT
+}
+
+interface Search {
+  readonly method: string
+  readonly segments: readonly string[]
+  /** Whether a parameter may stand for this segment. */
+  readonly isVariable: (i: number) => boolean
+  readonly visit: Visitor
+}
+
+/** Finds the most specific key for an endpoint or a path, in time that does not grow with the table. */
 export class RouteTable {
+  /** The first two keys that match the same requests, if any do. */
+  twins: [earlier: string, later: string] | undefined
   readonly #root = new Node()
+  readonly #operations = new Map<string, Entry>()
 
   constructor(
     keys: readonly string[],
     private readonly dialect: Dialect,
   ) {
-    for (const key of keys) {
-      const [method, pattern] = split(key)
-      const segments = this.#shapeOf(pattern)
-      let node = this.#root
-      const wild = segments.at(-1) === WILDCARD
-      for (const segment of wild ? segments.slice(0, -1) : segments) {
-        if (!node.children.has(segment)) node.children.set(segment, new Node())
-        node = node.children.get(segment)!
-      }
-      const entries = wild ? node.wildcard : node.ending
-      const twin = entries.get(method)
-      if (twin && dialect === EXACT) {
-        throw invalid(within('routes', key), key, `it matches the same requests as '${twin.key}'; keep one`)
-      }
-      const kinds = segments.map((segment) => (segment === WILDCARD ? 4 : segment === PARAMETER ? 3 : 2))
-      if (!twin) entries.set(method, { key, pattern, rank: kinds.join('') + (method ? 0 : 1) })
+    for (const key of keys.filter(isOperation)) this.#operations.set(key, { key, pattern: key, rank: '' })
+    const routes = keys.filter((key) => !isOperation(key)).map((key) => [key, splitEndpoint(key)[1]] as const)
+    for (const [key, pattern] of routes) {
+      const [first] = this.#add(key, pattern)
+      if (first!.key !== key) this.twins ??= [first!.key, key]
+    }
+    // Afterwards, so that a key which spells a variant out comes first.
+    for (const [key, pattern] of routes) {
+      for (const variant of variantsOf(pattern)) if (variant !== pattern) this.#add(key, variant)
     }
   }
 
-  /** For all the requests of an endpoint such as `GET /users/:id`. */
-  forEndpoint(endpoint: string): Entry | undefined {
-    const [method, pattern] = split(endpoint)
-    if (!pattern.startsWith('/')) return
-    const segments = this.#shapeOf(pattern)
-    return find(this.#root, method, segments, 0, (i) => segments[i]!.includes(PARAMETER))
+  /** For all the requests of an app's route, such as `GET /users/:id`, or for an operation. */
+  forEndpoint(endpoint: string, visit = FIRST): Entry | undefined {
+    if (isOperation(endpoint)) return [this.#operations.get(endpoint)].find((entry) => entry && visit(entry))
+    const [method, pattern] = splitEndpoint(endpoint)
+    const segments = this.#segmentsOf(shapeOf(pattern))
+    return find(this.#root, 0, {
+      method,
+      segments,
+      isVariable: (i) => segments[i]!.includes(PARAMETER),
+      visit,
+    })
   }
 
   /**
    * For one request. A parameter does not match where the route that serves it, `pattern`, spells the
    * segment out: the router preferred that spelling.
    */
-  forPath(method: string, path: string, pattern = ''): Entry | undefined {
+  forPath(method: string, path: string, pattern = '', visit = FIRST): Entry | undefined {
     const segments = this.#segmentsOf(path)
-    const shape = this.#shapeOf(pattern)
-    return find(this.#root, method, segments, 0, (i) => segments[i] !== '' && shape[i] !== segments[i])
+    const shape = this.#segmentsOf(shapeOf(pattern))
+    const isVariable = (i: number) => segments[i] !== '' && shape[i] !== segments[i]
+    return find(this.#root, 0, { method, segments, isVariable, visit })
+  }
+
+  /** For an endpoint that no router gave, so it may be a path, such as `HEAD /orders/7?tab=1`, or a pattern. */
+  forCall(endpoint: string, visit = FIRST): Entry | undefined {
+    if (isOperation(endpoint)) return this.forEndpoint(endpoint, visit)
+    const [given, path] = splitEndpoint(endpoint)
+    const method = given.toUpperCase().replace(/^HEAD$/, 'GET')
+    if (/^[^?]*\/[:*]/.test(path)) {
+      const entry = this.forEndpoint(method ? `${method} ${path}` : path, visit)
+      if (entry) return entry
+    }
+    return this.forPath(method, path.replace(/[?#].*/s, ''), '', visit)
   }
 
   /** Whether an entry may name just some of the paths that lead to `pattern`. If not, no path need be looked up. */
   divides(pattern: string): boolean {
-    let nodes = [this.#root]
-    for (const segment of this.#shapeOf(pattern)) {
-      if (segment !== PARAMETER && /[:*?+({[]/.test(segment)) return true
-      const spellsOut = ({ children }: Node) => children.size > (children.has(PARAMETER) ? 1 : 0)
-      if (segment === PARAMETER && nodes.some(spellsOut)) return true
-      nodes = nodes.flatMap(({ children }) => children.get(segment) ?? [])
+    let node: Node | undefined = this.#root
+    for (const shape of this.#segmentsOf(shapeOf(pattern))) {
+      if (shape !== PARAMETER && (rankOf(shape) > TEXT || /[*?+({[]/.test(shape))) return true
+      const isNarrower = (each: string) => each !== PARAMETER && each !== WILDCARD
+      if (shape === PARAMETER && node && [...node.children.keys()].some(isNarrower)) return true
+      node = node?.children.get(shape)
     }
     return false
+  }
+
+  /** Returns all the entries for the same method and shape. */
+  #add(key: string, variant: string): Entry[] {
+    const [method, pattern] = splitEndpoint(key)
+    const shapes = this.#segmentsOf(shapeOf(variant))
+    const { entries } = shapes.reduce((node, shape) => node.childFor(shape), this.#root)
+    if (!entries.has(method)) entries.set(method, [])
+    entries.get(method)!.push({ key, pattern, rank: shapes.map(rankOf).join('') + (method ? 0 : 1) })
+    return entries.get(method)!
   }
 
   #segmentsOf(path: string): string[] {
@@ -91,34 +149,23 @@ export class RouteTable {
     if (this.dialect.ignoresTrailingSlash && segments.length > 1 && segments.at(-1) === '') segments.pop()
     return segments
   }
+}
 
-  /** The segments of a pattern, without the names of its parameters or their constraints. */
-  #shapeOf(pattern: string): string[] {
-    return this.#segmentsOf(pattern.replace(/:\w+(\([^)]*\))?/g, PARAMETER).replace(/\{?\*\w*\}?$/, WILDCARD))
+function find(node: Node, i: number, search: Search): Entry | undefined {
+  const segment = search.segments[i]
+  if (segment === undefined) return entryOf(node, search)
+  const spelled = node.children.get(segment)
+  let entry = spelled && find(spelled, i + 1, search)
+  for (const shape of node.shapes) {
+    if (entry) break
+    if ((shape.includes(PARAMETER) && !search.isVariable(i)) || !fitsShape(segment, shape)) continue
+    const child = node.children.get(shape)!
+    if (shape.endsWith(WILDCARD)) entry = entryOf(child, search)
+    else if (child !== spelled) entry = find(child, i + 1, search)
   }
+  return entry
 }
 
-function split(key: string): [method: string, pattern: string] {
-  const space = key.startsWith('/') ? -1 : key.indexOf(' ')
-  return [key.slice(0, Math.max(0, space)), key.slice(space + 1)]
-}
-
-function find(
-  node: Node | undefined,
-  method: string,
-  segments: readonly string[],
-  i: number,
-  fitsParameter: (i: number) => boolean,
-): Entry | undefined {
-  if (!node) return
-  const segment = segments[i]
-  if (segment === undefined) return node.ending.get(method) ?? node.ending.get('')
-  return (
-    find(node.children.get(segment), method, segments, i + 1, fitsParameter) ??
-    (fitsParameter(i)
-      ? find(node.children.get(PARAMETER), method, segments, i + 1, fitsParameter)
-      : undefined) ??
-    node.wildcard.get(method) ??
-    node.wildcard.get('')
-  )
+function entryOf({ entries }: Node, { method, visit }: Search): Entry | undefined {
+  return entries.get(method)?.find(visit) ?? entries.get('')?.find(visit)
 }

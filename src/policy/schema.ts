@@ -18,6 +18,7 @@ import {
   wholeNumber,
 } from '../base/validation.js'
 import { algorithms } from '../core/algorithms/index.js'
+import { ENDPOINT, ENDPOINT_FIX, patternProblem } from './route-pattern.js'
 
 // The shape of a policy, in code, files and Redis alike. What depends on several fields is checked in rule.ts.
 
@@ -40,13 +41,27 @@ const range = v.pipe(
   v.check((text) => parseRange(text) !== undefined, RANGE_FIX),
 )
 
+const endpoint = v.pipe(
+  v.string(ENDPOINT_FIX),
+  v.regex(ENDPOINT, ENDPOINT_FIX),
+  v.check(
+    (text) => patternProblem(text) === undefined,
+    ({ input }) => patternProblem(input)!,
+  ),
+)
+/** `*` is the endpoint of the paths that no route serves. */
+const endpointValue = either((input) => typeof input === 'string' && input !== '*', endpoint, value)
+
 const attributes = mapOf(name, oneOrMore(value))
-const withRanges = v.intersect([attributes, v.looseObject({ ip: oneOrMore(range) })])
+const withPatterns = v.intersect([
+  attributes,
+  v.looseObject({ ip: v.optional(oneOrMore(range)), endpoint: v.optional(oneOrMore(endpointValue)) }),
+])
 const condition = v.lazy((input) => {
   if (!isMapping(input)) return attributes
   if (Object.keys(input).length === 0)
     return v.never('name at least one attribute, or it would match everyone')
-  return 'ip' in input ? withRanges : attributes
+  return 'ip' in input || 'endpoint' in input ? withPatterns : attributes
 })
 
 const window = either(
@@ -91,18 +106,9 @@ export const routeSchema = orFalse(
   fields({ ...ruleFields, cost, rules: mapOf(name, orFalse(fields(ruleFields))), group: name }),
 )
 
-const METHODS = 'GET|POST|PUT|PATCH|DELETE|OPTIONS|TRACE|QUERY|SEARCH|REPORT|COPY|MOVE|LOCK|UNLOCK|PURGE'
-const routeKey = v.pipe(
-  v.string(),
-  v.regex(
-    new RegExp(`^(?:(?:${METHODS}|PROPFIND|PROPPATCH|MKCOL|MKCALENDAR) )?/[^\\s*]*(?:\\*\\w*\\}?)?$`),
-    "write it like 'GET /users/:id' or '/admin/*': the method in capitals or left out, GET for HEAD, and * only at the end",
-  ),
-)
-
 export const policyFields = {
   rules: mapOf(name, fields(ruleFields, ['limit', 'window'])),
-  routes: mapOf(routeKey, routeSchema),
+  routes: mapOf(endpoint, routeSchema),
   exempt: listOf(condition),
   deny: listOf(condition),
 }
