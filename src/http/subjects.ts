@@ -81,14 +81,7 @@ export class Subjects {
   #addressIn(value: unknown): string | undefined {
     this.#notePresence('ip', value)
     if (isAbsent(value)) return
-    // CloudFront writes a port after an IPv6 address without brackets.
-    const address =
-      cleanAddress(value) ??
-      cleanAddress(
-        String(value)
-          .trim()
-          .replace(/:\d{1,5}$/, ''),
-      )
+    const address = cleanAddress(value)
     if (address === undefined) {
       const fix = "return one address; until then, such clients all count as the connection's address"
       this.engine.log.warnOnce('identify.ip', messageOf(invalid('what `identify.ip` gave', value, fix)))
