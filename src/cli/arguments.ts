@@ -8,6 +8,8 @@ Commands
   inspect <client>             what a client has left under each rule
   reset <client>               forget a client's count and lockout
   block <client> --for <time>  lock a client out, such as --for 15m
+  replay <log…> --policy <file>     whom a policy would have denied; needs no Redis
+  replay <log…> --suggest <window>  the limits that would have left clients alone
   policy check <file>          check a JSON or YAML policy; needs no Redis
   policy push <file>           check a policy and publish it to Redis
   policy show                  print the published policy
@@ -20,6 +22,7 @@ Options
   --rule <name>    only this rule; reset and block need it when several apply
   --count <n>      how many clients top lists (default: 10, at most 200)
   --policy <file>  take the rules from this file, not from Redis
+  --by <a,b>       what --suggest counts by (default: ip)
   --json           print JSON
   -h, --help       print this
 
@@ -37,6 +40,8 @@ const options = {
   count: text,
   for: text,
   policy: text,
+  suggest: text,
+  by: text,
   json: { type: 'boolean' },
   help: { type: 'boolean', short: 'h' },
 } as const
@@ -51,6 +56,7 @@ const COMMANDS = new Map<string, { operand?: string; most: number; flags: readon
   ['inspect', CLIENT],
   ['reset', CLIENT],
   ['block', { ...CLIENT, flags: [...CLIENT.flags, 'for'] }],
+  ['replay', { most: Number.POSITIVE_INFINITY, flags: ['policy', 'suggest', 'by', 'count'] }],
   ['policy check', FILE],
   ['policy push', FILE],
   ['policy show', { most: 0, flags: [] }],
@@ -64,6 +70,14 @@ export function asUsage<T>(step: () => T): T {
   } catch (error) {
     throw new UsageError(messageOf(error))
   }
+}
+
+const MAX_COUNT = 200
+
+/** How many clients to list. */
+export function countOf({ count = '10' }: Flags): number {
+  if (/^[1-9]\d*$/.test(count) && Number(count) <= MAX_COUNT) return Number(count)
+  throw new UsageError(`--count is '${count}': use a whole number from 1 to ${MAX_COUNT}`)
 }
 
 /** No command means that help was asked for. */

@@ -3,16 +3,14 @@ import { cleanAddress } from '../base/address.js'
 import { toMs } from '../base/duration.js'
 import { printable } from '../base/errors.js'
 import { Log } from '../base/log.js'
-import { validate, wholeNumber } from '../base/validation.js'
 import { BLOCK, BLOCKED, type Check, LIMITED, PEEK, RESET, UNDECIDED } from '../core/store.js'
 import type { Subject } from '../core/subject.js'
 import { Events } from '../limiter/events.js'
-import { MAX_TOP } from '../limiter/monitoring/history.js'
 import { Top } from '../limiter/monitoring/top.js'
 import type { CompiledRule } from '../policy/rule.js'
 import { explain } from '../stores/redis/causes.js'
 import { RedisStore } from '../stores/redis/redis-store.js'
-import { asUsage, type Flags, UsageError } from './arguments.js'
+import { asUsage, countOf, type Flags, UsageError } from './arguments.js'
 import { knownRules } from './known-rules.js'
 import { type Session, TIMEOUT_MS, withRedis } from './redis.js'
 import { type Report, table } from './report.js'
@@ -26,8 +24,7 @@ interface Target {
 
 export function clientCommand(command: string, operands: readonly string[], flags: Flags): Promise<Report> {
   const durationMs = command === 'block' ? asUsage(() => toMs('--for', flags.for)) : 0
-  const count = Number(flags.count ?? 10)
-  asUsage(() => validate(wholeNumber(1, MAX_TOP), Number.isNaN(count) ? flags.count : count, '--count'))
+  const count = countOf(flags)
   return withRedis(flags, async (session) => {
     if (command === 'top') return top(session, flags.rule, count)
     const targets = targetsOf(await knownRules(session, flags.policy), operands, flags.rule)
@@ -84,10 +81,10 @@ async function inspect(session: Session, targets: readonly Target[]): Promise<Re
   return {
     data,
     lines: table(['RULE', 'KEY', 'STATE', 'LIMIT', 'LEFT', 'RESETS IN', 'RETRY IN'], rows),
-    note:
+    notes:
       unknown.size > 0
-        ? `Overrides may give other limits: add ${[...unknown].join('=… ')}=… to apply them.`
-        : undefined,
+        ? [`Overrides may give other limits: add ${[...unknown].join('=… ')}=… to apply them.`]
+        : [],
   }
 }
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { messageOf, printable } from '../base/errors.js'
-import { HELP, parseCommandLine, UsageError } from './arguments.js'
+import { type Flags, HELP, parseCommandLine, UsageError } from './arguments.js'
 import { jsonText, type Report } from './report.js'
 
 async function run(): Promise<void> {
@@ -9,12 +9,17 @@ async function run(): Promise<void> {
     process.stdout.write(HELP)
     return
   }
-  // Each command loads only what it needs.
-  const report: Report = command.startsWith('policy ')
-    ? await (await import('./policy-commands.js')).policyCommand(command, operands, flags)
-    : await (await import('./client-commands.js')).clientCommand(command, operands, flags)
+  const report = await reportOf(command, operands, flags)
   process.stdout.write(`${flags.json ? jsonText(report.data) : report.lines.join('\n')}\n`)
-  if (!flags.json && report.note) process.stderr.write(`${printable(report.note)}\n`)
+  for (const note of report.notes ?? []) process.stderr.write(`${printable(note)}\n`)
+}
+
+/** Each command loads only what it needs. */
+async function reportOf(command: string, operands: string[], flags: Flags): Promise<Report> {
+  if (command === 'replay') return (await import('./replay/command.js')).replay(operands, flags)
+  if (command.startsWith('policy '))
+    return (await import('./policy-commands.js')).policyCommand(command, operands, flags)
+  return (await import('./client-commands.js')).clientCommand(command, operands, flags)
 }
 
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {

@@ -20,7 +20,7 @@ export async function policyCommand(
     return {
       data: { version },
       lines: [`Published as version ${version}.`],
-      note: needs && `${needs} Otherwise it keeps its last policy.`,
+      notes: needs ? [`${needs} Otherwise it keeps its last policy.`] : [],
     }
   }
 
@@ -28,7 +28,7 @@ export async function policyCommand(
   if (!published) throw new Error('no policy is published under this prefix: use `headgate policy push`')
   const policy: unknown = JSON.parse(published.document!)
   const { version } = published
-  return { data: { version, policy }, lines: [jsonText(policy)], note: `This is version ${version}.` }
+  return { data: { version, policy }, lines: [jsonText(policy)], notes: [`This is version ${version}.`] }
 }
 
 function check(file: string): Report {

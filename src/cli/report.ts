@@ -6,7 +6,7 @@ export interface Report {
   /** Safe to print already. */
   readonly lines: readonly string[]
   /** For standard error. */
-  readonly note?: string | undefined
+  readonly notes?: readonly string[]
 }
 
 /** JSON in which no character can act on a terminal. */
@@ -17,12 +17,29 @@ export function jsonText(data: unknown): string {
   )
 }
 
+export const numberText = (number: number) => number.toLocaleString('en-US')
+
+/** A share that is not zero never shows as zero. */
+export function shareText(part: number, whole: number): string {
+  const percent = (part / whole) * 100
+  return part > 0 && percent < 0.01 ? '<0.01%' : `${Number(percent.toFixed(2))}%`
+}
+
+/** In UTC, to the second. */
+export const timeText = (time: number) => new Date(time).toISOString().slice(0, 19).replace('T', ' ')
+
+/** Columns that hold numbers are aligned on the right. */
 export function table(head: readonly string[], rows: readonly (readonly (string | number)[])[]): string[] {
-  const cells = [head, ...rows].map((row) => row.map((cell) => printable(String(cell))))
-  const widths = head.map((_, column) => Math.max(...cells.map((row) => row[column]!.length)))
+  const cells = [head, ...rows].map((row) =>
+    row.map((cell) => (typeof cell === 'number' ? numberText(cell) : printable(cell))),
+  )
+  const columns = head.map((_, i) => ({
+    width: cells.reduce((widest, row) => Math.max(widest, row[i]!.length), 0),
+    isNumeric: rows.some((row) => typeof row[i] === 'number' || String(row[i]).endsWith('%')),
+  }))
   return cells.map((row) =>
-    row
-      .map((cell, column) => cell.padEnd(widths[column]!))
+    columns
+      .map(({ width, isNumeric }, i) => (isNumeric ? row[i]!.padStart(width) : row[i]!.padEnd(width)))
       .join('  ')
       .trimEnd(),
   )

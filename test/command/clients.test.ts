@@ -4,9 +4,9 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { Cluster } from 'ioredis'
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest'
-import { createLimiter } from '../src/index.js'
-import { startCluster, startRedis } from './support/redis.js'
-import { passes } from './support/stores.js'
+import { createLimiter } from '../../src/index.js'
+import { startCluster, startRedis } from '../support/redis.js'
+import { passes } from '../support/stores.js'
 
 const folder = mkdtempSync(join(tmpdir(), 'command-'))
 const policy = {
@@ -103,7 +103,7 @@ test('acts on a key from top, under a rule that exists only in code, and prints 
   const [plain, asJson] = await Promise.all(
     [[], ['--json']].map((more) => headgate(['top', '--prefix', 'code', ...more])),
   )
-  expect(plain.stdout).toMatch(/^REJECTIONS +RULE +KEY\n3 +default +%001b\[2Jevil%202e%000a%007c%0025\n$/)
+  expect(plain.stdout).toMatch(/^REJECTIONS +RULE +KEY\n +3 +default +%001b\[2Jevil%202e%000a%007c%0025\n$/)
   expect(asJson.stdout).toMatch(/^[\n -~]+$/)
   await headgate(['reset', JSON.parse(asJson.stdout)[0].key, '--prefix', 'code'])
   expect((await limiter.peek(hostile)).remaining).toBe(1)

@@ -1,0 +1,87 @@
+import { LIMITED } from '../../core/store.js'
+import { withPolicyFile } from '../../sources/from-file.js'
+import { numberText, type Report, shareText, table } from '../report.js'
+import type { Fields } from './formats.js'
+import { Simulation } from './simulation.js'
+import type { Study } from './study.js'
+
+/** Whom a policy would have denied. */
+export class Denials implements Study {
+  readonly simulation: Simulation
+  #denied = 0
+  #forbidden = 0
+  /** By rule, how often each client was denied. */
+  readonly #byRule = new Map<string, Map<string, number>>()
+
+  constructor(
+    policyFile: string,
+    private readonly count: number,
+  ) {
+    this.simulation = withPolicyFile(policyFile, (policy) => new Simulation(policy))
+    for (const { name, options } of this.simulation.rules) {
+      if (options.algorithm !== 'concurrency') this.#byRule.set(name, new Map())
+    }
+  }
+
+  add(fields: Fields, now: number): void {
+    const { decision, checks } = this.simulation.decide(fields, now)
+    if (decision.reason === 'forbidden') this.#forbidden++
+    else if (!decision.allowed) this.#denied++
+    for (const { verdict, counter, key } of checks) {
+      const clients = verdict >= LIMITED && this.#byRule.get(counter.rule)
+      if (clients) clients.set(key, (clients.get(key) ?? 0) + 1)
+    }
+  }
+
+  report(requests: number): Report & { data: object } {
+    const rules = [...this.#byRule].map(([rule, clients]) => {
+      const all = [...clients].map(([key, denied]) => ({ key, denied })).sort((a, b) => b.denied - a.denied)
+      const isDryRun = this.simulation.rules.every(({ name, options }) => name !== rule || options.dryRun)
+      return {
+        rule,
+        denied: all.reduce((sum, { denied }) => sum + denied, 0),
+        clients: all.length,
+        top: all.slice(0, this.count),
+        ...(isDryRun && { dryRun: true }),
+      }
+    })
+    const totals = rules.map(({ rule, dryRun, denied, clients }) => [
+      dryRun ? `${rule} (dry run)` : rule,
+      denied,
+      shareText(denied, requests),
+      clients,
+    ])
+    const worst = rules.flatMap(({ rule, top }) => top.map(({ key, denied }) => [rule, key, denied]))
+    const forbidden =
+      this.#forbidden > 0 ? ` Its \`deny\` list would have refused ${numberText(this.#forbidden)} more.` : ''
+    return {
+      data: { denied: this.#denied, forbidden: this.#forbidden, rules },
+      lines: [
+        `The policy would have denied ${numberText(this.#denied)} (${shareText(this.#denied, requests)}).${forbidden}`,
+        '',
+        ...table(['RULE', 'DENIED', 'OF ALL', 'CLIENTS'], totals),
+        ...(worst.length > 0 ? ['', ...table(['RULE', 'MOST DENIED', 'DENIED'], worst)] : []),
+      ],
+      notes: this.#caveats(),
+    }
+  }
+
+  /** Where a log tells less than the app knew. */
+  #caveats(): string[] {
+    const caveats = this.simulation.rules.flatMap(({ name, by, options: { algorithm, scope } }) => {
+      if (algorithm === 'concurrency')
+        return `'${name}' is left out: a log does not say how long requests ran.`
+      return [
+        ...(scope === 'local'
+          ? [`'${name}' counts in each process, but is replayed as if there were one.`]
+          : []),
+        ...(by.includes('endpoint')
+          ? [
+              `'${name}' counts by endpoint: a path is its own, unless \`routes\` or the line's \`endpoint\` names it.`,
+            ]
+          : []),
+      ]
+    })
+    return [...new Set(caveats)]
+  }
+}

@@ -1,0 +1,113 @@
+import { cleanAddress } from '../../base/address.js'
+import { type Check, CONSUME } from '../../core/store.js'
+import type { AttributeValue } from '../../core/subject.js'
+import { decodePath, methodOf } from '../../http/endpoint.js'
+import { Finisher } from '../../http/finish.js'
+import { checksOf, type Decision } from '../../limiter/decision.js'
+import { Engine } from '../../limiter/engine.js'
+import type { Plan } from '../../policy/compile.js'
+import type { RuleOptions } from '../../policy/policy.js'
+import type { CompiledRule } from '../../policy/rule.js'
+import type { Fields } from './formats.js'
+
+/** As Express routes by default. Under a stricter router, the other spellings were only 404s. */
+const DIALECT = { ignoresCase: true, ignoresTrailingSlash: true }
+/** The path of a URL, which a proxy's log may give in full. */
+const PATH = /^(?:https?:\/\/[^/?#]*)?([^?#]*)/i
+const MAX_KEYS = 8_000_000
+
+/** A policy in the real engine, counting in this process, on the clock of a log. */
+export class Simulation {
+  readonly rules: readonly CompiledRule[]
+  /** The fields that the policy reads, and that no line has had so far. */
+  readonly neverSeen: Set<string>
+  readonly #engine: Engine
+  /** Those that the policy reads, but for `endpoint` and `method`. */
+  readonly #attributes: readonly string[]
+  readonly #readsEndpoint: boolean
+  readonly #finisher: Finisher
+  #now = 0
+
+  /** Throws if the policy is bad. */
+  constructor(policy: unknown) {
+    this.#engine = new Engine({ redis: false, clock: () => this.#now, maxKeys: MAX_KEYS })
+    this.#engine.policy.set(policy)
+    this.#engine.policy.useDialect(DIALECT)
+    const { rules, exempt, deny, table } = this.#engine.policy.current
+    const read = new Set([...rules, exempt, deny].flatMap((part) => part?.attributes ?? []))
+    this.rules = rules
+    this.#finisher = new Finisher(this.#engine, undefined)
+    this.#readsEndpoint = read.delete('endpoint')
+    this.neverSeen = new Set(read)
+    if (table || this.#readsEndpoint) this.neverSeen.add('url')
+    if (rules.some(({ options }) => (options.count ?? 'all') !== 'all')) this.neverSeen.add('status')
+    this.#attributes = [...read].filter((name) => name !== 'ip' && name !== 'method')
+  }
+
+  /** Decides a request, and ends it with the status that it had. Throws if it lacks what a rule needs. */
+  decide(fields: Fields, now: number): { decision: Decision; checks: readonly Check[] } {
+    this.#now = now
+    for (const name of this.neverSeen) if (isPresent(fields[name])) this.neverSeen.delete(name)
+
+    const method = typeof fields.method === 'string' ? methodOf(fields.method.toUpperCase()) : undefined
+    const ip = attributeOf(fields.ip)
+    const subject: Record<string, AttributeValue> = {
+      ip: cleanAddress(ip) ?? ip,
+      method,
+      endpoint: undefined,
+    }
+    for (const name of this.#attributes) subject[name] = attributeOf(fields[name])
+    const plan = this.#route(subject, method ?? 'GET', fields)
+    const cost = typeof plan.cost === 'number' ? plan.cost : 1
+    const decision = this.#engine.decide({
+      subject,
+      attributes: subject,
+      plan,
+      cost,
+      op: CONSUME,
+    }) as Decision
+    const checks = checksOf(decision)!
+    if (checks.some(({ counter }) => awaitsOutcome(counter.options))) {
+      // A line without a status is like a response that never ended: it stays charged.
+      const status = Number(fields.status)
+      const answer = status > 0 ? { status, res: undefined } : undefined
+      this.#finisher.start(undefined, checks)({ answer, decision })
+    }
+    return { decision, checks }
+  }
+
+  close(): Promise<void> {
+    return this.#engine.close()
+  }
+
+  /** Gives the subject its endpoint: the one logged, else the pattern in `routes` that fits, else the path. */
+  #route(subject: Record<string, AttributeValue>, method: string, { url, endpoint }: Fields): Plan {
+    const policy = this.#engine.policy.current
+    if (!policy.table && !this.#readsEndpoint) return policy.base
+    if (isPresent(endpoint)) {
+      this.neverSeen.delete('url')
+      subject.endpoint = attributeOf(endpoint)
+      return policy.planFor(subject.endpoint)
+    }
+    if (typeof url !== 'string') return policy.base
+    const path = decodePath(PATH.exec(url)![1] || '/')
+    const entry = policy.table?.forPath(method, path)
+    if (this.#readsEndpoint) subject.endpoint = attributeOf(`${method} ${entry?.pattern ?? path}`)
+    return entry ? policy.planFor(entry.key) : policy.base
+  }
+}
+
+/** V8 keeps a part of a string as a view of the whole, so each client would keep 64 kB of the log in memory. */
+const copyOf = (text: string) => [text[0], text.slice(1)].join('')
+
+function attributeOf(value: unknown): AttributeValue {
+  if (!isPresent(value)) return undefined
+  return typeof value === 'string' ? copyOf(value) : (value as AttributeValue)
+}
+
+function awaitsOutcome({ algorithm, count = 'all' }: RuleOptions<never, never>): boolean {
+  return count !== 'all' || algorithm === 'concurrency'
+}
+
+/** Servers write a hyphen for what they lack. */
+const isPresent = (value: unknown) => value !== undefined && value !== null && value !== '' && value !== '-'
