@@ -35,7 +35,7 @@ describe('a mistake throws at set-up, naming the option, the value and the mend'
     [{ colour: 'red' }, 'the options are limit, window'],
     [{ by: [] }, 'by is an empty list: list at least one'],
     [{ redis: 'localhost:6379' }, 'pass a redis:// or rediss:// URL'],
-    [{ redis: 'reddis://user:secret@host' }, "redis is 'reddis://***@host'"],
+    [{ redis: 'reddis://user:secret@host' }, "redis is 'reddis://***'"],
     [{ redis: Promise.resolve() }, 'redis is an object'],
     [{ redis: 'redis://127.0.0.1:1', clock: Date.now }, 'clock is a function: Redis has its own'],
     [{ prefix: '{a}' }, 'leave out braces'],

@@ -1,6 +1,12 @@
+/** Where a connection string or a password is likely to be put, rightly or not. */
+const SECRET_PLACE =
+  /(^|\.)\w*(redis|valkey|url|uri|store|client|connection\w*|host|pass(word)?|secret|auth)$/i
+
 /** The error for something a user gave us: it names the place, the value and the fix. */
 export function invalid(place: string, value: unknown, fix: string): TypeError {
-  return new TypeError(`headgate: ${printable(`${place} is ${show(value)}: ${fix}`)}`)
+  return new TypeError(
+    `headgate: ${printable(`${place} is ${show(value, SECRET_PLACE.test(place))}: ${fix}`)}`,
+  )
 }
 
 /** What was thrown, in words. A refused connection to `localhost` has a code but no message. */
@@ -17,11 +23,13 @@ export function printable(text: string): string {
   )
 }
 
-function show(value: unknown): string {
+function show(value: unknown, secret: boolean): string {
   if (value === undefined) return 'missing'
   if (typeof value === 'string') {
-    // A mistyped Redis URL still holds its password.
-    const text = value.slice(0, 1000).replace(/^(\w+:\/\/)?\S*:\S*@/, '$1***@')
+    // In a mistyped connection string the password can be anywhere, so only the scheme is shown.
+    const start = value.slice(0, 1000)
+    const hidden = (secret && value !== '') || /(redis|valkey)s?:\/|:\S*@|password=/i.test(start)
+    const text = hidden ? `${/^\w+:\/\//.exec(start)?.[0] ?? ''}***` : start
     return `'${text.length > 80 ? `${text.slice(0, 80)}…` : text}'`
   }
   if (typeof value === 'function') return 'a function'

@@ -1,8 +1,10 @@
-import { Cluster, Redis } from 'ioredis'
+import type { Cluster, Redis } from 'ioredis'
+import { messageOf } from '../base/errors.js'
 import { fields, validate } from '../base/validation.js'
 import { DEFAULT_PREFIX, redisFields } from '../limiter/options.js'
-import { explain } from '../stores/redis/causes.js'
+import { explain, isDrop, withoutSecrets } from '../stores/redis/causes.js'
 import { Connection } from '../stores/redis/connection.js'
+import { dialCluster, dialNode } from '../stores/redis/dial.js'
 import { asUsage, type Flags, UsageError } from './arguments.js'
 
 export const TIMEOUT_MS = 2000
@@ -19,26 +21,16 @@ export async function withRedis<T>(flags: Flags, work: (session: Session) => Pro
   if (!url) throw new UsageError('say where Redis is, with --redis or REDIS_URL')
   asUsage(() => validate(fields(redisFields), { redis: url, prefix }, 'the options'))
 
-  const node = new Redis(url, {
-    lazyConnect: true,
-    retryStrategy: null,
-    enableReadyCheck: false,
-    connectTimeout: TIMEOUT_MS,
-    commandTimeout: TIMEOUT_MS,
-    disconnectTimeout: 0,
-  })
+  const node = dialNode(url, { connectTimeout: TIMEOUT_MS, commandTimeout: TIMEOUT_MS })
   let redis: Redis | Cluster = node
   try {
     await connect(node)
-    // Allowed whatever the ACL says.
-    const hello = await node.call('HELLO')
-    if (/"mode"[:,]"cluster"/.test(JSON.stringify(hello))) {
-      const { host, port, username, password, tls } = node.options
-      const redisOptions = { username, password, tls, commandTimeout: TIMEOUT_MS, disconnectTimeout: 0 }
-      redis = new Cluster([{ host, port }], { lazyConnect: true, clusterRetryStrategy: null, redisOptions })
+    if (await hasOtherNodes(node)) {
+      redis = dialCluster(node)
       await connect(redis)
     }
-  } catch (cause) {
+  } catch (error) {
+    const cause = withoutSecrets(error)
     node.disconnect()
     redis.disconnect()
     throw new Error(`cannot reach Redis: ${explain(cause)}`, { cause })
@@ -48,6 +40,21 @@ export async function withRedis<T>(flags: Flags, work: (session: Session) => Pro
   } finally {
     node.disconnect()
     redis.disconnect()
+  }
+}
+
+/** A server that owns every slot needs no Cluster client, and may not know its own address. */
+async function hasOtherNodes(node: Redis): Promise<boolean> {
+  try {
+    const ranges = await node.cluster('SLOTS')
+    return new Set(ranges.map(([, , master]) => master?.[2])).size > 1
+  } catch (error) {
+    if (isDrop(error)) {
+      // Twemproxy hangs up on a command that it does not know.
+      await connect(node)
+      await node.ping()
+    } else if (!/^(ERR(?! max number)|NOPERM)/.test(messageOf(error))) throw error
+    return false
   }
 }
 

@@ -9,6 +9,7 @@ import type { CompiledRule } from '../policy/rule.js'
 import { MemoryStore } from '../stores/memory/memory-store.js'
 import { Connection } from '../stores/redis/connection.js'
 import { RedisStore } from '../stores/redis/redis-store.js'
+import type { Health } from '../stores/redis/shards.js'
 import { Router, UNAVAILABLE_RETRY_MS } from '../stores/scopes.js'
 import { Charges } from './charges.js'
 import { type Decision, decisionOf } from './decision.js'
@@ -146,6 +147,11 @@ export class Engine {
   rethrowUnlessDryRun(rule: CompiledRule, error: unknown): undefined {
     if (!rule.options.dryRun) throw error
     this.log.warnOnce(`dry run ${rule.name}`, `the dry-run rule '${rule.name}' failed: ${messageOf(error)}`)
+  }
+
+  async health(): Promise<Health> {
+    if (this.#closing) return { ok: false, cause: 'this limiter is closed' }
+    return this.#redis?.health() ?? { ok: true }
   }
 
   requireOpen(): void {

@@ -4,6 +4,7 @@ import { fields, name, validate, wholeNumber } from '../base/validation.js'
 import { BLOCK, CONSUME, type Operation, PEEK, RESET, UNDECIDED } from '../core/store.js'
 import type { Subject } from '../core/subject.js'
 import type { Policy } from '../policy/policy.js'
+import type { Health } from '../stores/redis/shards.js'
 import { checksOf, type Decision } from './decision.js'
 import { Engine, type Question } from './engine.js'
 import type { LimiterEvents } from './events.js'
@@ -60,6 +61,9 @@ export interface Limiter {
 
   on<E extends keyof LimiterEvents>(event: E, listener: (value: LimiterEvents[E]) => unknown): Limiter
   off<E extends keyof LimiterEvents>(event: E, listener: (value: LimiterEvents[E]) => unknown): Limiter
+
+  /** Asks Redis whether it can decide requests, for a readiness probe. It charges nothing, and never rejects. */
+  health(): Promise<Health>
 
   /** Finishes what is under way and closes what it opened. Your own client stays open. */
   close(): Promise<void>
@@ -167,6 +171,8 @@ export function limiterOn(engine: Engine, onUse?: () => void): Limiter {
       engine.events.off(event, listener)
       return limiter
     },
+
+    health: () => engine.health(),
 
     close: () => engine.close(),
   }

@@ -8,7 +8,7 @@ import { definedOf, type Shorthand } from '../policy/compile.js'
 import type { Policy, RuleOptions } from '../policy/policy.js'
 import { policyFields, ruleFields } from '../policy/schema.js'
 import type { PolicySource } from '../sources/source.js'
-import { isRedis, type RedisClient } from '../stores/redis/connection.js'
+import { problemOfRedis, type RedisClient } from '../stores/redis/connection.js'
 
 /** The options that the limiter and both adapters share. Rule fields at this level are one rule. */
 export interface CommonOptions<Req, Res> extends RuleOptions<Req, Res>, Partial<Policy<Req, Res>> {
@@ -41,7 +41,10 @@ export const DEFAULT_PREFIX = 'hg'
 export const DEFAULT_IPV6_PREFIX = 64
 const MAX_TIMEOUT_MS = 60_000
 
-const redis = v.custom(isRedis, 'pass a redis:// or rediss:// URL, or an ioredis or node-redis client')
+const redis = v.custom(
+  (value) => !problemOfRedis(value),
+  ({ input }) => problemOfRedis(input)!,
+)
 
 export const redisFields = {
   redis,

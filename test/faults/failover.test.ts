@@ -19,8 +19,7 @@ const people = Array.from({ length: 12 }, (_, index) => `person-${index}`)
 
 test.concurrent.for([
   ['killed', 'kill', clusterClients],
-  // node-redis stays with a master whose connection is open.
-  ['frozen', 'freeze', clusterClients.filter(({ name }) => name.startsWith('ioredis'))],
+  ['frozen', 'freeze', clusterClients],
 ])(
   'Cluster clients follow the failover of a master that is %s',
   async ([, fault, kinds], { rig, expect }) => {

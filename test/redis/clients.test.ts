@@ -157,12 +157,6 @@ test.for([
   expect(left).toEqual([4, 3, 2, 1].slice(0, kinds.length))
 })
 
-test('a URL that leads to one node of a Cluster is named as the mistake', async ({ rig }) => {
-  const traffic = rig.traffic(rig.limiter({ redis: targets.cluster.nodes[0].url, ...five }))
-  expect(tally(await traffic.next(50))).toEqual({ allowed: 50, degraded: 50 })
-  expect(rig.warnings).toEqual([expect.stringContaining('pass a Cluster client')])
-})
-
 test.for([-60_000, 60_000])(
   'a clock that is %i ms from that of Redis changes nothing',
   async (skewMs, { rig }) => {

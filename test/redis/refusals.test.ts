@@ -108,6 +108,7 @@ describe('the ACL in docs/operations.md', () => {
     await publishPolicy(redis, { rules: { published: { by: 'global', limit: 7, window: '1m' } } })
     const follower = rig.limiter({ redis, prefix: 'hg', timeout: '2s', policy: fromRedis() })
     await until(async () => (await follower.peek('ann')).limit === 7)
+    await follower.close()
     expect(rig.warnings).toEqual([])
   }
 

@@ -54,7 +54,7 @@ class Requests implements Batch {
  */
 export class Batcher implements Store {
   readonly #encoder: Encoder
-  readonly #channel: Channel
+  readonly channel: Channel
   readonly #sender = randomBytes(9).toString('base64url')
   #newest: Requests | undefined
 
@@ -65,11 +65,11 @@ export class Batcher implements Store {
     listener: ChannelListener,
   ) {
     this.#encoder = new Encoder(start)
-    this.#channel = new Channel(connection, timeoutMs, listener, () => new Requests(this.#encodeProbe))
+    this.channel = new Channel(connection, timeoutMs, listener, () => new Requests(this.#encodeProbe))
   }
 
   decide(checks: readonly Check[]): Pending {
-    const channel = this.#channel
+    const channel = this.channel
     if (channel.isDown) return
     let batch = this.#newest
     if (!batch || batch.sealed || batch.weight >= BATCH_WEIGHT) {
@@ -81,11 +81,6 @@ export class Batcher implements Store {
     if (batch.weight >= BATCH_WEIGHT || (channel.isIdle && batch.requests.length >= IDLE_BATCH_REQUESTS))
       channel.flush()
     return batch.finished
-  }
-
-  /** Lets what was asked already finish. */
-  close(): Promise<void> {
-    return this.#channel.close()
   }
 
   readonly #encode: Encode = (requests, { slot, serial, deadline }) => {

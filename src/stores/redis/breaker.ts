@@ -1,3 +1,5 @@
+import { clearInterval, clearTimeout, setInterval, setTimeout } from './timers.js'
+
 const PROBE_MS = 100
 /** After this many probes' time, the connection may be dead or lead to a master that is one no longer. */
 const RECONNECT_PROBES = 30
@@ -10,7 +12,6 @@ export interface Circuit {
   reconnect(): void
   /** Tells whether Redis would decide requests again. It may never settle, but never rejects. */
   probe(): Promise<boolean>
-  onDown(cause: Error): void
   onUp(): void
 }
 
@@ -29,12 +30,11 @@ export class Breaker {
   }
 
   /** `refused` means that Redis answered, with an error. */
-  trip(cause: Error, refused: boolean): void {
+  trip(refused: boolean): void {
     if (this.isOpen) return
     clearTimeout(this.#proof)
     this.#proof = undefined
     this.#prober = this.#startProbing(refused)
-    this.circuit.onDown(cause)
   }
 
   /** Call when Redis has decided a request. */

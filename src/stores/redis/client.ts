@@ -1,15 +1,12 @@
-/** When a command was sent and when Redis answered it, on `performance.now()`. */
-export interface Exchange {
-  sentAt: number
-  answeredAt: number
-}
+import { isDrop } from './causes.js'
 
 /** All that headgate needs from a Redis client. There is one implementation per library. */
 export interface Client {
+  /** It is a Cluster client. A plain one may still lead to a server that enforces hash slots. */
   readonly cluster: boolean
-  /** The latest exchange of each batcher that uses this client, whichever limiter it belongs to. */
-  readonly exchanges: Set<Exchange>
-  /** `connecting` is for a connection that has not failed yet. */
+  /** It may run commands in another order than they were given in, as a pool does. */
+  readonly reorders?: boolean
+  /** `connecting` is for a first connection, or one that replaces a dropped one, until an attempt fails. */
   status(): 'ready' | 'connecting' | 'down'
   /** Why it is not ready, if it said. */
   cause(): Error | undefined
@@ -20,10 +17,19 @@ export interface Client {
     keys: string[],
     args: (string | Buffer)[],
   ): Promise<unknown>
+  /**
+   * Follows a command that is waiting for its reply, known by its first key and its argument. The result tells
+   * whether Redis has answered a command ahead of it, the app's own included, since it was last called.
+   */
+  follow(key: string, argument: Buffer): () => boolean
   /** Keeps commands from leaving until the result is called, so that those for one server share a packet. */
   holdWrites?(): () => void
+  /** Somebody is waiting: if the connection was dropped, replaces it now and not after the client's usual delay. */
+  hurry?(): void
   /** Looks for another way to Redis, as far as that cannot disturb the client's other users. */
   reconnect?(): void
+  /** Its server is one node of a Cluster: connects to them all instead. */
+  joinCluster?(): void
   close(): void
 }
 
@@ -32,45 +38,44 @@ export interface Emitter {
   off(event: string, listener: (error: Error) => void): unknown
 }
 
-interface Watch {
-  /** The client's last error since it was last ready. */
+/** The errors of a client since it was last ready, however many limiters share it. */
+export class Watch {
+  static readonly #all = new WeakMap<Emitter, Watch>()
   cause: Error | undefined
-  readonly exchanges: Set<Exchange>
-  /** Call once for each `watchClient`. */
-  release(): void
-}
+  /** An attempt to connect has failed. */
+  refused = false
+  #users = 0
 
-const watches = new WeakMap<Emitter, Watch & { users: number }>()
-
-/**
- * Listens for a client's errors, once however many limiters share it. Without a listener node-redis throws
- * on a disconnect, and ioredis prints every failed attempt.
- */
-export function watchClient(emitter: Emitter): Watch {
-  let watch = watches.get(emitter)
-  if (!watch) {
-    const onError = (error: Error) => {
-      created.cause = error
-    }
-    const onReady = () => {
-      created.cause = undefined
-    }
-    const created: Watch & { users: number } = {
-      cause: undefined,
-      exchanges: new Set(),
-      users: 0,
-      release() {
-        if (--created.users > 0) return
-        watches.delete(emitter)
-        emitter.off('error', onError)
-        emitter.off('ready', onReady)
-      },
-    }
-    emitter.on('error', onError)
-    emitter.on('ready', onReady)
-    watches.set(emitter, created)
-    watch = created
+  /** Without a listener node-redis throws on a disconnect, and ioredis prints every failed attempt. */
+  static of(emitter: Emitter): Watch {
+    const watch = Watch.#all.get(emitter) ?? new Watch(emitter)
+    watch.#users++
+    return watch
   }
-  watch.users++
-  return watch
+
+  private constructor(private readonly emitter: Emitter) {
+    Watch.#all.set(emitter, this)
+    emitter.on('error', this.#onError)
+    emitter.on('ready', this.clear)
+  }
+
+  /** Call once for each `of`. */
+  release(): void {
+    if (--this.#users > 0) return
+    Watch.#all.delete(this.emitter)
+    this.emitter.off('error', this.#onError)
+    this.emitter.off('ready', this.clear)
+  }
+
+  readonly clear = () => {
+    this.cause = undefined
+    this.refused = false
+  }
+
+  readonly #onError = (error: Error) => {
+    // A server that refuses a connection then closes it. The refusal is the cause.
+    if (this.refused && isDrop(error)) return
+    this.cause = error
+    this.refused = !isDrop(error)
+  }
 }

@@ -1,36 +1,52 @@
 import type { Writable } from 'node:stream'
-import type { Redis } from 'ioredis'
-import { type Client, type Emitter, watchClient } from './client.js'
+import slotOf from 'cluster-key-slot'
+import { type Client, type Emitter, Watch } from './client.js'
 
 type Run = (script: string, keyCount: number, rest: (string | Buffer)[]) => Promise<unknown>
 
-/** An ioredis `Redis` or `Cluster`, version 5 or 6. */
-export interface IoRedis extends Emitter {
+interface Sent {
+  readonly command: { readonly args: readonly unknown[] }
+}
+
+/** One connection. `commandQueue` holds the commands that await a reply, oldest first. */
+interface Node {
+  readonly stream?: Writable
+  readonly commandQueue?: { peekFront(): Sent | undefined; toArray(): Sent[] }
+}
+
+/** An ioredis `Redis` or `Cluster`, version 5 or 6. What it does not document is optional here. */
+export interface IoRedis extends Emitter, Node {
   readonly status: string
   readonly isCluster: boolean
+  readonly options: { readonly keyPrefix?: string }
+  readonly autoPipelineQueueSize: number
+  readonly slots?: readonly (readonly string[] | undefined)[]
+  readonly connectionPool?: { getInstanceByKey(address: string | undefined): Node | undefined }
+  readonly retryAttempts?: number
+  reconnectTimeout?: NodeJS.Timeout | null
   connect(): Promise<unknown>
   refreshSlotsCache?(): void
-  nodes?(role: 'master'): { readonly stream?: Writable }[]
+  nodes?(role: 'master'): Node[]
   evalshaBuffer: Run
   evalBuffer: Run
 }
 
-const RECONNECT_MS = 200
-
 export function fromIoRedis(redis: IoRedis): Client {
-  const watch = watchClient(redis)
+  const watch = Watch.of(redis)
+  // A failure to connect shows in its status.
+  const connect = () => void redis.connect().catch(() => {})
   return {
     cluster: redis.isCluster,
-    exchanges: watch.exchanges,
     status() {
-      // With `lazyConnect` it waits to be asked. A failure to connect shows in its status.
-      if (redis.status === 'wait') redis.connect().catch(() => {})
       if (redis.status === 'ready') return 'ready'
-      return !watch.cause && ['wait', 'connecting', 'connect'].includes(redis.status) ? 'connecting' : 'down'
+      // With `lazyConnect` it waits to be asked.
+      if (redis.status === 'wait') connect()
+      return watch.refused || redis.status === 'end' ? 'down' : 'connecting'
     },
-    cause: () => watch.cause,
+    cause: () => watch.cause ?? (redis.status === 'end' ? new Error('the client is closed') : undefined),
     run: (command, script, keys, args) =>
       redis[command === 'eval' ? 'evalBuffer' : 'evalshaBuffer'](script, keys.length, [...keys, ...args]),
+    follow: (key, argument) => follow(redis, key, argument),
     holdWrites() {
       const streams = redis.nodes?.('master').map(({ stream }) => stream) ?? []
       for (const stream of streams) stream?.cork()
@@ -38,51 +54,38 @@ export function fromIoRedis(redis: IoRedis): Client {
         for (const stream of streams) stream?.uncork()
       }
     },
+    // Its first attempt comes after up to 250 ms. Later ones keep the app's own back-off.
+    hurry() {
+      if (redis.status !== 'reconnecting' || redis.retryAttempts !== 1 || !redis.reconnectTimeout) return
+      clearTimeout(redis.reconnectTimeout)
+      redis.reconnectTimeout = null
+      connect()
+    },
     // A Cluster client learns of a failover from errors, and a master that has gone silent gives none.
     reconnect: () => redis.status === 'ready' && redis.refreshSlotsCache?.(),
     close: () => watch.release(),
   }
 }
 
-/** A connection of our own. Neither its socket nor its timers keep the process alive. */
-export function fromUrl(url: string): Client {
-  let redis: Redis | undefined
-  let client: Client | undefined
-  let failure: Error | undefined
-  let closed = false
+function follow(redis: IoRedis, key: string, argument: Buffer): () => boolean {
+  const slot = slotOf((redis.options.keyPrefix ?? '') + key)
+  let ahead: Sent[] = []
+  let front = 0
+  return () => {
+    const node = redis.isCluster ? redis.connectionPool?.getInstanceByKey(redis.slots?.[slot]?.[0]) : redis
+    const queue = node?.commandQueue
+    const first = queue?.peekFront()
+    if (!queue || !first) return false
+    const before = front
+    front = ahead.indexOf(first, before)
+    if (front >= 0) return front > before
 
-  // Loaded here, so that those who bring a client or use none do not wait for it.
-  import('ioredis')
-    .then(({ Redis }) => {
-      if (closed) return
-      const opened = new Redis(url, {
-        retryStrategy: null,
-        enableReadyCheck: false,
-        disableClientInfo: true,
-        connectTimeout: 3000,
-        disconnectTimeout: 0,
-      })
-      opened.on('connect', () => opened.stream.unref())
-      opened.on('end', () =>
-        setTimeout(() => closed || opened.connect().catch(() => {}), RECONNECT_MS).unref(),
-      )
-      redis = opened
-      client = fromIoRedis(opened as unknown as IoRedis)
-    })
-    .catch((error: Error) => {
-      failure = error
-    })
-
-  return {
-    cluster: false,
-    exchanges: new Set(),
-    status: () => client?.status() ?? (failure || closed ? 'down' : 'connecting'),
-    cause: () => client?.cause() ?? failure,
-    run: (...command) => client!.run(...command),
-    reconnect: () => redis?.stream?.destroy(),
-    close() {
-      closed = true
-      redis?.disconnect()
-    },
+    // Ours may be in no queue: lost with a connection, or held back until the last automatic pipeline is answered.
+    const waiting = queue.toArray()
+    const ours = waiting.findIndex(({ command }) => command.args.includes(argument))
+    const wasHeldBack = ahead.length > 0 && !ahead.at(-1)!.command.args.includes(argument)
+    ahead = ours < 0 && redis.autoPipelineQueueSize > 0 ? waiting : waiting.slice(0, ours + 1)
+    front = 0
+    return wasHeldBack && ours >= 0
   }
 }

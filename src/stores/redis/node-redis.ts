@@ -1,29 +1,144 @@
-import { type Client, type Emitter, watchClient } from './client.js'
+import slotOf from 'cluster-key-slot'
+import { type Client, type Emitter, Watch } from './client.js'
 
 type Run = (script: string, options: { keys: string[]; arguments: (string | Buffer)[] }) => Promise<unknown>
 
-/** A node-redis client or cluster. */
-export interface NodeRedis extends Emitter {
+interface Decoder {
+  onReply(reply: unknown): unknown
+}
+
+/** One connection. */
+interface Node {
+  _getQueue?(): { readonly decoder?: Decoder; readonly pendingCount?: number }
+  clusterSlots(): Promise<{ master: { id: string } }[]>
+}
+
+interface Master {
+  readonly id: string
+  readonly client?: Node
+}
+
+/** A node-redis client, pool or cluster, version 5 or 6. What starts with `_` is not documented, so it is optional. */
+export interface NodeRedis extends Emitter, Node {
   readonly isOpen: boolean
-  readonly isReady: boolean
+  /** A pool has none, nor has a cluster before 6.2. */
+  readonly isReady?: boolean
   withTypeMapping(mapping: Record<number, unknown>): { eval: Run; evalSha: Run }
+
+  readonly tasksQueueLength?: number
+  execute?(task: () => void): Promise<unknown>
+
+  readonly masters?: readonly Master[]
+  readonly slots?: readonly ({ readonly master: Master } | undefined)[]
+  readonly _keyPrefix?: string
+  readonly _slots?: { rediscover?(startWith: Node): Promise<unknown> }
 }
 
 /** RESP's type marker for strings. */
 const BLOB_STRING = 36
 
 export function fromNodeRedis(redis: NodeRedis): Client {
-  const watch = watchClient(redis)
+  const watch = Watch.of(redis)
   // `eval`, unlike `sendCommand`, applies `keyPrefix` and has one signature on every kind of client.
   const binary = redis.withTypeMapping({ [BLOB_STRING]: Buffer })
+  const cluster = 'masters' in redis
+  const pool = 'tasksQueueLength' in redis
+  const isReady = pool
+    ? readinessOfPool(redis, watch)
+    : () => redis.isReady ?? (redis.isOpen && redis.masters!.length > 0)
+  let wasOpen = false
   return {
-    cluster: 'masters' in redis,
-    exchanges: watch.exchanges,
-    status: () => (redis.isReady ? 'ready' : watch.cause ? 'down' : 'connecting'),
-    cause: () =>
-      watch.cause ?? (redis.isOpen ? undefined : new Error('the client is closed: call its connect()')),
+    cluster,
+    reorders: pool,
+    status() {
+      wasOpen ||= redis.isOpen
+      if (isReady()) return 'ready'
+      return watch.refused || (wasOpen && !redis.isOpen) ? 'down' : 'connecting'
+    },
+    cause: () => watch.cause ?? (redis.isOpen ? undefined : new Error('the client is closed')),
     run: (command, script, keys, args) =>
       binary[command === 'eval' ? 'eval' : 'evalSha'](script, { keys, arguments: args }),
+    follow(key) {
+      if (pool) return followPool(redis)
+      return follow(cluster ? redis.slots?.[slotOf((redis._keyPrefix ?? '') + key)]?.master.client : redis)
+    },
+    // It fails if no master can be asked. The breaker calls again.
+    reconnect: cluster ? () => void findNewMasters(redis).catch(() => {}) : undefined,
     close: () => watch.release(),
   }
+}
+
+/** A pool says when a connection fails, but not when one is ready. It does hand a task to a ready one. */
+function readinessOfPool(pool: NodeRedis, watch: Watch): () => boolean {
+  let served = false
+  let asking = false
+  return () => {
+    if (served && !watch.cause) return pool.isOpen
+    if (asking || !pool.isOpen) return false
+    asking = true
+    pool.execute!(() => {
+      served = true
+      watch.clear()
+    })
+      .catch(() => {})
+      .finally(() => {
+        asking = false
+      })
+    return false
+  }
+}
+
+const replyCounts = new WeakMap<Decoder, { count: number }>()
+
+/** node-redis shows neither its socket nor its queue, so the replies are counted as its decoder hands them on. */
+function repliesOf(decoder: Decoder): { count: number } {
+  const known = replyCounts.get(decoder)
+  if (known) return known
+  const replies = { count: 0 }
+  const { onReply } = decoder
+  decoder.onReply = (reply) => {
+    replies.count++
+    return onReply(reply)
+  }
+  replyCounts.set(decoder, replies)
+  return replies
+}
+
+function follow(node: Node | undefined): () => boolean {
+  const queue = node?._getQueue?.()
+  if (!queue?.decoder) return () => false
+  const replies = repliesOf(queue.decoder)
+  let seen = replies.count
+  // Any reply after these is to a command that came after ours.
+  const last = seen + (queue.pendingCount ?? Number.POSITIVE_INFINITY)
+  return () => {
+    const moved = replies.count > seen && seen < last
+    seen = replies.count
+    return moved
+  }
+}
+
+/** In a pool, commands queue for a free connection. */
+function followPool(pool: NodeRedis): () => boolean {
+  let queued = pool.tasksQueueLength!
+  let ahead = queued
+  return () => {
+    const served = Math.min(ahead, Math.max(0, queued - pool.tasksQueueLength!))
+    queued = pool.tasksQueueLength!
+    ahead -= served
+    return served > 0
+  }
+}
+
+/**
+ * A cluster learns of a failover when a connection breaks, and that to a frozen master does not. It must be told
+ * to ask a master that answers, because it would wait for ever on the frozen one.
+ */
+async function findNewMasters(cluster: NodeRedis): Promise<void> {
+  const masters = cluster.masters ?? []
+  const { client, shards } = await Promise.any(
+    masters.map(async ({ client }) => ({ client: client!, shards: await client!.clusterSlots() })),
+  )
+  const isKnown = ({ master }: (typeof shards)[number]) => masters.some(({ id }) => id === master.id)
+  if (!shards.every(isKnown)) await cluster._slots?.rediscover?.(client)
 }

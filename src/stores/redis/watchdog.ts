@@ -1,3 +1,5 @@
+import { clearInterval, elapsedMs, setImmediate, setInterval } from './timers.js'
+
 /**
  * Calls back when Redis has said nothing for `limitMs`. Time in which this process was too busy to listen
  * does not count. While it runs, somebody is waiting, so it keeps the process alive.
@@ -6,27 +8,30 @@ export class Watchdog {
   readonly #tickMs: number
   #timer: NodeJS.Timeout | undefined
   #tickedAt = 0
-  #heardAt = 0
   #endsAt = Number.POSITIVE_INFINITY
 
   constructor(
     private readonly limitMs: number,
     private readonly onTooLong: () => void,
-    /** Asked before giving up: the time of a sign of life that did not call `restart`, or 0. */
-    private readonly overheardAt = () => 0,
+    /** Asked at each tick: has there been a sign of life, since it was last asked, that did not call `restart`? */
+    private readonly overheard = () => false,
   ) {
     this.#tickMs = Math.min(20, Math.ceil(limitMs / 4))
   }
 
-  /** The earliest moment, on `performance.now()`, at which it can call back. */
+  /** The earliest moment, on `elapsedMs()`, at which it can call back. */
   get endsAt(): number {
     return this.#endsAt
+  }
+
+  get isRunning(): boolean {
+    return this.#endsAt !== Number.POSITIVE_INFINITY
   }
 
   /** Starts counting, or starts again from nothing. */
   restart(now: number): void {
     this.#endsAt = now + this.limitMs
-    this.#heardAt = this.#tickedAt = now
+    this.#tickedAt = now
     this.#timer ??= setInterval(() => this.#tick(), this.#tickMs)
   }
 
@@ -36,22 +41,20 @@ export class Watchdog {
   }
 
   #tick(): void {
-    if (this.#endsAt === Number.POSITIVE_INFINITY) {
+    if (!this.isRunning) {
       clearInterval(this.#timer)
       this.#timer = undefined
       return
     }
-    const now = performance.now()
+    const now = elapsedMs()
     this.#endsAt += Math.max(0, now - this.#tickedAt - 2 * this.#tickMs)
     this.#tickedAt = now
+    if (this.overheard()) this.restart(now)
     if (now < this.#endsAt) return
     // Timers run before sockets are read, and the reply may be there.
     setImmediate(() => {
       if (now < this.#endsAt) return
-      const laterByMs = Math.max(0, this.overheardAt() - this.#heardAt)
-      this.#heardAt += laterByMs
-      this.#endsAt += laterByMs
-      if (now < this.#endsAt) return
+      if (this.overheard()) return this.restart(elapsedMs())
       this.stop()
       this.onTooLong()
     })

@@ -1,0 +1,45 @@
+import type { Log } from '../../base/log.js'
+import { explain, lastingFix } from './causes.js'
+
+const REPEAT_MS = 60_000
+
+export interface OutageEvents {
+  emit(event: 'degraded', cause: Error): void
+  emit(event: 'recovered', nothing: undefined): void
+}
+
+/**
+ * Tells the log and the events of an outage, which lasts while any part of Redis is down. It takes one line,
+ * unless waiting will not end it: then the cause is logged every minute.
+ */
+export class Outage {
+  readonly #down = new Set<object>()
+  /** The fixes that were logged in the last minute. */
+  readonly #loggedAt = new Map<string | undefined, number>()
+
+  constructor(
+    private readonly log: Log,
+    private readonly events: OutageEvents,
+  ) {}
+
+  /** Call when a part fails, and again for as long as it does. */
+  down(part: object, cause: Error): void {
+    const starts = this.#down.size === 0
+    this.#down.add(part)
+    const fix = lastingFix(cause)
+    const isDue = fix && Math.abs(Date.now() - (this.#loggedAt.get(fix) ?? 0)) >= REPEAT_MS
+    if (!starts && !isDue) return
+    this.#loggedAt.set(fix, Date.now())
+    this.log.warn(
+      `${starts ? '' : 'still '}deciding without Redis, as onStoreError says, until it is back: ${explain(cause)}`,
+    )
+    if (starts) this.events.emit('degraded', cause)
+  }
+
+  up(part: object): void {
+    if (!this.#down.delete(part) || this.#down.size > 0) return
+    this.#loggedAt.clear()
+    this.log.info('Redis is back, and limits are shared again')
+    this.events.emit('recovered', undefined)
+  }
+}
