@@ -7,9 +7,9 @@ import { bundleCode } from './bundle-code.js'
 import { bundleTypes } from './bundle-types.js'
 import './embed-lua.js'
 
-const ENTRIES = ['index', 'express', 'fastify', 'policy', 'client', 'metrics']
 /** For these, `require` gives the default export itself, with the named exports as its properties. */
-const CALLABLE = ['express', 'fastify']
+const CALLABLE = ['express', 'fastify', 'hono', 'koa', 'node', 'fetch']
+const ENTRIES = ['index', ...CALLABLE, 'policy', 'client', 'metrics']
 const COMPILED = fileURLToPath(new URL('../dist/compiled', import.meta.url))
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)))

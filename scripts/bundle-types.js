@@ -20,7 +20,7 @@ export async function bundleTypes(folder, entries, callable) {
   const { output } = await bundle.generate({
     // An adapter's declarations stay with its entry, since they import its framework.
     manualChunks: (id, { getModuleInfo }) =>
-      getModuleInfo(id).isEntry || /[\\/]adapters[\\/]/.test(id) ? undefined : 'shared',
+      getModuleInfo(id).isEntry || /[\\/]adapters[\\/](?!shared)/.test(id) ? undefined : 'shared',
     chunkFileNames: '[name].d.ts',
     minifyInternalExports: false,
     hoistTransitiveImports: false,

@@ -1,7 +1,16 @@
-import type { Entry, RouteTable } from '../policy/route-table.js'
+import type { Dialect, Entry, RouteTable } from '../policy/route-table.js'
 
 /** The endpoint of every path that no route serves. */
 const UNKNOWN = '*'
+
+/** A value, or a function for one that takes work and is not always needed. */
+export type Lazy<T> = T | (() => T)
+
+/** For a router that is lenient or unknown, so that no spelling of a path escapes its limit. */
+export const LENIENT: Dialect = { ignoresCase: true, ignoresTrailingSlash: true }
+
+/** The path as an app that parses its URLs sees it, decoded and with `..` resolved. */
+export const pathOfUrl = (url: string) => decodePath(URL.parse(url, 'http://host')?.pathname ?? url)
 
 export const methodOf = (method: string) => (method === 'HEAD' ? 'GET' : method)
 
@@ -59,13 +68,14 @@ const MAX_METHODS = 64
 export class Endpoints {
   readonly #routes = new Map<string, Map<string | undefined, AppRoute>>()
 
-  of(method: string, pattern: string | undefined, path: string, table: RouteTable | undefined): string {
+  of(method: string, pattern: string | undefined, path: Lazy<string>, table: RouteTable | undefined): string {
     let route = this.#routes.get(method)?.get(pattern)
     if (!route) {
       if (this.#routes.size > MAX_METHODS) this.#routes.clear()
       route = new AppRoute(method, pattern)
       this.#routes.set(method, (this.#routes.get(method) ?? new Map()).set(pattern, route))
     }
-    return route.isDividedBy(table) ? route.endpointFor(table, decodePath(path)) : route.endpoint
+    if (!route.isDividedBy(table)) return route.endpoint
+    return route.endpointFor(table, typeof path === 'string' ? path : path())
   }
 }

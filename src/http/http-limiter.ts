@@ -3,9 +3,10 @@ import { BUILT_IN, type Subject } from '../core/subject.js'
 import { checksOf, type Decision, decisionOf } from '../limiter/decision.js'
 import { Engine } from '../limiter/engine.js'
 import { EXEMPT, type Plan } from '../policy/compile.js'
-import { Endpoints, methodOf } from './endpoint.js'
+import { Endpoints, type Lazy, methodOf } from './endpoint.js'
 import { Finisher } from './finish.js'
 import { NO_QUOTA_HEADERS, quotaHeaders } from './headers.js'
+import { LazySubject } from './lazy-subject.js'
 import type { HttpOptions } from './options.js'
 import { Refusals } from './refusal.js'
 import type { HeaderChanges, Result } from './result.js'
@@ -20,10 +21,10 @@ export interface Arrival<Req> {
   readonly moreArguments?: readonly unknown[]
   readonly ip: string
   readonly method: string
-  /** The path as the router sees it, without the query. */
-  readonly path: string
+  /** The path as the handler sees it: decoded, and without the query. */
+  readonly path: Lazy<string>
   /** The pattern of the route that will serve it, if the framework tells. */
-  readonly pattern?: string | undefined
+  readonly pattern?: Lazy<string | undefined>
 }
 
 type MaybePromise<T> = T | Promise<T>
@@ -41,13 +42,14 @@ export class HttpLimiter<Req, Res> {
   readonly #refusals: Refusals<Req, Res>
   readonly #finisher: Finisher
 
-  /** `options` have passed their schema. */
+  /** `options` have passed their schema. `builtIn` are the attributes that the adapter supplies. */
   constructor(
     private readonly options: HttpOptions<Req, Res>,
     staging: Staging = ONE_STAGE,
+    builtIn = BUILT_IN,
   ) {
     const { identify = {}, cost, headers = 'x-ratelimit', clock = () => Date.now() } = options
-    const supplied = new Set([...BUILT_IN, ...Object.keys(identify)])
+    const supplied = new Set([...builtIn, ...Object.keys(identify)])
     this.#quotaHeaders = quotaHeaders(headers, clock)
     this.#refusals = new Refusals(options, this.#quotaHeaders, clock)
     this.engine = new Engine(options, { supplied, sendsHeaders: headers !== false })
@@ -67,7 +69,16 @@ export class HttpLimiter<Req, Res> {
   begin({ req, moreArguments, ip, method: given, path, pattern }: Arrival<Req>): RequestState<Req> {
     const policy = this.engine.policy.current
     const method = methodOf(given)
-    const endpoint = this.#endpoints.of(method, pattern, path, policy.table)
+    if (typeof pattern === 'function' && !policy.table) {
+      const subject = LazySubject.of(ip, method, () => this.#endpoints.of(method, pattern(), path, undefined))
+      return this.beginWith(req, subject, policy.base, moreArguments)
+    }
+    const endpoint = this.#endpoints.of(
+      method,
+      typeof pattern === 'function' ? pattern() : pattern,
+      path,
+      policy.table,
+    )
     return this.beginWith(req, { ip, endpoint, method }, policy.planFor(endpoint), moreArguments)
   }
 
@@ -139,6 +150,7 @@ export class HttpLimiter<Req, Res> {
       headers: isExemptNow ? { ...NO_QUOTA_HEADERS, ...headers } : headers,
       refusal: undefined,
       delayMs: own.delayMs,
+      holdsSlot: stage.hasSlots,
       finish: stage.awaitsEnd && ownChecks.length > 0 ? this.#finisher.start(req, ownChecks) : undefined,
     }
   }

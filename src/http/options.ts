@@ -9,16 +9,16 @@ import { cost } from '../policy/schema.js'
 import { HEADER_FORMATS, type HeaderFormat } from './headers.js'
 
 /** The options of every adapter. */
-export interface HttpOptions<Req, Res> extends CommonOptions<Req, Res> {
+export interface HttpOptions<Req, Res, More extends unknown[] = []> extends CommonOptions<Req, Res> {
   /**
    * How to read attributes from a request, besides `ip`, `endpoint` and `method`.
    * @example { user: (req) => req.user?.id }
    */
-  identify?: Readonly<Record<string, (req: Req) => Awaitable<AttributeValue>>>
+  identify?: Readonly<Record<string, (req: Req, ...more: More) => Awaitable<AttributeValue>>>
   /** What a request costs. @default 1 */
-  cost?: number | ((req: Req) => Awaitable<number>)
+  cost?: number | ((req: Req, ...more: More) => Awaitable<number>)
   /** Requests that are not counted. `deny` still applies to them. */
-  skip?: (req: Req) => Awaitable<boolean>
+  skip?: (req: Req, ...more: More) => Awaitable<boolean>
   /** Replaces the body of a 429: send one, or return one. The status and headers are set already. */
   onLimit?: (req: Req, res: Res, decision: Decision) => unknown
   /** @default 'x-ratelimit' */

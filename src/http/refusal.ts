@@ -45,7 +45,7 @@ export class Refusals<Req, Res> {
     if (rule?.response === 'silent' || rule?.response === 'close') {
       const closes = rule.response === 'close'
       const refusal = { status: closes ? status : 200, body: undefined, closes, onLimit: undefined }
-      return { decision, headers: SILENT, refusal, delayMs: 0, finish: undefined }
+      return { decision, headers: SILENT, refusal, delayMs: 0, holdsSlot: false, finish: undefined }
     }
 
     const headers: Record<string, string | undefined> = Object.assign(
@@ -61,7 +61,7 @@ export class Refusals<Req, Res> {
     }
     if (decision.rule !== undefined) body += `,"rule":${JSON.stringify(decision.rule)}`
     const refusal = { status, body: `${body}}`, closes: false, onLimit: rule && this.options.onLimit }
-    return { decision, headers, refusal, delayMs: 0, finish: undefined }
+    return { decision, headers, refusal, delayMs: 0, holdsSlot: false, finish: undefined }
   }
 
   #retryAfter(waitMs: number): string {

@@ -13,6 +13,8 @@ export interface Result<Req, Res> {
   readonly refusal: Refusal<Req, Res> | undefined
   /** How long to wait before the handler runs, under `leaky-bucket`. */
   readonly delayMs: number
+  /** Whether the request holds a concurrency slot, so that `finish` must wait for the end of a streamed body. */
+  readonly holdsSlot: boolean
   /** If present, call it once, when the response has ended or the client has left. */
   readonly finish: ((ending: Ending<Res>) => void) | undefined
 }

@@ -34,6 +34,7 @@ export interface Stage {
   readonly cost: number
   /** Whether a rule has to hear how the response ends. */
   readonly awaitsEnd: boolean
+  readonly hasSlots: boolean
   /** The attributes that the user's functions give the rules. */
   readonly keys: readonly string[]
 }
@@ -109,6 +110,7 @@ function stagesOf(plan: Plan, policy: CompiledPolicy, { identify, staging, ...se
       awaitsEnd: rules.some(
         ({ options }) => options.algorithm === 'concurrency' || (options.count ?? 'all') !== 'all',
       ),
+      hasSlots: rules.some(({ options }) => options.algorithm === 'concurrency'),
       keys: [...new Set(rules.flatMap((rule) => rule.attributes.filter((name) => !BUILT_IN.includes(name))))],
     }
   }

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
-import { frameworks, header, remaining, serve } from '../support/apps.js'
+import { frameworks, header, mountAware, remaining, serve } from '../support/apps.js'
 import { until } from '../support/until.js'
 
 const once = { limit: 1, window: '1m' }
@@ -14,7 +14,10 @@ async function statusesFrom(app, addresses) {
   return seen
 }
 
-describe.each(frameworks)('%s', (framework) => {
+// A bare Request has no address, and `fetch` no proxy setting.
+describe.each(frameworks.filter((name) => name !== 'fetch'))('%s', (framework) => {
+  const oneHop = framework === 'Fastify 5' ? (_address, hop) => hop < 1 : 1
+
   test.each([
     ['2001:db8:0:1::1', '2001:db8:0:1::2', '2001:db8:0:2::1'],
     ['2001:db8:0:1::1', '2001:0DB8:0000:0001:ffff:0:0:1', '2001:db8::1:0:0:1'],
@@ -58,13 +61,18 @@ describe.each(frameworks)('%s', (framework) => {
   })
 
   test('with one hop trusted, what the client puts before its own address is ignored', async () => {
-    const app = await serve(framework, once, { trustProxy: (_address, hop) => hop < 1 })
+    const app = await serve(framework, once, { trustProxy: oneHop })
     const chains = ['1.1.1.1, 9.9.9.9', '2.2.2.2, 9.9.9.9', '9.9.9.9', '9.9.9.9, 8.8.8.8']
     expect(await statusesFrom(app, chains)).toEqual([200, 429, 429, 200])
     expect(app.warnings).toEqual([])
   })
 
-  test('trusting every proxy is warned of once', async () => {
+  test('trusting every proxy is refused, or warned of once where the setting is not ours', async () => {
+    if (!mountAware.includes(framework)) {
+      for (const trustProxy of [true, '0.0.0.0/0', ['loopback', '::/0'], 'nginx', -1, 1.5])
+        await expect(serve(framework, once, { trustProxy })).rejects.toThrow(/trustProxy/)
+      return
+    }
     const app = await serve(framework, once, { trustProxy: true })
     await statusesFrom(app, ['1.1.1.1', '2.2.2.2'])
     expect(app.warnings).toEqual([expect.stringMatching(/trust ?proxy/i)])
@@ -95,7 +103,7 @@ describe.each(frameworks)('%s', (framework) => {
 
   test('on a Unix socket, one trusted hop gives each client its own key', async () => {
     const socketPath = join(tmpdir(), `${randomUUID()}.sock`)
-    const app = await serve(framework, once, { socketPath, trustProxy: (_address, hop) => hop < 1 })
+    const app = await serve(framework, once, { socketPath, trustProxy: oneHop })
     expect(await statusesFrom(app, ['1.1.1.1', '1.1.1.1', '2.2.2.2'])).toEqual([200, 429, 200])
     expect(app.warnings).toEqual([])
   })

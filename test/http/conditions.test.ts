@@ -5,6 +5,7 @@ import {
   header,
   limitHeaders,
   remaining,
+  routed,
   serve,
   useStores,
 } from '../support/apps.js'
@@ -29,7 +30,9 @@ describe.each(frameworks)('%s', (framework) => {
 
   test('a condition may name an endpoint', async () => {
     const rules = { lookups: { ...once, when: { endpoint: 'GET /users/:id' } } }
-    const app = await serve(framework, { rules }, { routes: ['GET /', 'GET /users/:id'] })
+    // Without a router, only `routes` gives a path its endpoint.
+    const routes = routed.includes(framework) ? undefined : { 'GET /users/:id': { cost: 1 } }
+    const app = await serve(framework, { rules, routes }, { routes: ['GET /', 'GET /users/:id'] })
     expect(await app.statuses(['GET /users/1', 'GET /users/2', 'GET /'])).toEqual([200, 429, 200])
   })
 

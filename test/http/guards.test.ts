@@ -1,6 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { describe, expect, test } from 'vitest'
-import { frameworks, frameworksAndStores, header, remaining, serve, useStores } from '../support/apps.js'
+import {
+  frameworks,
+  frameworksAndStores,
+  header,
+  remaining,
+  serve,
+  statusOf,
+  useStores,
+} from '../support/apps.js'
 import { until } from '../support/until.js'
 
 const storeOptions = useStores()
@@ -58,7 +66,7 @@ describe.each(frameworksAndStores)('%s, %s', (framework, store) => {
   })
 
   test('isFailure decides the outcome', async () => {
-    const app = await counting('failures', { isFailure: (_req, res) => res.statusCode === 302 })
+    const app = await counting('failures', { isFailure: (_req, res) => statusOf(res) === 302 })
     expect(await outcomes(app, [401, 401, 302, 302, 200])).toEqual([401, 401, 302, 302, 429])
   })
 
@@ -142,7 +150,8 @@ describe.each(frameworksAndStores)('%s, %s', (framework, store) => {
     expect(await app.statuses(1)).toEqual([200])
   })
 
-  test('a disconnect frees the slots of pipelined requests too', async () => {
+  // The server under `fetch` does not abort the signals of requests that are waiting for their turn.
+  test.skipIf(framework === 'fetch')('a disconnect frees the slots of pipelined requests too', async () => {
     const app = await start({ ...slots, limit: 15 })
     const socket = app.pipeline(Array(15).fill('GET /'), 'x-hold: yes\r\n')
     await until(() => app.handled.length === 15)

@@ -125,24 +125,55 @@ describe.each(frameworks)('%s', (framework) => {
     }
     const bodyOf = (req, decision) => ({ name: req.headers['x-name'], waitMs: decision.retryAfterMs })
 
+    const send = (res, body) =>
+      res.send?.(body) ?? res.setHeader('content-type', 'application/json').end(JSON.stringify(body))
+    const sending = [
+      ['sends', (req, res, decision) => void send(res, bodyOf(req, decision))],
+      ['sends and returns', (req, res, decision) => send(res, bodyOf(req, decision))],
+      [
+        'sends later, having returned res',
+        (req, res, decision) => setImmediate(() => send(res, bodyOf(req, decision))) && res,
+      ],
+      ['sends after a wait', async (req, res, decision) => void send(res, await bodyOf(req, decision))],
+    ]
+    const responding = (req, _res, decision) => Response.json(bodyOf(req, decision), { status: 429 })
+    const hono = {
+      ways: [
+        ['puts in a Response', responding],
+        ['gives to the context', (c, _res, decision) => c.json(bodyOf(c, decision))],
+      ],
+      calm: (c) => c.text('calm down', 420),
+    }
+    const own = {
+      'Hono 4': hono,
+      'Hono 5': hono,
+      fetch: {
+        ways: [['puts in a Response', responding]],
+        calm: () => new Response('calm down', { status: 420 }),
+      },
+      Koa: {
+        ways: [['sets', (ctx, _res, decision) => void Object.assign(ctx, { body: bodyOf(ctx, decision) })]],
+        calm: (ctx) => void Object.assign(ctx, { status: 420, body: 'calm down' }),
+      },
+      node: { ways: sending, calm: (_req, res) => res.writeHead(420).end('calm down') },
+    }[framework] ?? {
+      ways: sending,
+      calm: (_req, res) => res.status(420).type('text/plain').send('calm down'),
+    }
+
     test.each([
       ['returns', (req, _res, decision) => bodyOf(req, decision)],
       ['resolves', async (req, _res, decision) => bodyOf(req, decision)],
-      ['sends', (req, res, decision) => void res.send(bodyOf(req, decision))],
-      ['sends and returns', (req, res, decision) => res.send(bodyOf(req, decision))],
-      [
-        'sends later, having returned res',
-        (req, res, decision) => setImmediate(() => res.send(bodyOf(req, decision))) && res,
-      ],
-      ['sends after a wait', async (req, res, decision) => void res.send(await bodyOf(req, decision))],
+      ...own.ways,
     ])('replaces the body with what it %s', async (_, onLimit) => {
       const { status, headers, body, errors } = await denial(onLimit)
       expect([status, headers['retry-after'], headers['x-ratelimit-remaining']]).toEqual([429, '60', '0'])
+      expect(headers['cache-control']).toBe('no-store')
       expect([body, errors]).toEqual([{ name: 'ada', waitMs: 60_000 }, []])
     })
 
     test('may change the status and send text', async () => {
-      const response = await denial((_req, res) => res.status(420).type('text/plain').send('calm down'))
+      const response = await denial(own.calm)
       expect(response).toMatchObject({ status: 420, body: 'calm down' })
     })
 
@@ -179,7 +210,10 @@ describe.each(frameworks)('%s', (framework) => {
   test("response: 'close' hangs up", async () => {
     const app = await serve(framework, { rules: { flood: { limit: 1, window: '1m', response: 'close' } } })
     await app.send()
-    await expect(app.send()).rejects.toMatchObject({ code: 'ECONNRESET' })
+    // A fetch handler cannot reach its connection.
+    if (framework === 'fetch')
+      expect(await app.send()).toMatchObject({ status: 429, body: '', headers: { connection: 'close' } })
+    else await expect(app.send()).rejects.toMatchObject({ code: 'ECONNRESET' })
     expect([app.handled.length, app.errors]).toEqual([1, []])
   })
 

@@ -4,7 +4,9 @@ import {
   frameworksAndStores,
   header,
   limitHeaders,
+  mountAware,
   remaining,
+  routed,
   serve,
   useStores,
 } from '../support/apps.js'
@@ -15,7 +17,7 @@ const abc = { routes: ['GET /a', 'GET /b', 'GET /c'] }
 const limitOn = async (app, target) => Number((await app.send(target)).headers['x-ratelimit-limit'])
 
 describe.each(frameworks)('%s', (framework) => {
-  describe('the endpoint', () => {
+  describe.runIf(routed.includes(framework))('the endpoint', () => {
     const routes = ['GET /users/me', 'GET /users/:id', 'PUT /users/:id', 'GET /files/*']
 
     test('is the method and route pattern', async () => {
@@ -122,7 +124,8 @@ describe.each(frameworks)('%s', (framework) => {
   test('a malformed path is answered, and harms no later request', async () => {
     const options = hourly(9, { by: 'endpoint', routes: { '/users/:id': hourly(5) } })
     const app = await serve(framework, options, { routes: ['GET /users/:id'] })
-    expect((await app.send('GET /users/%E0%A4%A')).status).toBeGreaterThanOrEqual(400)
+    // The other routers pass it on as it is.
+    expect((await app.send('GET /users/%E0%A4%A')).status >= 400).toBe(mountAware.includes(framework))
     expect(await limitOn(app, 'GET /users/1')).toBe(5)
   })
 

@@ -1,4 +1,4 @@
-import { IncomingMessage } from 'node:http'
+import { IncomingMessage, ServerResponse } from 'node:http'
 import { Socket } from 'node:net'
 import Fastify from 'fastify'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
@@ -81,3 +81,17 @@ test('the Express entry point says so when it is mounted uncalled, or on Fastify
   expect(() => expressAdapter.rateLimit(new IncomingMessage(new Socket()))).toThrow('app.use(rateLimit())')
   expect(() => expressAdapter.rateLimit(Fastify())).toThrow("register 'headgate/fastify'")
 })
+
+test("the Express middleware names headgate/node for a request that is not Express's", () => {
+  const req = new IncomingMessage(new Socket())
+  expect(() => expressAdapter.rateLimit()(req, new ServerResponse(req), () => {})).toThrow("'headgate/node'")
+})
+
+test.each(['node', 'fetch', 'hono', 'koa'])(
+  'on Redis, headgate/%s asks for the name of its top-level rule',
+  async (entry) => {
+    const adapter = await import(`../../src/${entry}.ts`)
+    expect(adapter.default).toBe(adapter.rateLimit)
+    expect(() => adapter.rateLimit({ redis: 'redis://127.0.0.1:1', by: 'global' })).toThrow(/name is missing/)
+  },
+)

@@ -1,6 +1,14 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
 import { describe, expect, test, vi } from 'vitest'
-import { frameworks, frameworksAndStores, header, remaining, serve, useStores } from '../support/apps.js'
+import {
+  frameworks,
+  frameworksAndStores,
+  header,
+  mountAware,
+  remaining,
+  serve,
+  useStores,
+} from '../support/apps.js'
 import { until } from '../support/until.js'
 
 const storeOptions = useStores()
@@ -51,10 +59,13 @@ describe.each(frameworksAndStores)('%s, %s', (framework, store) => {
     expect(await app.statuses(1, { 'x-forwarded-for': '1.1.1.1', user: '1.1.1.1' })).toEqual([200])
   })
 
-  test('two equal unnamed limiters keep separate counters', async () => {
-    const options = { ...storeOptions(store), ...hourly(2) }
-    expect(await (await serve(framework, [options, options])).statuses(3)).toEqual([200, 200, 429])
-  })
+  test.runIf(mountAware.includes(framework) || store === 'in process')(
+    'two equal unnamed limiters keep separate counters',
+    async () => {
+      const options = { ...storeOptions(store), ...hourly(2) }
+      expect(await (await serve(framework, [options, options])).statuses(3)).toEqual([200, 200, 429])
+    },
+  )
 
   test('the exposed limiter resets and blocks the counters that requests use', async () => {
     const app = await start(hourly(1))

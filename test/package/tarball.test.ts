@@ -64,7 +64,9 @@ describe('the types', () => {
       .replace(/\/\*.*?\*\//gs, '')
     expect(code.match(/^.*\b(any|class)\b.*$/gm)).toBeNull()
     const imported = [...code.matchAll(/(?:from |import ?\(?)['"]([^.][^'"]*)/g)].map(([, name]) => name)
-    expect(new Set(imported)).toEqual(new Set(['node:http', 'express', 'fastify', '@opentelemetry/api']))
+    expect(new Set(imported)).toEqual(
+      new Set(['node:http', 'express', 'fastify', 'hono', 'koa', '@opentelemetry/api']),
+    )
   })
 })
 

@@ -3,20 +3,21 @@ import { once } from 'node:events'
 import http from 'node:http'
 import net from 'node:net'
 import { text } from 'node:stream/consumers'
-import express5 from 'express'
-import express4 from 'express4'
-import Fastify from 'fastify'
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest'
-import expressRateLimit from '../../src/express.js'
-import fastifyRateLimit from '../../src/fastify.js'
+import { builders, expresses } from './frameworks.js'
 import { RedisServer } from './redis.js'
 
-export const expresses = { 'Express 4': express4, 'Express 5': express5 }
-export const frameworks = ['Fastify 5', ...Object.keys(expresses)]
-export const frameworksAndStores = frameworks.flatMap((name) => [
-  [name, 'in process'],
-  [name, 'on Redis'],
-])
+export { expresses }
+export const frameworks = Object.keys(builders)
+/** Those that know where a limiter is mounted, so that its rule needs no name. */
+export const mountAware = ['Fastify 5', ...Object.keys(expresses)]
+/** Those that have route patterns. */
+export const routed = frameworks.filter((name) => name !== 'node' && name !== 'fetch')
+/** To keep the suite quick, the thinner adapters take one store each. */
+export const frameworksAndStores = [
+  ...[...mountAware, 'node', 'Hono 5'].map((name) => [name, 'in process']),
+  ...frameworks.filter((name) => name !== 'node' && name !== 'Hono 5').map((name) => [name, 'on Redis']),
+]
 
 /** Where the fake clock starts: a whole minute, in epoch milliseconds. */
 export const START = Date.UTC(2030, 0, 1, 12)
@@ -31,6 +32,8 @@ export function useStores() {
 
 export const header = (name) => (req) => req.headers[name]
 
+export const statusOf = (res) => res.statusCode ?? res.status
+
 export const limitHeaders = (response) =>
   Object.fromEntries(Object.entries(response.headers).filter(([name]) => /ratelimit|retry-after/.test(name)))
 
@@ -42,7 +45,7 @@ export function recordingLogger() {
 }
 
 /**
- * Makes an app of either framework listen until the test ends, and returns a client for it.
+ * Makes a Fastify app, or any request listener, listen until the test ends, and returns a client for it.
  * The client sends paths exactly as written, which `fetch` does not.
  */
 export async function listen(app, socketPath = undefined) {
@@ -93,53 +96,7 @@ export async function listen(app, socketPath = undefined) {
     return socket
   }
 
-  return { send, statuses, sendAndAbandon, pipeline }
-}
-
-function buildExpress({ framework, trustProxy, stack, routes, limiters, errors, watch, handle }) {
-  const app = expresses[framework]().set('trust proxy', trustProxy)
-  app.use((_req, res, next) => watch(res, next))
-  for (const options of stack) {
-    const middleware = expressRateLimit(options)
-    limiters.push(middleware.limiter)
-    onTestFinished(() => middleware.limiter.close())
-    app.use(middleware)
-  }
-  for (const route of routes) {
-    const [method, path] = route.split(' ')
-    const pattern = framework === 'Express 5' ? path.replace(/\*$/, '*rest') : path
-    app[method.toLowerCase()](pattern, (req, res, next) =>
-      handle(route, req).then(([status, body]) => res.status(status).json(body), next),
-    )
-  }
-  return app.use((error, _req, res, _next) => {
-    errors.push(error)
-    res.status(500).end()
-  })
-}
-
-async function buildFastify({ trustProxy, stack, routes, limiters, errors, watch, handle }) {
-  const app = Fastify({ trustProxy })
-  app.addHook('onRequest', (_request, reply, done) => watch(reply.raw, done))
-  app.setErrorHandler((error, _request, reply) => {
-    errors.push(error)
-    reply.code(500).send()
-  })
-  // Each further limiter goes in a plugin inside the last, so that each has its own `limiter`.
-  async function fill(scope, [options, ...further]) {
-    await scope.register(fastifyRateLimit, options)
-    limiters.push(scope.limiter)
-    if (further.length > 0) return void (await scope.register((child) => fill(child, further)))
-    for (const route of routes) {
-      const [method, url] = route.split(' ')
-      scope[method.toLowerCase()](url, async (request, reply) => {
-        const [status, body] = await handle(route, request)
-        return reply.code(status).send(body)
-      })
-    }
-  }
-  await fill(app, stack)
-  return app
+  return { url: `http://${destination.host}:${destination.port}`, send, statuses, sendAndAbandon, pipeline }
 }
 
 /**
@@ -176,8 +133,7 @@ export async function serve(framework, options, shape = {}) {
     else next()
   }
 
-  const build = framework in expresses ? buildExpress : buildFastify
-  const app = await build({
+  const app = await builders[framework]({
     framework,
     trustProxy,
     stack,

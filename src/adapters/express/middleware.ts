@@ -3,6 +3,7 @@ import type { Request, Response } from 'express'
 import { fields, isMapping, validate } from '../../base/validation.js'
 import { methodOf } from '../../http/endpoint.js'
 import { HttpLimiter } from '../../http/http-limiter.js'
+import { LazySubject } from '../../http/lazy-subject.js'
 import { type HttpOptions, httpFields } from '../../http/options.js'
 import type { Decision } from '../../limiter/decision.js'
 import { type Limiter, limiterOn } from '../../limiter/limiter.js'
@@ -10,7 +11,6 @@ import { Addresses, type ProxySetting } from '../shared/addresses.js'
 import { type NodeFramework, plainNode } from '../shared/node-framework.js'
 import { type Next, NodeResponder } from '../shared/node-responder.js'
 import type { App } from './layers.js'
-import { LazySubject } from './lazy-subject.js'
 import { chainOf, mountOf, noteMade } from './mounts.js'
 import { ExpressRoutes } from './routes.js'
 
@@ -32,6 +32,9 @@ export interface RateLimitMiddleware {
 }
 
 const optionsSchema = fields(httpFields)
+
+const NOT_EXPRESS =
+  "headgate: this request is not Express's; use 'headgate/node' for (req, res, next) elsewhere"
 
 /** A URL that is its own path, so that it need not be parsed. */
 const PLAIN_PATH = /^\/[\w./-]*$/
@@ -75,6 +78,7 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
       next()
       return
     }
+    if (!placed && !req.app) throw new TypeError(NOT_EXPRESS)
     const ip = addresses.of(req, req)
     if (ip === undefined) res.destroy()
     else if (policy.loading) policy.loading.then(() => admit(req, res, ip, next)).catch(next)

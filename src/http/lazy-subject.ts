@@ -1,4 +1,4 @@
-import type { HttpSubject } from '../../http/subjects.js'
+import type { HttpSubject } from './subjects.js'
 
 /** A subject whose `endpoint` is looked up when it is first read, since that means a search of the routers. */
 export class LazySubject {

@@ -1,0 +1,90 @@
+import type { Context, Next, Response } from 'koa'
+import { fields } from '../../base/validation.js'
+import { decodePath, LENIENT } from '../../http/endpoint.js'
+import { NO_QUOTA_HEADERS } from '../../http/headers.js'
+import { HttpLimiter } from '../../http/http-limiter.js'
+import { type HttpOptions, httpFields } from '../../http/options.js'
+import type { Decision } from '../../limiter/decision.js'
+import { type Limiter, limiterOn } from '../../limiter/limiter.js'
+import { Addresses } from '../shared/addresses.js'
+import { validateNamed } from '../shared/named-options.js'
+import type { NodeFramework } from '../shared/node-framework.js'
+import { NodeResponder } from '../shared/node-responder.js'
+import { proxySettingOf, type TrustProxyOption, trustProxyField } from '../shared/trust-proxy.js'
+import { patternOf } from './routes.js'
+
+declare module 'koa' {
+  interface DefaultState {
+    /** What the limiters so far have decided about this request. */
+    rateLimit?: Decision
+  }
+}
+
+/** Your functions get `ctx`. `onLimit` and `isFailure` get `ctx.response` after it. */
+export interface RateLimitOptions extends HttpOptions<Context, Response>, TrustProxyOption {}
+
+export interface RateLimitMiddleware {
+  (ctx: Context, next: Next): Promise<void>
+  readonly limiter: Limiter
+}
+
+const optionsSchema = fields({ ...httpFields, ...trustProxyField })
+
+const koa: NodeFramework<Context, Response> = {
+  holderOf: (ctx) => ctx.state,
+  raw: (response) => response.res,
+  setStatus(response, status) {
+    response.status = status
+  },
+  setHeader: (response, name, value) => void response.res.setHeader(name, value),
+  removeHeader: (response, name) => response.res.removeHeader(name),
+  send(response, body) {
+    // Koa turns no body into a 204.
+    response.body = body ?? ''
+    if (body === undefined) response.remove('content-type')
+  },
+  hasBody: (response) => response.body !== undefined,
+  prepareError(error, response) {
+    if (!('status' in error || 'statusCode' in error)) Reflect.set(error, 'status', response.status)
+  },
+}
+
+/**
+ * Rate-limiting middleware for Koa 2 and 3.
+ * @example
+ * app.use(rateLimit({ redis, name: 'api', limit: 100, window: '1m' }))
+ */
+export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
+  validateNamed(optionsSchema, options)
+  const httpLimiter = new HttpLimiter(options)
+  const { engine } = httpLimiter
+  // Not `ctx.ip`, which under `app.proxy` is whatever the client wrote first.
+  const addresses = new Addresses(proxySettingOf(options), engine.log, options)
+  const responder = new NodeResponder(koa, httpLimiter)
+  engine.policy.useDialect(LENIENT)
+
+  function middleware(ctx: Context, next: Next): Promise<void> {
+    const { req, method, path } = ctx
+    const ip = addresses.of(req, req)
+    if (ip === undefined) return Promise.resolve(void ctx.res.destroy())
+    return new Promise<void>((resolve, reject) => {
+      const pattern = () => patternOf(ctx, method, path)
+      // Only the parameters of a route are decoded.
+      const decoded = path.includes('%') && pattern() ? decodePath(path) : path
+      const arrival = { req: ctx, ip, method, path: decoded, pattern }
+      responder.run(arrival, ctx.response, (error) => (error ? reject(error) : resolve(next())), resolve)
+    }).catch((error: unknown) => Promise.reject(withOurHeaders(error, ctx)))
+  }
+
+  return Object.assign(middleware, { limiter: limiterOn(engine) })
+}
+
+/** Koa's own error handler drops every header but those that the error names. */
+function withOurHeaders(error: unknown, { res, state }: Context): unknown {
+  if (!(error instanceof Error)) return error
+  const isRefused = state.rateLimit?.allowed === false
+  const names = [...Object.keys(NO_QUOTA_HEADERS), ...(isRefused ? ['retry-after', 'cache-control'] : [])]
+  const ours = names.filter((name) => res.hasHeader(name)).map((name) => [name, res.getHeader(name)])
+  Reflect.set(error, 'headers', { ...Reflect.get(error, 'headers'), ...Object.fromEntries(ours) })
+  return error
+}

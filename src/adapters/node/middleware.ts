@@ -1,0 +1,69 @@
+import type { IncomingMessage, ServerResponse } from 'node:http'
+import { fields } from '../../base/validation.js'
+import { LENIENT, pathOfUrl } from '../../http/endpoint.js'
+import { HttpLimiter } from '../../http/http-limiter.js'
+import { type HttpOptions, httpFields } from '../../http/options.js'
+import type { Decision } from '../../limiter/decision.js'
+import { type Limiter, limiterOn } from '../../limiter/limiter.js'
+import { Addresses } from '../shared/addresses.js'
+import { validateNamed } from '../shared/named-options.js'
+import { type NodeFramework, plainNode } from '../shared/node-framework.js'
+import { NodeResponder } from '../shared/node-responder.js'
+import { proxySettingOf, type TrustProxyOption, trustProxyField } from '../shared/trust-proxy.js'
+
+declare module 'http' {
+  interface IncomingMessage {
+    /** What the limiters so far have decided about this request. */
+    rateLimit?: Decision
+  }
+}
+
+export interface RateLimitOptions<Req = IncomingMessage, Res = ServerResponse>
+  extends HttpOptions<Req, Res>,
+    TrustProxyOption {}
+
+/** It calls `next()` for a request that may pass, and `next(error)` if one of your functions fails. */
+export interface RateLimitMiddleware<Req = IncomingMessage, Res = ServerResponse> {
+  (req: Req, res: Res, next: (error?: Error) => void): void
+  readonly limiter: Limiter
+}
+
+const optionsSchema = fields({ ...httpFields, ...trustProxyField })
+
+const node: NodeFramework<IncomingMessage, ServerResponse> = {
+  ...plainNode,
+  send(res, body) {
+    const isBytes = body === undefined || typeof body === 'string' || body instanceof Uint8Array
+    if (body !== undefined && !res.hasHeader('content-type'))
+      res.setHeader('content-type', `${isBytes ? 'text/plain' : 'application/json'}; charset=utf-8`)
+    res.end(isBytes ? body : JSON.stringify(body))
+  },
+}
+
+/**
+ * Rate-limiting middleware for node:http, node:http2, Connect, and whatever else takes `(req, res, next)`.
+ * @example
+ * const limit = rateLimit({ redis, name: 'api', limit: 100, window: '1m' })
+ * createServer((req, res) => limit(req, res, (error) => (error ? fail(res) : handle(req, res))))
+ */
+export function rateLimit<Req extends object = IncomingMessage, Res extends object = ServerResponse>(
+  options?: RateLimitOptions<Req, Res>,
+): RateLimitMiddleware<Req, Res>
+export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
+  validateNamed(optionsSchema, options)
+  const httpLimiter = new HttpLimiter(options)
+  const { engine } = httpLimiter
+  const addresses = new Addresses(proxySettingOf(options), engine.log, options)
+  const responder = new NodeResponder(node, httpLimiter)
+  engine.policy.useDialect(LENIENT)
+
+  function middleware(req: IncomingMessage, res: ServerResponse, next: (error?: Error) => void): void {
+    const ip = addresses.of(req, req)
+    // Connect takes the mount path off `url`.
+    const path = () => pathOfUrl((req as { originalUrl?: string }).originalUrl ?? req.url!)
+    if (ip === undefined) req.destroy()
+    else responder.run({ req, ip, method: req.method!, path }, res, next)
+  }
+
+  return Object.assign(middleware, { limiter: limiterOn(engine) })
+}

@@ -1,0 +1,45 @@
+import type { IncomingMessage } from 'node:http'
+import proxyAddr from '@fastify/proxy-addr'
+import * as v from 'valibot'
+import { parseRange } from '../../base/address.js'
+import { either, oneOrMore, orFalse, wholeNumber } from '../../base/validation.js'
+import type { Message, ProxySetting } from './addresses.js'
+
+export interface TrustProxyOption {
+  /**
+   * Whose `X-Forwarded-For` to believe: your proxies' addresses or CIDR ranges, `'loopback'`, `'linklocal'` or
+   * `'uniquelocal'`; or how many proxies every request passes. By default, nobody's.
+   */
+  trustProxy?: string | readonly string[] | number | false
+}
+
+const NAMED_RANGES = ['loopback', 'linklocal', 'uniquelocal']
+const FIX = "use your proxies' addresses or ranges, such as '10.0.0.0/16' or 'loopback', or their number"
+const proxy = v.pipe(
+  v.string(FIX),
+  // A range of every address would let a client choose its own.
+  v.check(
+    (text) => NAMED_RANGES.includes(text) || (parseRange(text) !== undefined && !text.endsWith('/0')),
+    FIX,
+  ),
+)
+
+export const trustProxyField = {
+  trustProxy: orFalse(either((input) => typeof input === 'number', wholeNumber(0, 16), oneOrMore(proxy))),
+}
+
+/** The proxy setting of frameworks that have none of their own, or none that is safe. */
+export function proxySettingOf({ trustProxy }: TrustProxyOption): ProxySetting<Message> {
+  const isTrusted =
+    typeof trustProxy === 'number'
+      ? (_address: string, hop: number) => hop < trustProxy
+      : proxyAddr.compile([trustProxy || []].flat())
+  const addressOf = (message: Message) =>
+    trustProxy ? proxyAddr(message as IncomingMessage, isTrusted) : message.socket?.remoteAddress
+  return {
+    name: "headgate's `trustProxy`",
+    addressOf,
+    addressGiven: ({ socket }, forwardedFor) =>
+      addressOf({ socket, headers: { 'x-forwarded-for': forwardedFor } }),
+  }
+}

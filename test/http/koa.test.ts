@@ -1,0 +1,52 @@
+import Router from '@koa/router'
+import Koa from 'koa'
+import { expect, onTestFinished, test } from 'vitest'
+import rateLimit from '../../src/koa.js'
+import { listen, recordingLogger } from '../support/apps.js'
+
+function limit(options) {
+  const middleware = rateLimit({ window: '1h', logger: recordingLogger().logger, ...options })
+  onTestFinished(() => middleware.limiter.close())
+  return middleware
+}
+
+const quietApp = () => new Koa().on('error', () => {})
+const answer = (ctx) => void Object.assign(ctx, { body: ctx.state.rateLimit.subject })
+
+test.each(['app', 'router', 'route'])(
+  'the endpoint has every prefix, for a limiter on the %s',
+  async (place) => {
+    const on = (here) => (here === place ? limit({ limit: 9 }) : (_ctx, next) => next())
+    const users = new Router().use(on('router')).get('/:id', on('route'), answer)
+    const api = new Router().use('/api/users', users.routes())
+    const client = await listen(quietApp().use(on('app')).use(api.routes()).callback())
+    expect((await client.send('GET /api/users/7/')).body.endpoint).toBe('GET /api/users/:id')
+  },
+)
+
+test('app.proxy does not let a client choose its address', async () => {
+  const client = await listen(
+    new Koa({ proxy: true })
+      .use(limit({ limit: 9 }))
+      .use(answer)
+      .callback(),
+  )
+  expect((await client.send('GET /', { 'x-forwarded-for': '1.1.1.1' })).body.ip).toBe('127.0.0.1')
+})
+
+test("the headers outlive Koa's own error handler, and a thrown 401 is a failure", async () => {
+  const onLimit = () => Promise.reject(new Error('slow down'))
+  const app = quietApp().use(limit({ limit: 1, count: 'failures', onLimit }))
+  const client = await listen(app.use((ctx) => ctx.throw(401)).callback())
+  expect(await client.send()).toMatchObject({ status: 401, headers: { 'x-ratelimit-remaining': '0' } })
+  expect(await client.send()).toMatchObject({
+    status: 429,
+    headers: { 'retry-after': '3600', 'cache-control': 'no-store' },
+  })
+})
+
+test('earlier middleware goes on after a refusal', async () => {
+  const app = quietApp().use((ctx, next) => next().then(() => ctx.set('x-seen', String(ctx.status))))
+  const client = await listen(app.use(limit({ limit: 0 })).callback())
+  expect((await client.send()).headers['x-seen']).toBe('429')
+})
