@@ -26,7 +26,9 @@ test('a Redis that keeps answering, behind a queue longer than the timeout, deci
   rig,
 }) => {
   let queue = Promise.resolve()
+  let commands = 0
   const redis = await interceptedClient(rig, (send) => {
+    if (++commands > 200) return Promise.reject(new Error('the same batches keep coming too late'))
     queue = queue.then(() => sleep(15))
     return queue.then(send)
   })
