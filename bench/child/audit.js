@@ -12,12 +12,12 @@ function due({ job, limit }, passed) {
 /**
  * A limiter that counts nothing admits the right number too, while no limit is reached. So one client's
  * count in the store must match the calls of that client that `passed`, give or take any left `inFlight`.
+ * In a run that outlasts its window, it must hold at least those that passed `withinWindow`.
  */
-export function assertCharged(run, used, passed, elapsedMs, inFlight = 0) {
+export function assertCharged(run, used, { passed, withinWindow = passed, elapsedMs, inFlight = 0 }) {
   const { algorithm, limit, windowSeconds, scope } = run
-  const windows = elapsedMs / 1000 / windowSeconds
-  const cameBack = refilling.includes(algorithm) || windows >= 1 ? Math.ceil(limit * windows) : 0
-  const least = due(run, passed) - cameBack
+  const refilled = refilling.includes(algorithm) ? Math.ceil((limit * elapsedMs) / 1000 / windowSeconds) : 0
+  const least = due(run, withinWindow) - refilled
   // Redis counts the whole of a lease, spent or not.
   const most = scope === 'leased' ? limit : due(run, passed) + inFlight
   assert(used >= least && used <= most, `It holds ${used} against a client, not ${least} to ${most}.`)

@@ -1,6 +1,7 @@
 // Calls a limiter directly, from a fixed number of loops.
 import assert from 'node:assert/strict'
 import { createHistogram } from 'node:perf_hooks'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { callsPerClient, clientAt, subjectMaker } from '../workload/clients.js'
 import { assertCharged } from './audit.js'
 import { stopwatch } from './stopwatch.js'
@@ -16,21 +17,29 @@ const TIMED_ONE_IN = 61
  * - `used(subject)`: how much the store holds against this client
  * - `close()`, if it has something to write before it ends
  */
-export async function setUp(contender, run, redis) {
-  const { call, allowed, isDenial, used, close } = await contender.limiter(run, redis)
+export async function setUp(contender, run, connect) {
+  const fleet = await Promise.all(
+    Array.from({ length: run.fleet }, async () => contender.limiter(run, await connect())),
+  )
+  const { used, close } = fleet[0]
   const subjectOf = subjectMaker(run)
   const sinceSetUp = stopwatch()
   let made = 0
   let admitted = 0
+  /** When each stretch began, and how many calls had been made by then. */
+  const stretches = []
 
-  async function drive(forMs, untilMade = 0) {
+  async function drive(forMs, untilMade = 0, pauseMs = 0) {
+    stretches.push({ startedAt: performance.now(), made })
     const latencyNs = createHistogram()
     const first = made
     const endsAt = performance.now() + forMs
     let overdue = forMs === 0
 
-    async function loop() {
+    async function loop(_, index) {
+      const { call, allowed, isDenial } = fleet[index % fleet.length]
       while (!overdue || made < untilMade) {
+        if (pauseMs) await sleep(2 * pauseMs * Math.random())
         const startedAt = made % TIMED_ONE_IN === 0 ? performance.now() : 0
         try {
           if (allowed(await call(subjectOf(clientAt(run, made++))))) admitted++
@@ -51,12 +60,18 @@ export async function setUp(contender, run, redis) {
   }
 
   async function audit() {
-    const passing = callsPerClient(run, made).map((calls) =>
-      ['block', 'concurrency'].includes(run.job) ? calls : Math.min(calls, run.limit),
-    )
+    const held = await used(subjectOf(0))
+    const windowStart = performance.now() - run.windowSeconds * 1000
+    const madeBefore = stretches.find(({ startedAt }) => startedAt > windowStart)?.made ?? made
+    const passingOf = (count) =>
+      callsPerClient(run, count).map((calls) =>
+        ['block', 'concurrency'].includes(run.job) ? calls : Math.min(calls, run.limit),
+      )
+    const passing = passingOf(made)
     const due = passing.reduce((total, calls) => total + calls)
     assert.equal(admitted, due, `It admitted ${admitted} of ${made} calls, and should have admitted ${due}.`)
-    assertCharged(run, await used(subjectOf(0)), passing[0], sinceSetUp().elapsedMs)
+    const withinWindow = passing[0] - (passingOf(madeBefore)[0] ?? 0)
+    assertCharged(run, held, { passed: passing[0], withinWindow, elapsedMs: sinceSetUp().elapsedMs })
   }
 
   function heapBytes() {

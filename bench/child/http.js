@@ -30,7 +30,8 @@ const frameworks = {
 }
 
 /** A contender's `fastify(app, run, redis)` or `express(app, run, redis)` mounts it. */
-export async function setUp(contender, run, redis) {
+export async function setUp(contender, run, connect) {
+  const redis = await connect()
   const probe = requestOf(run, 0)
   const probeUser = probe.headers['x-user']
   const sinceSetUp = stopwatch()
@@ -65,7 +66,7 @@ export async function setUp(contender, run, redis) {
       [...(flood ? ['retry-after'] : []), 'x-ratelimit-limit', 'x-ratelimit-remaining', 'x-ratelimit-reset'],
     )
     const used = headers.get('x-ratelimit-limit') - headers.get('x-ratelimit-remaining')
-    assertCharged(run, used, probeAdmitted, sinceSetUp().elapsedMs, stops)
+    assertCharged(run, used, { passed: probeAdmitted, elapsedMs: sinceSetUp().elapsedMs, inFlight: stops })
   }
 
   return { origin: () => origin, cpuUs: () => sinceSetUp().nodeCpuUs, audit }

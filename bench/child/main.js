@@ -11,7 +11,7 @@ const methods = {
   async setUp(role, run, address) {
     const contender = await import(`../contenders/${modules[run.contender] ?? run.contender}.js`)
     const { setUp } = await import(`./${role}.js`)
-    Object.assign(methods, await setUp(contender, run, await connect(run, address)))
+    Object.assign(methods, await setUp(contender, run, () => connect(run, address)))
   },
 }
 

@@ -1,8 +1,9 @@
+import { pathToFileURL } from 'node:url'
 import { readers } from '../workload/clients.js'
 import { policyOf } from '../workload/policy.js'
 import { LOCKOUT_SECONDS, RESERVED_COST, SETTLED_COST } from '../workload/run.js'
 
-const load = (entry) => import(`../../dist/esm/${entry}.js`)
+const load = ({ build }, entry) => import(pathToFileURL(`${build}/esm/${entry}.js`))
 
 const optionsOf = (run, redis = false) => ({
   redis,
@@ -18,9 +19,9 @@ function failOnOutage(limiter) {
 }
 
 /** Metrics that are collected, and `top` that is read, once a second each. */
-async function monitor(limiter) {
+async function monitor(run, limiter) {
   const { MeterProvider, MetricReader } = await import('@opentelemetry/sdk-metrics')
-  const { instrument } = await load('metrics')
+  const { instrument } = await load(run, 'metrics')
   const reader = new (class extends MetricReader {})()
   instrument(limiter, { meter: new MeterProvider({ readers: [reader] }).getMeter('bench') })
   setInterval(async () => {
@@ -45,10 +46,10 @@ const jobs = {
 }
 
 export async function limiter(run, redis) {
-  const { createLimiter } = await load('index')
+  const { createLimiter } = await load(run, 'index')
   const limiter = createLimiter(optionsOf(run, redis))
   failOnOutage(limiter)
-  if (run.monitored) await monitor(limiter)
+  if (run.monitored) await monitor(run, limiter)
   return {
     call: jobs[run.job](limiter),
     // `block` resolves with no `allowed`.
@@ -65,22 +66,20 @@ export async function limiter(run, redis) {
 }
 
 function httpOptionsOf(run, redis) {
-  const reader = (name) => (run.asyncIdentify ? async (request) => readers[name](request) : readers[name])
   const identify = Object.fromEntries(
-    run.by.filter((name) => name !== 'ip').map((name) => [name, reader(name)]),
+    run.by.filter((name) => name !== 'ip').map((name) => [name, readers[name]]),
   )
   return { ...optionsOf(run, redis), identify }
 }
 
 export async function fastify(app, run, redis) {
-  const { rateLimit } = await load('fastify')
-  const together = run.by.length > 1 && !run.twoStages
-  await app.register(rateLimit, { ...httpOptionsOf(run, redis), ...(together && { hook: 'onRequest' }) })
+  const { rateLimit } = await load(run, 'fastify')
+  await app.register(rateLimit, httpOptionsOf(run, redis))
   failOnOutage(app.limiter)
 }
 
 export async function express(app, run, redis) {
-  const { rateLimit } = await load('express')
+  const { rateLimit } = await load(run, 'express')
   const middleware = rateLimit(httpOptionsOf(run, redis))
   failOnOutage(middleware.limiter)
   app.use(middleware)

@@ -17,22 +17,25 @@ async function rejectSome(run, context) {
   return address.url
 }
 
-/** Times `node ...run.args` from start to exit, in bench/. FILE and URL stand for a policy and a Redis. */
+/** Times `node ...run.args` from start to exit, in bench/. BUILD, FILE and URL stand for the build, a policy and a Redis. */
 export async function command(run, context) {
   const dir = mkdtempSync(join(tmpdir(), 'headgate-bench-'))
   try {
     const standIns = { FILE: join(dir, 'policy.json') }
     writeFileSync(standIns.FILE, JSON.stringify(policyOf(run), null, 2))
     if (run.args.includes('URL')) standIns.URL = await rejectSome(run, context)
-    const args = run.args.map((arg) => standIns[arg] ?? arg)
+    const args = run.args.map((arg) => standIns[arg] ?? arg.replace('BUILD', run.build))
     const node = (flags) =>
       execFileSync(process.execPath, [...flags, ...args], { cwd: new URL('..', import.meta.url) })
 
     const output = node(context.profile ? profileFlags(run) : [])
     if (standIns.URL) assert.match(String(output), /user-\d+/)
-    const startedAt = performance.now()
-    node([])
-    return { wallMs: performance.now() - startedAt }
+    const timeOnce = () => {
+      const startedAt = performance.now()
+      node([])
+      return performance.now() - startedAt
+    }
+    return { wallMs: Math.min(timeOnce(), timeOnce()) }
   } finally {
     rmSync(dir, { recursive: true })
   }

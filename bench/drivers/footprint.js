@@ -1,19 +1,27 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { usedMemory } from '../harness/redis-meter.js'
+import { bytesFreedByFlush } from '../harness/redis-meter.js'
 import { withChild } from '../harness/with-child.js'
 
 // Lets Redis finish growing its tables.
-const SETTLE_MS = 1000
+const SETTLE_MS = 500
 
-/** Weighs what one request from each of many clients leaves behind, in Redis or on the heap. */
+/** Each client calls `callsEach` times, evenly over a window, or else once. */
+async function fill(ask, { keys, callsEach = 1, windowSeconds }) {
+  const startedAt = performance.now()
+  for (let round = 0; round < callsEach; round++) {
+    await sleep(Math.max(0, startedAt + (round * windowSeconds * 1000) / callsEach - performance.now()))
+    await ask('drive', 0, (round + 1) * keys)
+  }
+}
+
+/** Weighs what each of many clients leaves behind, in Redis or on the heap. */
 export const footprint = (run, context) =>
   withChild('calls', run, context, async (ask, nodes) => {
-    const inRedis = nodes.length > 0
-    const weigh = () => (inRedis ? usedMemory(nodes) : ask('heapBytes'))
-    const before = await weigh()
-    await ask('drive', 0, run.keys)
-    if (inRedis) await sleep(SETTLE_MS)
-    const after = await weigh()
+    const heapBefore = await ask('heapBytes')
+    await fill(ask, run)
+    const heapGrowth = (await ask('heapBytes')) - heapBefore
     await ask('audit')
-    return { bytesPerKey: (after - before) / run.keys }
+    if (nodes.length === 0) return { bytesPerKey: heapGrowth / run.keys }
+    await sleep(SETTLE_MS)
+    return { bytesPerKey: (await bytesFreedByFlush(nodes)) / run.keys }
   })

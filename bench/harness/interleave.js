@@ -24,10 +24,12 @@ export async function interleave(runs, rounds, context) {
   for (let round = 1; round <= rounds; round++) {
     // Every other round goes backwards, so that a machine that drifts favours nobody.
     for (const { run, samples } of round % 2 ? entries : entries.toReversed()) {
+      if (samples.length === rounds) continue
+      const stretches = run.warmsUpOnce ? rounds : 1
       const name = `${run.contender} (${describe(run)})`
       showProgress(`round ${round} of ${rounds}: ${name}`)
       try {
-        samples.push(await drivers[run.driver](withDefaults(run), context))
+        samples.push(...[await drivers[run.driver](withDefaults(run), { ...context, stretches })].flat())
       } catch (cause) {
         throw new Error(`This run does not count: ${name}`, { cause })
       }

@@ -10,6 +10,7 @@ export const measures = {
   scriptsPerSecond: { label: 'script calls per second' },
   scriptP99Ms: { label: 'script p99, ms' },
   longestScriptMs: { label: 'longest script, ms' },
+  replicaBytes: { label: 'bytes sent to a replica' },
   bytesPerKey: { label: 'bytes per client' },
   wallMs: { label: 'run time, ms' },
 }

@@ -18,7 +18,14 @@ const ofScripts = (reports, section, field) =>
     }),
   )
 
-export const usedMemory = async (nodes) => sum((await readAll(nodes)).map((r) => Number(r.used_memory)))
+const usedMemory = async (nodes) => sum((await readAll(nodes)).map((r) => Number(r.used_memory)))
+
+/** What the keys took, with their share of Redis's tables, and without its scripts and buffers. */
+export async function bytesFreedByFlush(nodes) {
+  const before = await usedMemory(nodes)
+  await Promise.all(nodes.map((node) => node.call('FLUSHALL', 'SYNC')))
+  return before - (await usedMemory(nodes))
+}
 
 /** Adds Redis's side to the `{ count, elapsedMs, nodeCpuUs, p50Ms, p99Ms }` of a timed stretch of work. */
 export async function metered(nodes, work) {
@@ -35,8 +42,10 @@ export async function metered(nodes, work) {
   const scripts = sum(ofScripts(after, 'cmdstat', 'calls'))
   const scriptMs = (percentile) =>
     Math.max(...ofScripts(after, 'latency_percentiles_usec', percentile)) / 1000
+  const replicated = after[0].master_repl_offset - before[0].master_repl_offset
   return {
     ...figures,
+    ...(after[0].connected_slaves > 0 && { replicaBytes: replicated / count }),
     redisUs,
     cpuUs: nodeUs + redisUs,
     scriptsPer100: (scripts / count) * 100,

@@ -55,12 +55,16 @@ function rival(best, ours) {
   return [best.contender, ...['autopipelining', 'tuned'].filter((option) => best[option])].join(', ')
 }
 
-export function printVerdicts(rows, figures) {
+/** `others` are the same rows for another build, if there is one. */
+export function printVerdicts(rows, others, figures) {
+  const head = ['Scenario', 'Measure', 'headgate', 'Compared with', 'Its figure', 'Ratio', 'Target', 'Aim']
   printTable(
-    ['Scenario', 'Measure', 'headgate', 'Compared with', 'Its figure', 'Ratio', 'Target', 'Aim', 'Result'],
-    rows.map((row) => {
+    [...head, 'Result', ...(others ? ['Other build', 'Its ratio'] : [])],
+    rows.map((row, index) => {
       const { measure, value, best, theirs, ratio, must, aim, result } = verdict(row, figures)
-      return [row.name, measure, value, rival(best, row.ours), theirs, ratio, must, aim, result]
+      const cells = [row.name, measure, value, rival(best, row.ours), theirs, ratio, must, aim, result]
+      const other = others && verdict(others[index], figures)
+      return other ? [...cells, other.value, other.ratio] : cells
     }),
   )
 }
@@ -77,9 +81,9 @@ export function printRuns(figures) {
 /** The peers' scripts take microseconds, so their worst shows how long this machine can stall Redis. */
 export function printLongestScript(results) {
   const scripted = results.filter((result) => result.longestScriptMs > 0)
-  const ours = scripted.filter(({ run }) => run.contender === 'headgate')
+  const ours = scripted.filter(({ run }) => run.contender === 'headgate' && !run.build)
   if (ours.length === 0) return
-  const peers = scripted.filter((result) => !ours.includes(result))
+  const peers = scripted.filter(({ run }) => run.contender !== 'headgate')
   const worst = (among, measure) =>
     among
       .toSorted((a, b) => b[measure] - a[measure])

@@ -1,6 +1,8 @@
 import { fileURLToPath } from 'node:url'
 import { buildSync } from 'esbuild'
 import { startDelayProxy } from './delay-proxy.js'
+import { info } from './redis-meter.js'
+import { vi } from './wait-until.js'
 
 // The tests' server starter is TypeScript, which Node 20 cannot import.
 const starter = new URL('../node_modules/.cache/redis.mjs', import.meta.url)
@@ -40,10 +42,21 @@ export class Servers {
     return { nodes, address: await this.#once('delayed', () => startDelayProxy(address)) }
   }
 
+  async #replicated() {
+    const master = await this.#once('master', ({ startRedis }) =>
+      startRedis(['--repl-diskless-sync-delay', 0, ...trackLongestCall]),
+    )
+    await this.#once('replica', ({ startRedis }) => startRedis(['--replicaof', master.host, master.port]))
+    const isOnline = async () => (await info(master, 'replication')).slave0?.includes('state=online')
+    await vi.waitUntil(isOnline, { timeout: 15_000, interval: 20 })
+    return { nodes: [master], address: master }
+  }
+
   /** The named store, emptied. */
   async fresh(store) {
     if (store === 'process') return { nodes: [] }
-    const start = { cluster: this.#cluster, delayed: this.#delayed }[store] ?? this.single
+    const starters = { cluster: this.#cluster, delayed: this.#delayed, replicated: this.#replicated }
+    const start = starters[store] ?? this.single
     const { nodes, address } = await start.call(this)
     await Promise.all(nodes.map((node) => node.call('FLUSHALL')))
     return { nodes, address: { host: address.host, port: address.port } }

@@ -1,42 +1,53 @@
-import { ALGORITHMS, flexible, headgate, IN_PROCESS, run, THREE_RULES } from './runs.js'
+import { ALGORITHMS, callable, FLEXIBLE, flat, flexible, headgate, run, THREE_RULES } from './runs.js'
 
-const versus = (name, work, goals) => ({ name, ours: headgate(work), against: flexible(work), ...goals })
+const fastest = (work) => callable(work, 'hitlimit')
+// hitlimit runs on neither Cluster nor node-redis.
+const onCluster = (work) => flexible(work, [FLEXIBLE, `${FLEXIBLE}+`])
+const versus = (name, work, rivals, goals) => ({
+  name,
+  ours: headgate(work),
+  against: rivals(work),
+  ...goals,
+})
 
-const hotKey = { keys: 1, limit: 1e12 }
-const leased = headgate({ ...hotKey, scope: 'leased' })
+// The peers count in fixed windows, which cost the same however long or full they are.
+const fullWindow = headgate({ windowSeconds: 60, warmUpSeconds: 70, warmsUpOnce: true, weighed: true })
+// A sixtieth of this window is 33 ms, and up to 450,000 calls a second no client comes back sooner.
+const onceASlice = headgate({ keys: 15_000, windowSeconds: 2, warmUpSeconds: 2.2 })
+const threeRules = { by: THREE_RULES, attributes: THREE_RULES }
+const millionKeys = { keys: 1e6, prefill: 1e6, warmsUpOnce: true }
+const leased = headgate({ keys: 1, limit: 1e12, scope: 'leased' })
 
 export const consume = {
-  title: '`consume`',
+  title: '`consume` on Redis, 256 in flight',
   rows: [
+    { name: 'redis/full-window', ours: fullWindow, against: fastest(), must: 2.5, aim: 4 },
+    { name: 'redis/full-window/memory', ours: fullWindow, measure: 'bytesPerKey', absolute: true, must: 300 },
+    // The same work without the wait, for a profile.
+    { name: 'redis/full-window/quick', ours: headgate({ keys: 500, windowSeconds: 1 }), against: fastest() },
+    { name: 'redis/once-a-slice', ours: onceASlice, against: fastest(), must: 1, aim: 2.5 },
     ...ALGORITHMS.map((algorithm) => ({
       name: `redis/${algorithm}`,
-      ours: headgate({ algorithm }),
+      // The first is the default, so that other rows share its run.
+      ours: headgate(algorithm === ALGORITHMS[0] ? {} : { algorithm }),
       against: flexible(),
       ...(algorithm === 'sliding-log' ? { must: 1.5, aim: 2.5 } : { must: 3, aim: 5 }),
     })),
-    versus('redis/three-rules', { by: THREE_RULES, attributes: THREE_RULES }, { must: 3, aim: 5 }),
-    versus('redis/one-at-a-time', { inFlight: 1 }, { must: 0.9, aim: 1.1 }),
-    versus('redis/1ms-away', { store: 'delayed' }),
-    versus('redis/1ms-away/one-at-a-time', { store: 'delayed', inFlight: 1 }),
-    versus('redis/cluster', { store: 'cluster' }, { must: 2 }),
+    versus('redis/three-rules', threeRules, fastest, { must: 2.5, aim: 4 }),
+    versus('redis/uuid-keys', { keyShape: 'uuid' }, fastest, { must: 1, aim: 2.5 }),
+    versus('redis/million-keys', millionKeys, fastest, { must: 1, aim: 2.5 }),
+    versus('redis/node-redis', { store: 'node-redis' }, (work) => run(FLEXIBLE, work), { must: 1.8, aim: 3 }),
+    versus('redis/cluster/one-rule', { store: 'cluster' }, onCluster, { must: 2, aim: 3 }),
+    versus('redis/cluster/three-rules', { store: 'cluster', ...threeRules }, onCluster, { must: 1, aim: 3 }),
+    versus('redis/1ms-away', { store: 'delayed' }, fastest),
+    flat('redis/10000-overrides', { attributes: ['user'] }, { policy: ['overrides'] }),
+    { name: 'redis/leased-hot-key', ours: leased, against: fastest(), must: 10 },
     {
-      name: 'redis/node-redis',
-      ours: headgate({ store: 'node-redis' }),
-      against: run('rate-limiter-flexible', { store: 'node-redis' }),
-    },
-    { name: 'redis/leased-hot-key', ours: leased, against: flexible(hotKey), must: 10 },
-    { name: 'redis/leased-hot-key/commands', ours: leased, measure: 'scriptsPer100', must: 1 },
-    {
-      name: 'process/consume',
-      ours: headgate(IN_PROCESS),
-      against: [false, true].map((tuned) => run('rate-limiter-flexible', { ...IN_PROCESS, tuned })),
-      must: 1.25,
-      aim: 2,
-    },
-    {
-      name: 'process/consume/defaults',
-      ours: headgate(IN_PROCESS),
-      against: run('rate-limiter-flexible', IN_PROCESS),
+      name: 'redis/leased-hot-key/commands',
+      ours: leased,
+      measure: 'scriptsPer100',
+      absolute: true,
+      must: 1,
     },
   ],
 }

@@ -4,14 +4,26 @@
 //   against   the runs to compare with, of which the best counts
 //   over      a run whose figure is first taken from both sides
 //   measure   from harness/measures.js; `perSecond` if unset
-//   must, aim bounds on the ratio, or on our own figure if there is nothing to compare with
+//   must, aim bounds on the ratio, or on our own figure if the row is `absolute`
 import { consume } from './consume.js'
+import { fleets } from './fleets.js'
 import { footprint } from './footprint.js'
-import { growth } from './growth.js'
 import { guards } from './guards.js'
 import { express, fastify } from './http.js'
+import { inProcess } from './in-process.js'
 import { monitoring } from './monitoring.js'
 import { policy } from './policy.js'
 import { startUp } from './start-up.js'
 
-export const tables = [consume, growth, fastify, express, policy, guards, monitoring, footprint, startUp]
+export const tables = [
+  consume,
+  fleets,
+  inProcess,
+  fastify,
+  express,
+  policy,
+  guards,
+  monitoring,
+  footprint,
+  startUp,
+]

@@ -10,6 +10,8 @@ export const ALGORITHMS = [
   'leaky-bucket',
 ]
 
+export const FLEXIBLE = 'rate-limiter-flexible'
+
 export const THREE_RULES = ['ip', 'user', 'tenant']
 
 export const IN_PROCESS = { store: 'process', inFlight: 1 }
@@ -20,13 +22,22 @@ export const headgate = (work) => run('headgate', work)
 
 export const bare = (work) => run('no limiter', { ...work, store: 'process' })
 
-/** A peer on ioredis, both ways. */
-export const peer = (contender, work) => [
-  run(contender, work),
-  run(contender, { ...work, autopipelining: true }),
-]
+/**
+ * Peers on ioredis, each with and without autopipelining. `fastest` names those that can win on this work,
+ * with a "+" for autopipelining. The others run only with --all-peers.
+ */
+export const peers = (contenders, work, fastest) =>
+  contenders.flatMap((contender) =>
+    [false, true].map((autopipelining) => ({
+      ...run(contender, { ...work, autopipelining }),
+      slower: !fastest.includes(autopipelining ? `${contender}+` : contender),
+    })),
+  )
 
-export const flexible = (work) => peer('rate-limiter-flexible', work)
+/** The peers that can be called directly. */
+export const callable = (work, ...fastest) => peers(['hitlimit', FLEXIBLE], work, fastest)
+
+export const flexible = (work, fastest = [FLEXIBLE]) => peers([FLEXIBLE], work, fastest)
 
 /** A scenario in which `more` may add a fifth to the CPU that headgate takes for the `plain` work. */
 export const flat = (name, plain, more) => ({

@@ -1,16 +1,26 @@
 // Who makes each call. Keys are built afresh every time, as they are when they come off the wire.
+import { hash } from 'node:crypto'
 import { routePath, routePattern } from './routes.js'
 
 const ipv4 = (client) => `10.${(client >> 16) & 255}.${(client >> 8) & 255}.${client & 255}`
 const ipv6 = (client) =>
   `2001:db8:${(client >> 16).toString(16)}:${(client & 0xffff).toString(16)}:8a2e:370:7334:1`
-const padding = 'x'.repeat(500)
+
+const uuidHalves = []
+
+/** Worked out once for each client, and joined afresh. */
+function uuid(client) {
+  uuidHalves[client] ??= hash('md5', String(client))
+    .replace(/(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3 -$4-')
+    .split(' ')
+  return uuidHalves[client][0] + uuidHalves[client][1]
+}
 
 export const userOf = (client) => `user-${client}`
 
 const attributeMakers = ({ keyShape, routes }) => ({
   ip: keyShape === 'ipv6' ? ipv6 : ipv4,
-  user: keyShape === 'long' ? (client) => padding + client : userOf,
+  user: keyShape === 'uuid' ? uuid : userOf,
   tenant: (client) => `org-${client}`,
   endpoint: (client) => `GET ${routePattern(client % routes)}`,
 })

@@ -1,7 +1,12 @@
 // A run is plain data: a `driver`, a `contender`, and whatever differs from the defaults below.
 
+import { fileURLToPath } from 'node:url'
+
 const defaults = {
-  /** 'redis', 'cluster', 'node-redis', 'delayed' (Redis, 1 ms away) or 'process'. */
+  /** The dist folder that headgate is loaded from. */
+  build: fileURLToPath(new URL('../../dist', import.meta.url)),
+
+  /** 'redis', 'cluster', 'node-redis', 'delayed' (Redis, 1 ms away), 'replicated' or 'process'. */
   store: 'redis',
   autopipelining: false,
 
@@ -23,24 +28,30 @@ const defaults = {
   keys: 10_000,
   /** Each client is replaced by a new one after this many calls. */
   callsEach: undefined,
-  /** 'ipv6' or 'long'. */
+  /** 'ipv6' or 'uuid'. */
   keyShape: undefined,
   /** Attributes that a direct call passes, as an object. Unset: the key of the one rule, as a string. */
   attributes: undefined,
 
   inFlight: 256,
+  /** How many limiters share the calls, each with a connection of its own. */
+  fleet: 1,
+  /** The mean pause between the calls of one loop, once it is warm. */
+  pauseMs: 0,
   warmUpSeconds: 1,
   /** The warm-up goes on until it has made this many calls. */
   prefill: 0,
   leastSeconds: 0,
+  /** For a long warm-up: its rounds are timed one after another, in one process. */
+  warmsUpOnce: false,
+  /** Also reports what each client takes in Redis at the end. */
+  weighed: false,
 
   framework: undefined,
   connections: 64,
   /** Paces wrk. Unset: flat out. */
   perSecond: undefined,
   routes: 1,
-  asyncIdentify: false,
-  twoStages: false,
 
   /** Node's arguments, for the `command` driver. */
   args: undefined,
