@@ -1,5 +1,6 @@
 // What `npm start` runs: a small rate-limited API, with the simulator beside it.
 // Settings: PORT (3000; 0 takes a free one) and REDIS_URL (without it, counts are kept in process).
+import { extname } from 'node:path'
 import express from 'express'
 import rateLimit from 'headgate/express'
 import { bundleSimulator } from './simulator/bundle.js'
@@ -17,7 +18,9 @@ app.get('/api/hello', (req, res) => {
 })
 
 for (const [name, text] of await bundleSimulator()) {
-  app.get(name === 'index.html' ? '/' : `/${name}`, (_req, res) => res.type(name).send(text))
+  app.get(name === 'index.html' ? ['/', '/index.html'] : `/${name}`, (_req, res) =>
+    res.type(extname(name)).send(text),
+  )
 }
 
 const server = app.listen(port, '127.0.0.1', (error) => {

@@ -1,7 +1,9 @@
+import { execFile } from 'node:child_process'
 import { mkdtemp, rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
+import { promisify } from 'node:util'
 import type { Browser } from 'playwright-core'
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest'
 import { launchChromium } from './support/browser.js'
@@ -38,7 +40,7 @@ function takeOverFrames() {
 }
 
 /** Opens the page, and fails the test if it logs an error or asks for anything from elsewhere. */
-async function open({ url = `${serverUrl}/`, realTime = false, ...options } = {}) {
+async function open({ url = `${serverUrl}/`, hash = '', realTime = false, ...options } = {}) {
   const page = await browser.newPage({ viewport: { width: 1360, height: 900 }, ...options })
   const faults = []
   page.on('pageerror', (error) => faults.push(error.message))
@@ -52,7 +54,7 @@ async function open({ url = `${serverUrl}/`, realTime = false, ...options } = {}
     expect(faults).toEqual([])
   })
   if (!realTime) await page.addInitScript(takeOverFrames)
-  await page.goto(url)
+  await page.goto(url + hash)
 
   const runFor = (ms) => page.evaluate((ms) => window.runFor(ms), ms)
   return {
@@ -92,6 +94,32 @@ function paint(page, algorithm) {
   })
 }
 
+/** How many separate shapes of one of the theme's colours a row's timeline shows. */
+function shapes(page, algorithm, colour) {
+  return page.$eval(
+    `[data-algorithm=${algorithm}] canvas`,
+    (canvas, colour) => {
+      const { width, height } = canvas
+      const { data } = canvas.getContext('2d').getImageData(0, 0, width, height)
+      const hex = getComputedStyle(canvas).getPropertyValue(`--${colour}`)
+      const rgb = hex.match(/\w\w/g).map((pair) => Number.parseInt(pair, 16))
+      /** Erases the shape at a pixel, and tells whether there was one. */
+      function erase(pixel) {
+        const at = 4 * pixel
+        if (!(data[at + 3] > 200 && rgb.every((value, i) => Math.abs(data[at + i] - value) < 40)))
+          return false
+        data[at + 3] = 0
+        for (const step of [-1, 1, -width, width]) erase(pixel + step)
+        return true
+      }
+      let count = 0
+      for (let pixel = 0; pixel < width * height; pixel++) if (erase(pixel)) count++
+      return count
+    },
+    colour,
+  )
+}
+
 describe('the algorithms', () => {
   test('across a window edge the fixed window lets twice the limit through, and the logs the limit', async () => {
     const { press, figures } = await open()
@@ -126,6 +154,8 @@ describe('the algorithms', () => {
     const { page, press, figures } = await open()
     await page.getByLabel('Bucket size').fill('8')
     await press('Send 10 in 0.1 s', 2000)
+    const marked = page.locator('[data-algorithm]', { hasText: 'Bucket size 8' }).locator('h3')
+    expect(await marked.allTextContents()).toEqual(['Token bucket', 'GCRA', 'Leaky bucket'])
     expect(await figures()).toMatchObject({
       'rolling-window': [5, 5, 5],
       'token-bucket': [8, 2, 8],
@@ -160,36 +190,83 @@ describe('the algorithms', () => {
     expect(log.red).toBeGreaterThan(0)
     expect(leaky.accent).toBeGreaterThan(empty.accent + 100)
 
-    await runFor(5000)
+    await runFor(500)
+    await press('Resume', 5000)
     expect(await paint(page, 'leaky-bucket')).toEqual(empty)
   })
 
+  test.each([1360, 320])('no mark hides another at the highest limit, %i pixels wide', async (width) => {
+    const viewport = { width, height: 900 }
+    const { page, press } = await open({ hash: '#algorithms?limit=15', viewport, deviceScaleFactor: 2 })
+    await press(EDGE, 3000)
+    expect(await shapes(page, 'fixed-window', 'green')).toBe(30)
+    expect(await shapes(page, 'token-bucket', 'green')).toBe(8)
+    expect(await shapes(page, 'token-bucket', 'red')).toBe(22)
+  })
+
+  test('the edge burst counts down, then stays on screen with its lesson', async () => {
+    const { page, press, runFor, text } = await open()
+    await press('Send one')
+    await press(EDGE, 100)
+    await press('Burst starts in 1.8 s', 1000)
+    expect(await text('edge')).toBe('Burst starts in 0.8 s')
+
+    await runFor(6000)
+    const lesson = /^10 requests .* limit of 5, the fixed window allowed 10, .* rolling window allowed 5\.$/
+    expect(await text('lesson')).toMatch(lesson)
+    expect([await text('sent'), await text('clock'), await text('pause')]).toEqual(['11', '4.0 s', 'Resume'])
+    expect((await paint(page, 'sliding-log')).red).toBeGreaterThan(0)
+
+    await press('Send one', 100)
+    expect(await text('lesson')).toMatch(lesson)
+    expect(await page.getByText('twice the limit can cross an edge').isVisible()).toBe(true)
+  })
+
+  test('sending while paused starts the clock', async () => {
+    const { press, text } = await open()
+    await press('Pause')
+    await press('Send 10 in 0.1 s', 100)
+    expect([await text('sent'), await text('pause')]).toEqual(['10', 'Pause'])
+  })
+
   test('the side panel explains the latest request with each limiter’s numbers', async () => {
-    const { page, press, text } = await open()
+    const { page, press, runFor, text } = await open()
     const verdicts = () =>
       page.$$eval('#verdicts li', (items) =>
         items.map((item) =>
           [...item.children].map((part) => part.textContent.replace(/\s/g, ' ')).join(' | '),
         ),
       )
-    await press('Send 10 in 0.1 s', 1250)
+    await press('Send 10 in 0.1 s', 40)
+    expect(await text('request')).toBe('Number 5, at 0.040 s')
+    expect(await verdicts()).toEqual([
+      'Rolling window | allowed | Counted as 5 of 5 in the last second. That was the last place.',
+      'Fixed window | allowed | Counted as 5 of 5 in this window. That was the last place.',
+      'Sliding log | allowed | Logged as entry 5 of 5. That was the last place.',
+      'Sliding counter | allowed | Counted: 5 in this window + 96% of 0 in the last rounds down to 5 of 5.',
+      'Token bucket | allowed | Took the last token. The bucket is full again in 960 ms.',
+      'GCRA | allowed | Puts the client 960 ms ahead of schedule. That was the last place.',
+      'Leaky bucket | queued | Joined the queue, and leaves in 760 ms. Room for 1 more.',
+    ])
+
+    await runFor(1210)
     expect(await text('request')).toBe('Number 10, at 0.090 s')
     expect(await verdicts()).toEqual([
-      'Rolling window | rejected | 5 of 5 used in the last second. The oldest leaves in 910 ms. Retry in 910 ms.',
-      'Fixed window | rejected | 5 of 5 used in this window, which ends in 910 ms. Retry in 910 ms.',
-      'Sliding log | rejected | The log holds 5 of 5 entries. The oldest leaves in 910 ms. Retry in 910 ms.',
-      'Sliding counter | rejected | 5 in this window + 91% of 0 in the last rounds down to 5 of 5. Retry in 911 ms.',
-      'Token bucket | rejected | 0 of 5 tokens left. The bucket is full again in 910 ms. Retry in 110 ms.',
-      'GCRA | rejected | The client is 910 ms ahead of schedule, with room for no more. Retry in 110 ms.',
-      'Leaky bucket | rejected | The queue is full, with 5 waiting. Retry in 110 ms.',
+      'Rolling window | rejected | No room: the last second already holds 5. Retry in 910 ms.',
+      'Fixed window | rejected | No room: this window already holds 5. Retry in 910 ms.',
+      'Sliding log | rejected | No room: the log is full until its oldest entry is a second old. Retry in 910 ms.',
+      'Sliding counter | rejected | No room: 5 in this window + 91% of 0 in the last fills the limit. Retry in 911 ms.',
+      'Token bucket | rejected | No token to take: the bucket is empty. Retry in 110 ms.',
+      'GCRA | rejected | Too early: the client is already 910 ms ahead of schedule. Retry in 110 ms.',
+      'Leaky bucket | rejected | No room: the queue is full, with 5 waiting. Retry in 110 ms.',
     ])
 
     await press('Send one')
     await press('Send one')
     expect(await verdicts()).toEqual(
       expect.arrayContaining([
-        'Sliding counter | allowed | 2 in this window + 75% of 5 in the last rounds down to 5 of 5.',
-        'Leaky bucket | queued | Leaves in 200 ms. Places free in the queue: 4 of 5.',
+        'Sliding counter | allowed | Counted: 2 in this window + 75% of 5 in the last rounds down to 5 of 5.',
+        'Leaky bucket | queued | Joined the queue, and leaves in 200 ms. Room for 4 more.',
       ]),
     )
   })
@@ -240,20 +317,95 @@ describe('the algorithms', () => {
   })
 })
 
-test('clients that obey Retry-After exactly return in waves, and jitter breaks the waves up', async () => {
-  const { page, runFor } = await open()
-  const totals = (strategy) => page.locator(`[data-strategy=${strategy}] dd`).allTextContents()
-  await page.getByRole('tab', { name: 'Retries' }).click()
-  await runFor(0)
-  // 200 + 180 + ... + 20 requests, a second apart.
-  expect(await totals('exact')).toEqual(['180', '1,100', '9.0 s'])
-  const [wave, requests] = (await totals('jitter')).map(Number)
-  expect(wave).toBeLessThan(100)
-  expect(requests).toBeLessThan(1000)
+test('choosing an algorithm gives code that runs with the current settings, and a link to its docs', async () => {
+  const permissions = ['clipboard-read', 'clipboard-write']
+  const { page, press } = await open({ hash: '#algorithms?limit=7&burst=12', permissions })
+  await press('Code for Token bucket')
+  const copied = []
+  for (const framework of ['Express', 'Fastify', 'Without HTTP']) {
+    await page.getByLabel(framework).check()
+    await press('Copy')
+    await page.getByText('Copied.').waitFor()
+    copied.push(await page.evaluate(() => navigator.clipboard.readText()))
+  }
+  const endings = [
+    "app.get('/', (req, res) => res.json(req.rateLimit.limit)); const server = app.listen(0, '127.0.0.1', " +
+      "async () => { console.log(await (await fetch('http://127.0.0.1:' + server.address().port)).text()); process.exit() })",
+    "app.get('/', async (request) => request.rateLimit.limit); console.log((await app.inject('/')).body)",
+    'console.log(String(decision.limit))',
+  ]
+  const runs = copied.map((code, i) =>
+    promisify(execFile)(process.execPath, ['--input-type=module', '--eval', code + endings[i]]),
+  )
+  expect((await Promise.all(runs)).map(({ stdout }) => stdout)).toEqual(Array(3).fill('12\n'))
+  for (const code of copied) expect(code).toMatch(/algorithm: 'token-bucket',\s+limit: 7,\s+window: '1s'/)
 
+  await page.getByRole('link', { name: 'How it counts' }).click()
+  expect(await page.locator(':target').textContent()).toBe('token-bucket and gcra')
+})
+
+test('the docs and the simulator link to each other', async () => {
+  const { page } = await open()
+  for (const name of ['Docs', 'Retry as a client', 'Simulator']) {
+    await page.getByRole('link', { name, exact: true }).click()
+  }
+  expect(await page.getByRole('tabpanel').getAttribute('id')).toBe('algorithms')
+})
+
+describe('the retries', () => {
+  test('Retry-After saves requests, backoff alone only delays the waves, and jitter breaks them up', async () => {
+    const { page, runFor } = await open()
+    const totals = async (strategy) =>
+      (await page.locator(`[data-strategy=${strategy}] dd`).allTextContents()).join(' ').replace(/\s/g, ' ')
+    const finding = async (strategy) =>
+      (await page.locator(`[data-strategy=${strategy}] .finding`).textContent()).replace(/\s/g, ' ')
+    await page.getByRole('tab', { name: 'Retries' }).click()
+    await runFor(0)
+    expect(await totals('at-once')).toBe('360 9,200 9.0 s')
+    // 200 + 180 + ... + 20 requests, a second apart.
+    expect(await totals('exact')).toBe('180 1,100 9.0 s')
+    expect(await totals('backoff')).toBe('180 1,100 24.5 s')
+    const [wave, requests] = (await totals('jitter')).split(' ').map(Number)
+    expect(wave).toBeLessThan(100)
+    expect(requests).toBeLessThan(1000)
+    expect(await finding('jitter')).toContain(`${1100 - requests} requests fewer`)
+
+    await page.getByLabel('Clients').fill('50')
+    await runFor(0)
+    expect(await totals('exact')).toBe('30 90 2.0 s')
+    expect(await finding('backoff')).toBe(
+      'Compared with “At Retry-After”: just as many requests. ' +
+        'The biggest wave is the same, and the last client is through 1.5 s later.',
+    )
+  })
+
+  test('a finished chart is drawn again only when its size changes', async () => {
+    const { page, runFor } = await open({ hash: '#retries?clients=50' })
+    await runFor(0)
+    await page.evaluate(() => {
+      window.cleared = 0
+      CanvasRenderingContext2D.prototype.clearRect = () => window.cleared++
+    })
+    await runFor(5000)
+    expect(await page.evaluate(() => window.cleared)).toBe(0)
+    await page.setViewportSize({ width: 900, height: 900 })
+    await runFor(1000)
+    expect(await page.evaluate(() => window.cleared)).toBe(4)
+  })
+})
+
+test('each tab and its settings have an address', async () => {
+  const { page } = await open({ hash: '#algorithms?limit=9&burst=lots&traffic=7&other=1' })
+  const shown = () => page.getByRole('tabpanel').locator('output').allTextContents()
+  expect(await shown()).toEqual(['9', '5'])
+
+  await page.getByRole('tab', { name: 'Retries' }).click()
   await page.getByLabel('Clients').fill('50')
-  await runFor(0)
-  expect(await totals('exact')).toEqual(['30', '90', '2.0 s'])
+  expect(new URL(page.url()).hash).toBe('#retries?clients=50&limit=20&maxDelayMs=4000')
+  await page.reload()
+  expect(await shown()).toEqual(['50', '20'])
+  await page.goBack()
+  await expect.poll(shown).toEqual(['9', '5'])
 })
 
 test('it works by keyboard alone', async () => {
@@ -262,9 +414,9 @@ test('it works by keyboard alone', async () => {
     for (const key of keys) await page.keyboard.press(key)
     await runFor(100)
   }
-  await type('Tab', 'Tab', 'ArrowRight', 'Tab', 'Tab', 'Tab', 'Tab', 'Enter')
+  await type('Tab', 'Tab', 'Tab', 'ArrowRight', 'Tab', 'Tab', 'Tab', 'Tab', 'Enter')
   expect((await figures())['sliding-log']).toEqual([6, 4, 6])
-  await type('r', 'p', '1')
+  await type('r', '1', 'p')
   expect([await text('sent'), await text('clock')]).toEqual(['1', '0.0 s'])
   await type(...Array(5).fill('Shift+Tab'), 'ArrowRight')
   expect(await page.getByRole('tabpanel').getAttribute('id')).toBe('retries')
@@ -294,7 +446,9 @@ test('the static build runs straight from disk', async () => {
   const folder = await mkdtemp(join(tmpdir(), 'headgate-simulator-'))
   onTestFinished(() => rm(folder, { recursive: true }))
   expect(await runExample('examples/simulator/build.js', {}, [folder])).toMatchObject({ code: 0 })
-  const { press, figures } = await open({ url: pathToFileURL(join(folder, 'index.html')).href })
+  const { page, press, figures } = await open({ url: pathToFileURL(join(folder, 'index.html')).href })
   await press(EDGE, 1200)
   expect((await figures())['fixed-window']).toEqual([10, 0, 10])
+  await page.getByRole('link', { name: 'Docs' }).click()
+  await page.getByRole('heading', { name: 'The headgate manual' }).waitFor()
 })

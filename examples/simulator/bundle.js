@@ -1,6 +1,7 @@
 import { basename } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { build } from 'esbuild'
+import { renderManual } from './manual.js'
 
 /** The in-process limiter never calls these, so the page can do without them. */
 const withoutServerModules = {
@@ -11,11 +12,11 @@ const withoutServerModules = {
   },
 }
 
-/** Bundles the page with the built library. Resolves with a Map of file name to text. */
+/** Bundles the page with the built library, and adds the manual. Resolves with a Map of file name to text. */
 export async function bundleSimulator() {
   const { outputFiles } = await build({
     absWorkingDir: fileURLToPath(new URL('page', import.meta.url)),
-    entryPoints: ['index.html', 'main.js', 'style.css'],
+    entryPoints: ['index.html', 'main.js', 'style.css', 'manual.css'],
     loader: { '.html': 'copy' },
     bundle: true,
     minify: true,
@@ -26,5 +27,5 @@ export async function bundleSimulator() {
     outdir: 'bundled',
     write: false,
   })
-  return new Map(outputFiles.map(({ path, text }) => [basename(path), text]))
+  return new Map([...outputFiles.map(({ path, text }) => [basename(path), text]), ...renderManual()])
 }

@@ -1,12 +1,12 @@
+import { connectAddress } from './address.js'
 import { createAlgorithmsView } from './algorithms/view.js'
 import { runFrames } from './frames.js'
 import { createRetriesView } from './retries/view.js'
-import { connectTabs } from './tabs.js'
 
 const views = {
   algorithms: createAlgorithmsView(document.querySelector('#algorithms')),
   retries: createRetriesView(document.querySelector('#retries')),
 }
-const shownPanelId = connectTabs(document.querySelector('[role=tablist]'))
+const shownPanelId = connectAddress(document.querySelector('[role=tablist]'))
 
 runFrames((elapsedMs) => views[shownPanelId()].frame(elapsedMs))

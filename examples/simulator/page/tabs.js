@@ -1,5 +1,5 @@
-/** Makes a tablist work by pointer and arrow keys. Returns a function that gives the shown panel's id. */
-export function connectTabs(tablist) {
+/** Makes a tablist work by pointer and arrow keys. Calls `onChoose` with the panel's id when the user picks one. */
+export function connectTabs(tablist, onChoose) {
   const tabs = [...tablist.children]
   const panelId = (tab) => tab.getAttribute('aria-controls')
   let selected
@@ -13,13 +13,20 @@ export function connectTabs(tablist) {
     }
   }
 
-  for (const tab of tabs) tab.addEventListener('click', () => select(tab))
+  function choose(tab) {
+    if (tab === selected) return
+    select(tab)
+    tab.focus()
+    onChoose(panelId(tab))
+  }
+
+  for (const tab of tabs) tab.addEventListener('click', () => choose(tab))
   tablist.addEventListener('keydown', ({ key }) => {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[key]
-    if (!step) return
-    select(tabs.at((tabs.indexOf(selected) + step) % tabs.length))
-    selected.focus()
+    if (step) choose(tabs.at((tabs.indexOf(selected) + step) % tabs.length))
   })
-  select(tabs[0])
-  return () => panelId(selected)
+  return {
+    show: (id) => select(tabs.find((tab) => panelId(tab) === id) ?? tabs[0]),
+    shown: () => panelId(selected),
+  }
 }

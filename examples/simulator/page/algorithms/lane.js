@@ -1,6 +1,6 @@
 import { createLimiter } from 'headgate'
 import { BusiestSpan } from '../busiest.js'
-import { describeDecision } from './catalog.js'
+import { describeDecision, ruleOf } from './catalog.js'
 
 /** One algorithm's limiter, and the record of what it did. */
 export class Lane {
@@ -11,16 +11,13 @@ export class Lane {
   /** `{ atMs, leavesMs }` for each recent request. A rejected one has no `leavesMs`. */
   marks = []
   /** The latest decision, in words. */
-  verdict
-  #algorithm
+  verdict = { outcome: '', reason: '' }
   #departuresMs = []
   #limiter
 
-  constructor(algorithm, { limit, burst }, clock) {
-    const rule = { algorithm: algorithm.name, limit, window: '1s', ...(algorithm.bucket && { burst }) }
-    this.#algorithm = algorithm
-    this.verdict = { outcome: '', reason: algorithm.about }
-    this.#limiter = createLimiter({ ...rule, clock })
+  constructor(algorithm, settings, clock) {
+    this.algorithm = algorithm
+    this.#limiter = createLimiter({ ...ruleOf(algorithm, settings), clock })
   }
 
   async request(atMs) {
@@ -34,7 +31,7 @@ export class Lane {
       this.rejected++
       this.marks.push({ atMs })
     }
-    this.verdict = describeDecision(this.#algorithm, decision, atMs, this.marks)
+    this.verdict = describeDecision(this.algorithm, decision, atMs, this.marks)
   }
 
   countDepartures(nowMs) {

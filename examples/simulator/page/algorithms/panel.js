@@ -8,7 +8,7 @@ export function createPanel(panel) {
   return ({ sent, latestMs, lanes }) => {
     const request = sent
       ? `Number ${sent}, at ${(latestMs / 1000).toFixed(3)} s`
-      : 'None yet. Try the burst across a window edge.'
+      : 'None yet. Each will be explained here.'
     fillSlots(panel, { request })
     for (const [index, { verdict }] of lanes.entries()) {
       fillSlots(items[index], verdict)

@@ -1,7 +1,7 @@
 import { createPen } from '../pen.js'
+import { pileUp } from './pile.js'
 
-const DOT_RADIUS = 3.5
-const DOT_PITCH = 8
+const TICK = { width: 2, height: 5, pitchX: 4, pitchY: 7, levels: 3 }
 /** The share of the width that shows the past. The rest shows what is planned or queued. */
 const PAST = 0.78
 
@@ -18,43 +18,40 @@ export function drawRuler(canvas, { nowMs, arrivalsMs, traffic }) {
 }
 
 /** One algorithm's row: what it let through above the line, and what it rejected below. */
-export function drawLane(canvas, { marks, busiest }, { nowMs, limit }) {
+export function drawLane(canvas, { marks, busiest }, { nowMs, limit, burst }) {
   const { pen, x } = drawBackdrop(canvas, nowMs, 0)
+  const msPerPixel = 1000 / Math.round(x(1000) - x(0))
   const lineY = Math.round(pen.height * 0.68)
+  // Smaller dots keep a large burst close to its true place.
+  const radius = Math.max(limit, burst) > 8 ? 2.25 : 3.25
+  const pitch = 2 * radius + 1.5
   if (busiest.count > limit) {
-    const startX = x(busiest.startMs) - DOT_PITCH / 2
-    pen.box('amber-wash', startX, 4, x(1000) - x(0), pen.height - 8)
+    pen.box('amber-wash', x(busiest.startMs) - pitch / 2, 2, x(1000) - x(0), pen.height - 4)
   }
   pen.box('line', 0, lineY, pen.width, 1)
 
-  const levels = Math.floor((lineY - 4) / DOT_PITCH)
-  for (const [index, mark] of marks.entries()) {
-    const { atMs, leavesMs } = mark
-    if (leavesMs === undefined) {
-      pen.box('red', x(atMs) - 0.75, lineY + 4, 1.5, 10)
-      continue
-    }
-    // Kept on the mark, so that a pile does not reshuffle when its first dot is forgotten.
-    mark.level ??= lowestFreeLevel(marks.slice(0, index), leavesMs, x)
-    const y = lineY - 6 - (mark.level % levels) * DOT_PITCH
+  const rejected = marks.filter(({ leavesMs }) => leavesMs === undefined)
+  for (const { atMs, level } of pileUp(rejected, {
+    levels: TICK.levels,
+    pitchMs: TICK.pitchX * msPerPixel,
+  })) {
+    pen.box('red', x(atMs) - TICK.width / 2, lineY + 3 + level * TICK.pitchY, TICK.width, TICK.height)
+  }
+
+  const passed = marks.filter(({ leavesMs }) => leavesMs !== undefined)
+  const spots = pileUp(passed, { levels: Math.floor((lineY - 3) / pitch), pitchMs: pitch * msPerPixel })
+  for (const [index, { atMs, leavesMs }] of passed.entries()) {
+    const dotX = x(spots[index].atMs)
+    const dotY = lineY - 2 - radius - spots[index].level * pitch
     if (leavesMs > atMs) {
       // The longer the wait, the higher the line starts, so that a burst fans out.
-      const startY = y - Math.min(lineY - 12, 8 + (leavesMs - atMs) / 40)
-      pen.dashedCurve('accent', x(atMs), startY, x(leavesMs), y - DOT_RADIUS)
+      const startY = Math.max(5, dotY - 8 - (leavesMs - atMs) / 40)
+      pen.dashedCurve('accent', x(atMs), startY, dotX, dotY - radius)
       pen.dot('accent', x(atMs), startY, 1.75)
     }
-    if (leavesMs <= nowMs) pen.dot('green', x(leavesMs), y, DOT_RADIUS)
-    else pen.ring('green', x(leavesMs), y, DOT_RADIUS)
+    if (leavesMs <= nowMs) pen.dot('green', dotX, dotY, radius)
+    else pen.ring('green', dotX, dotY, radius)
   }
-}
-
-/** Dots that would overlap are piled up, so that a burst can be counted. */
-function lowestFreeLevel(earlierMarks, leavesMs, x) {
-  const near = earlierMarks.filter((mark) => x(leavesMs) - x(mark.leavesMs) < 2 * DOT_RADIUS)
-  const taken = new Set(near.map(({ level }) => level))
-  let level = 0
-  while (taken.has(level)) level++
-  return level
 }
 
 function drawBackdrop(canvas, nowMs, topY) {

@@ -1,3 +1,5 @@
+import { GAP_MS, SIDE_MS } from './edge-burst.js'
+
 /** `count` times, spaced evenly over the tenth of a second from `startMs`. */
 const tenthOfASecond = (count, startMs) =>
   Array.from({ length: count }, (_, index) => startMs + Math.floor((index * 100) / count))
@@ -13,10 +15,11 @@ export class Traffic {
     this.#plan(tenthOfASecond(count, nowMs))
   }
 
-  /** A full limit on each side of the next whole second whose window no earlier sending has touched. */
+  /** Plans a full limit on each side of the end of the next unused window. Returns the time of that edge. */
   sendAcrossEdge(limit, nowMs) {
-    const edgeMs = Math.ceil(Math.max(nowMs + 100, this.#lastPlannedMs + 1001) / 1000) * 1000
-    this.#plan([...tenthOfASecond(limit, edgeMs - 100), ...tenthOfASecond(limit, edgeMs + 10)])
+    const edgeMs = Math.ceil(Math.max(nowMs + SIDE_MS, this.#lastPlannedMs + 1001) / 1000) * 1000
+    this.#plan([...tenthOfASecond(limit, edgeMs - SIDE_MS), ...tenthOfASecond(limit, edgeMs + GAP_MS)])
+    return edgeMs
   }
 
   /** Poisson arrivals: the gaps are exponential. */

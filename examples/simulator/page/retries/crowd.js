@@ -1,17 +1,37 @@
 import { createLimiter } from 'headgate'
 import { backoffDelayMs } from 'headgate/client'
 
+/** How soon a client that does not wait can be back. */
+export const ROUND_TRIP_MS = 100
+
+/** `comparedWith` names the strategy that a card measures itself against. */
 export const strategies = [
   {
+    name: 'at-once',
+    title: 'At once',
+    summary: 'Ignores Retry-After, and is back after a round trip of 0.1\u00a0s.',
+    delayMs: () => ROUND_TRIP_MS,
+  },
+  {
     name: 'exact',
-    title: 'Exactly at Retry-After',
+    title: 'At Retry-After',
     summary: 'Everyone is told the same time, so everyone comes back at it.',
+    comparedWith: 'at-once',
     delayMs: ({ retryAfterMs }) => retryAfterMs,
+  },
+  {
+    name: 'backoff',
+    title: 'With backoff',
+    summary: 'Retry-After plus a delay that doubles, the same for every client.',
+    comparedWith: 'exact',
+    // The average of the random delay, so that jitter is the only difference from the next strategy.
+    delayMs: (attempt) => backoffDelayMs(attempt, 0.5),
   },
   {
     name: 'jitter',
     title: 'With backoff and jitter',
-    summary: 'Retry-After plus a growing random delay, as in fetchWithBackoff.',
+    summary: 'The same delay on average, but random, as in fetchWithBackoff.',
+    comparedWith: 'exact',
     delayMs: backoffDelayMs,
   },
 ]
