@@ -26,7 +26,7 @@ export function renderManual() {
 
 function renderPage(path) {
   const body = markdown.parse(readFileSync(new URL(path, root), 'utf8'))
-  const title = body.match(/<h1.*?>(.*)<\/h1>/)[1].replace(/<.*?>/g, '')
+  const title = body.match(/<h1.*?>(.*)<\/h1>/)?.[1].replace(/<.*?>/g, '') ?? path
   const up = posix.relative(posix.dirname(path), '.') || '.'
   return `<!doctype html>
 <html lang="en">
