@@ -418,7 +418,8 @@ describe('remembered denials', () => {
   async function scriptCalls(work) {
     await world.redis.config('RESETSTAT')
     await work()
-    return Number(/cmdstat_evalsha:calls=(\d+)/.exec(await world.redis.info('commandstats'))?.[1] ?? 0)
+    const counts = (await world.redis.info('commandstats')).matchAll(/cmdstat_eval(?:sha)?:calls=(\d+)/g)
+    return [...counts].reduce((sum, [, calls]) => sum + Number(calls), 0)
   }
 
   test('a flood costs Redis one call a second, and its retry time stays true', async () => {
@@ -459,7 +460,7 @@ describe('a large batch, which overwrites values in place', () => {
   test('still gives every key its expiry back', async () => {
     const limiter = world.limiter('redis', { prefix: 'large', limit: 70, window: '1m' })
     await round(limiter)
-    const stored = await world.redis.keys('large:????????:*')
+    const stored = await world.redis.keys('large:????????=*')
     await Promise.all(stored.map((key) => world.redis.persist(key)))
     for (let i = 0; i < 16; i++) await round(limiter)
     expect(stored).toHaveLength(100)

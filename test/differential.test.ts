@@ -54,7 +54,6 @@ const costOf = (size, limit) => Math.min(1e12, Math.max(1, Math.round(size * lim
 describe('Lua on Redis and the in-process store decide alike', () => {
   const lockouts = fc.constantFrom(
     {},
-    { stepsBack: true },
     { blockFor: ['20ms', '3s'] },
     { blockFor: ['20ms', '3s'], count: 'failures' },
   )
@@ -72,7 +71,7 @@ describe('Lua on Redis and the in-process store decide alike', () => {
               algorithm,
               limit: Math.ceil(limit * factor),
               window: `${windowMs}ms`,
-              ...(algorithm !== 'concurrency' && !lockout.stepsBack && lockout),
+              ...(algorithm !== 'concurrency' && lockout),
             },
             ...(limit % 2 === 1 && { other: { limit: 40, window: '2s', fixedCost: 1 } }),
           },
@@ -82,9 +81,6 @@ describe('Lua on Redis and the in-process store decide alike', () => {
         let factor = 1
         for (const { action, key, gap, size, pick } of sequence) {
           const ms = Math.min(Math.round(gap * windowMs), 40 * 86_400_000)
-          // Redis keeps a lockout and a count in one value, so writing one drops the other if it has expired.
-          // Only a clock that steps back could tell, so a sequence has either that or lockouts.
-          if (action === (lockout.stepsBack ? 'block' : 'stepBack')) continue
           world.advance(action === 'stepBack' ? -ms : ms)
           const cost = costOf(size, limit)
           if (action === 'relimit') factor = Math.min(1, size)

@@ -1,4 +1,4 @@
-// Format 1, as docs/storage.md describes it. Releases have stored these very bytes: a change that fails here
+// Format 2, as docs/storage.md describes it. Releases have stored these very bytes: a change that fails here
 // needs a new format number and a migration, never a new fixture.
 import { readFileSync } from 'node:fs'
 import { Redis } from 'ioredis'
@@ -12,12 +12,12 @@ import { useStores } from './support/stores.js'
 const world = useStores()
 beforeEach(() => world.redis.flushall())
 
-const fixture = JSON.parse(readFileSync('test/fixtures/format-1.json', 'utf8'))
+const fixture = JSON.parse(readFileSync('test/fixtures/format-2.json', 'utf8'))
 
 /** Every counter in Redis: a string in hex, a sorted set as members in hex and scores. */
 async function dump() {
   const stored = {}
-  for (const key of (await world.redis.keys('*')).filter((name) => !/:sent:|\{top\}/.test(name)).sort()) {
+  for (const key of (await world.redis.keys('*')).filter((name) => !/:reply:|\{top\}/.test(name)).sort()) {
     const isString = (await world.redis.type(key)) === 'string'
     const members = isString ? [] : await world.redis.zrangeBuffer(key, '0', '-1')
     stored[key] = isString
@@ -33,7 +33,7 @@ async function dump() {
 }
 
 test.each(fixture.counters)(
-  '$title is written and read in format 1',
+  '$title is written and read in format 2',
   async ({ options, requests, stored, remaining }) => {
     const writer = world.limiter('redis', { prefix: 'hg', ...options })
     for (const [ms, subject, cost] of requests) {
@@ -62,7 +62,7 @@ test('client keys keep their Cluster hash tags', () => {
   for (const [key, tag] of Object.entries(fixture.tagOf)) expect(TAGS[tagIndex(key)]).toBe(tag)
 })
 
-test('a policy is written and read in format 1', async () => {
+test('a policy is written and read as it always was', async () => {
   await publishPolicy(world.redis, JSON.parse(fixture.policy.document))
   expect(await world.redis.hgetall('hg:policy')).toEqual(fixture.policy)
   expect(

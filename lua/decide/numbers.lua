@@ -1,13 +1,21 @@
 -- What the algorithms share.
 
--- Redis may pass a Lua number in exponent form, and formats it slowly. A batch needs few distinct ones.
+-- A whole number as text. Left to itself, Redis may pass one on in exponent form.
+--@if BATCH
 local texts = {}
 local function text(number)
-  local known = texts[number] or string.format('%.0f', number)
+  local known = texts[number] or ('%.0f'):format(number)
   texts[number] = known
   return known
 end
+--@else
+local function text(number)
+  return ('%.0f'):format(number)
+end
+--@end
 
+--@if SLIDING_COUNTER or TOKEN_BUCKET or LEAKY_BUCKET
+-- (a × b + plus) ÷ c as a whole part and a remainder: the twin of src/core/algorithms/mul-div.ts.
 local function mulDiv(a, b, plus, c)
   local sum = a * b + plus
   if sum < 2 ^ 52 then
@@ -17,11 +25,14 @@ local function mulDiv(a, b, plus, c)
   local digit = b % 1024
   local highWhole, highRest = mulDiv(a, (b - digit) / 1024, 0, c)
   sum = highRest * 1024 + a * digit + plus
-  return highWhole * 1024 + floor(sum / c), sum % c
+  return highWhole * 1024 + math.floor(sum / c), sum % c
 end
+--@end
 
--- Removes a bounded number of the `dead` entries at the front of a set, and returns how many are left.
-local function prune(set, dead)
+--@if SETS
+-- Removes a bounded number of the `dead` entries at the front of the set, and returns how many are left.
+local function prune(dead)
   if dead == 0 then return 0 end
-  return dead - call('ZREMRANGEBYRANK', set, '0', text(min(dead, 32) - 1))
+  return dead - call('ZREMRANGEBYRANK', set, '0', text(math.min(dead, 32) - 1))
 end
+--@end

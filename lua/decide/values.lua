@@ -1,63 +1,59 @@
--- A stored value is a state, a lockout, or both. These read one, and prepare its replacement.
+-- Writing the keys. `save(slot, value, dropAt)` replaces a value, and Redis drops the key at `dropAt`.
+-- docs/storage.md has the layouts.
 
--- A value's live state, that state's expiry and count, and the lockout. What makes no sense counts as absent.
-local function load(value)
-  if value == '' then return end
-  local kind, expiresAt, count = unpack(HEAD, value)
-  if expiresAt <= now or expiresAt > now + MAX_LIFE_MS then return end
-  if kind == STATE then return value, expiresAt, count end
-  if kind ~= LOCKED then return end
+local function write(slot, value, dropAt)
+  if dropAt > now then call('SET', keys[slot], value, 'PXAT', text(dropAt)) else call('UNLINK', keys[slot]) end
+end
 
-  local _, _, forgetAt, endsAt, strikes, full = unpack(LOCK, value)
-  local lock = forgetAt > now and { forgetAt = forgetAt, endsAt = endsAt, strikes = strikes, full = full == 1 }
-  if lock and lock.full and endsAt <= now then
-    lock.full = false
-    return nil, nil, nil, lock
+--@if BATCH
+-- A batch writes each key once, when everything is decided. For each that has changed, this has its `dropAt`,
+-- or IN_PLACE if that is as it was.
+local drops = {}
+-- What the request in hand has replaced, in case a later check of it denies: slot, value, dropAt, and so on.
+local replaced, replacedCount, undoable = {}, 0, false --@if SEVERAL
+
+local function save(slot, value, dropAt)
+  --@if SEVERAL
+  if undoable then
+    replaced[replacedCount + 1], replaced[replacedCount + 2], replaced[replacedCount + 3] = slot, values[slot], drops[slot]
+    replacedCount = replacedCount + 3
   end
-  value, expiresAt, count = load(sub(value, LOCK_SIZE + 1))
-  return value, expiresAt, count, lock
+  --@end
+  values[slot], drops[slot] = value, dropAt
+end
+--@else
+local save = write
+--@end
+
+--@if LOCKS
+-- What has expired or makes no sense counts as absent.
+local function loadLock(value)
+  if not value or #value < LOCK_SIZE then return end
+  local expiresAt, endsAt, strikes, full = unpack(LOCK, value)
+  if expiresAt <= now or expiresAt > now + MAX_LIFE_MS or endsAt > expiresAt then return end
+  return { expiresAt = expiresAt, endsAt = endsAt, strikes = strikes, full = full == 1 }
 end
 
-local function save(slot, terms, state, expiresAt, lock)
-  if not state or expiresAt <= now then state, expiresAt = '', 0 end
-  if lock then
-    expiresAt = max(lock.forgetAt, expiresAt)
-    state = pack(LOCK, LOCKED, expiresAt, lock.forgetAt, lock.endsAt, lock.strikes, lock.full and 1 or 0) .. state
-  end
-  values[slot], expiries[slot] = state, expiresAt + -expiresAt % terms.grainMs
-end
+-- The lock index has a time for each of its places, after the latest of them: until then, the rules of that place
+-- may have locks. It spares other rules the reading of a lock for each check.
+local lockIndex = values[LOCK_INDEX]
+if not lockIndex or #lockIndex ~= LOCK_INDEX_SIZE then lockIndex = ('\0'):rep(LOCK_INDEX_SIZE) end
 
-local function strike(lock, terms, expiresAt)
-  local steps = terms.blockForMs
-  local strikes = min((lock and lock.strikes or 0) + 1, #steps + 1)
-  local endsAt = now + steps[min(strikes, #steps)]
-  local forgetAt = max(endsAt + (#steps > 1 and DAY_MS or 0), expiresAt)
-  return { forgetAt = forgetAt, endsAt = endsAt, strikes = strikes, full = terms.locksWhenFull }
-end
+local function saveLock(slot, lock)
+  if not lock then return save(slot, '', 0) end
+  local shownKey = unpack('<I2c0', batch, details + 1 + 8 * unpack('B', batch, details))
+  save(slot, pack(LOCK, lock.expiresAt, lock.endsAt, lock.strikes, lock.full and 1 or 0) .. shownKey, lock.expiresAt)
 
--- Charges set the expiry, so only a key that denies everything could stay without one.
-local function heal(slot, terms)
-  local expiresAt = not expiries[slot] and values[slot] and #values[slot] >= 12 and unpack('>xI6', values[slot])
-  if not expiresAt then return end
-  if call('PTTL', keys[slot]) == -1 then expiries[slot] = expiresAt + -expiresAt % terms.grainMs end
-  if terms.set and call('PTTL', terms.set) == -1 then call('PEXPIREAT', terms.set, text(expiresAt)) end
+  local from = 1 + 6 * lockPlace
+  if unpack('>I6', lockIndex, from) >= lock.expiresAt then return end
+  local indexedUntil = lock.expiresAt + -lock.expiresAt % 1000
+  local latest = math.min(math.max((unpack('>I6', lockIndex)), indexedUntil), now + MAX_LIFE_MS)
+  lockIndex = pack('>I6', latest) .. lockIndex:sub(7, from - 1) .. pack('>I6', indexedUntil) .. lockIndex:sub(from + 6)
+  -- Not undone with its request: the index may say too much, but never too little.
+  --@if BATCH
+  values[LOCK_INDEX], drops[LOCK_INDEX] = lockIndex, latest
+  --@else
+  write(LOCK_INDEX, lockIndex, latest)
+  --@end
 end
-
-local function adjust(slot, terms, op, amount, state, expiresAt, count, lock)
-  if op == RESET then
-    state, lock = nil, nil
-    if terms.set then call('UNLINK', terms.set) end
-  elseif op == BLOCK then
-    lock = lock or { forgetAt = 0, endsAt = 0, strikes = 0 }
-    lock.endsAt, lock.full = max(lock.endsAt, now + amount), false
-    lock.forgetAt = max(lock.forgetAt, lock.endsAt)
-  elseif op == CHARGE then
-    state, expiresAt = select(4, terms.take(state, expiresAt, count, terms, amount, FORCE))
-    if lock and lock.full then lock.forgetAt = max(lock.forgetAt, expiresAt) end
-  else
-    if state then state, expiresAt = terms.give(state, expiresAt, count, terms, amount) end
-    if not state then return end
-    if lock and lock.full then lock.endsAt, lock.strikes, lock.full = 0, lock.strikes - 1, false end
-  end
-  save(slot, terms, state, expiresAt, lock)
-end
+--@end

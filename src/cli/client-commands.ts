@@ -3,12 +3,16 @@ import { cleanAddress } from '../base/address.js'
 import { toMs } from '../base/duration.js'
 import { printable } from '../base/errors.js'
 import { Log } from '../base/log.js'
-import { BLOCK, BLOCKED, type Check, LIMITED, PEEK, RESET, UNDECIDED } from '../core/store.js'
+import { PEEK } from '../core/check.js'
+import { keyFromShown, shownKey } from '../core/client-key.js'
+import { BLOCKED, LIMITED } from '../core/outcome.js'
+import type { Store } from '../core/store.js'
 import type { Subject } from '../core/subject.js'
 import { Events } from '../limiter/events.js'
 import { Top } from '../limiter/monitoring/top.js'
 import type { CompiledRule } from '../policy/rule.js'
 import { explain } from '../stores/redis/causes.js'
+import { RedisHistory } from '../stores/redis/history.js'
 import { RedisStore } from '../stores/redis/redis-store.js'
 import { asUsage, countOf, type Flags, UsageError } from './arguments.js'
 import { knownRules } from './known-rules.js'
@@ -37,7 +41,7 @@ async function top(
   rule: string | undefined,
   count: number,
 ): Promise<Report> {
-  const entries = await new Top(Date.now, connection, prefix).most(rule, count)
+  const entries = await new Top(Date.now, new RedisHistory(connection, prefix)).most(rule, count)
   const rows = entries.map((entry) => [entry.rejections, entry.rule, entry.key])
   const among = `${rule === undefined ? '' : `under a rule '${rule}' `}with the prefix '${prefix}'`
   const none = printable(`No recent rejections ${among}.`)
@@ -45,20 +49,19 @@ async function top(
 }
 
 async function inspect(session: Session, targets: readonly Target[]): Promise<Report> {
-  const checks = targets.map(({ rule, key, attributes }) => rule.checkKey(key, attributes, PEEK))
-  await decide(
-    session,
-    checks.filter((check) => check !== undefined),
+  const checks = targets.map(({ rule, key, attributes }) => rule.checkKey(key, attributes))
+  const outcomes = await askRedis(session, (store) =>
+    checks.map(async (check) => check && (await store.decide([check], PEEK))[0]),
   )
   const data = targets.map((target, i) => {
-    const check = checks[i]
-    if (!check) return { ...nameOf(target), state: 'unlimited' }
-    const { verdict, burst: limit, remaining, resetMs, waitMs } = check
+    const outcome = outcomes[i]
+    if (!outcome) return { ...nameOf(target), state: 'unlimited' }
+    const { verdict, check, remaining, resetMs, waitMs } = outcome
     const state = verdict < LIMITED ? 'ok' : verdict === BLOCKED ? 'blocked' : 'limited'
     return {
       ...nameOf(target),
       state,
-      limit,
+      limit: check.burst,
       remaining,
       resetMs,
       retryAfterMs: (state !== 'ok' && waitMs) || undefined,
@@ -93,21 +96,30 @@ async function change(session: Session, targets: readonly Target[], durationMs: 
   const names = new Set(targets.map(({ rule }) => rule.name))
   if (names.size > 1)
     throw new UsageError(`several rules apply: choose one of ${[...names].join(', ')} with --rule`)
-  await decide(
-    session,
-    targets.flatMap(({ rule, key }) => rule.checkAll(key, durationMs > 0 ? BLOCK : RESET, durationMs)),
+  const checks = targets.flatMap(({ rule, key }) => rule.checkAll(key))
+  await askRedis(session, (store) =>
+    checks.map(async (check) =>
+      store.adjust(durationMs > 0 ? { kind: 'block', check, durationMs } : { kind: 'reset', check }),
+    ),
   )
-  const { rule, key } = targets[0]!
+  const { rule, key } = nameOf(targets[0]!)
   const done = durationMs > 0 ? `is blocked for ${ms(durationMs, { long: true })}` : 'is reset'
-  return { data: targets.map(nameOf), lines: [printable(`${key} ${done} under ${rule.name}.`)] }
+  return { data: targets.map(nameOf), lines: [printable(`${key} ${done} under ${rule}.`)] }
 }
 
 function nameOf({ rule, key }: Target): { rule: string; route?: string; key: string } {
-  return { rule: rule.name, route: rule.origin.route || rule.counter.owner.mount || undefined, key }
+  return {
+    rule: rule.name,
+    route: rule.origin.route || rule.origin.place || undefined,
+    key: shownKey(rule.counter, key),
+  }
 }
 
 /** Asks Redis itself: there is nothing to fall back on. */
-async function decide({ connection, prefix }: Session, checks: readonly Check[]): Promise<void> {
+async function askRedis<T extends { degraded: boolean } | undefined>(
+  { connection, prefix }: Session,
+  ask: (store: Store) => Promise<T>[],
+): Promise<T[]> {
   const log = new Log({ warn() {}, info() {} })
   const events = new Events(log)
   let cause: Error | undefined
@@ -115,9 +127,10 @@ async function decide({ connection, prefix }: Session, checks: readonly Check[])
     cause = error
   })
   const store = new RedisStore(connection, { prefix, timeoutMs: TIMEOUT_MS, log, events })
-  await Promise.all(checks.map((check) => store.decide([check])))
+  const answers = await Promise.all(ask(store))
   await store.close()
-  if (checks.some((check) => check.verdict === UNDECIDED)) throw new Error(`Redis failed: ${explain(cause)}`)
+  if (answers.some((answer) => answer?.degraded)) throw new Error(`Redis failed: ${explain(cause)}`)
+  return answers
 }
 
 function targetsOf(
@@ -149,8 +162,8 @@ function targetsOf(
 
 /** A key with escapes or markers is one that `top` printed, and stands as it is. Any other is a plain value. */
 function targetOfKey(rule: CompiledRule, key: string): Target[] {
-  if (!key.startsWith('#') && key.split('|').length !== rule.by.length) return []
-  if (/^[#~]|\||%[\da-f]{4}/.test(key)) return [{ rule, key, attributes: {} }]
+  if (key.split('|').length !== rule.by.length) return []
+  if (/^~|[#|]|%[\da-f]{4}/.test(key)) return [{ rule, key: keyFromShown(key), attributes: {} }]
   if (rule.by[0] === 'ip' && !cleanAddress(key))
     return rule.options.by ? [] : [{ rule, key: rule.keyOf(key)!, attributes: {} }]
   const attributes = { [rule.by[0]!]: key }

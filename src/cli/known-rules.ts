@@ -1,8 +1,8 @@
-import { RedisHistory } from '../limiter/monitoring/history.js'
 import { compileAlone, NO_APP } from '../policy/alone.js'
 import { CompiledRule } from '../policy/rule.js'
 import { withPolicyFile } from '../sources/from-file.js'
 import { readPublished } from '../sources/published.js'
+import { RedisHistory } from '../stores/redis/history.js'
 import type { Session } from './redis.js'
 
 /**
@@ -30,8 +30,7 @@ export async function knownRules(
       ({ origin }) => !rules.some((rule) => rule.name === origin.name && rule.origin.route === origin.route),
     )
     .map(
-      ({ options, origin, mount, ipv6Prefix }) =>
-        new CompiledRule(options, origin, { ...NO_APP, mount, ipv6Prefix }, ''),
+      ({ options, origin, ipv6Prefix }) => new CompiledRule(options, origin, { ...NO_APP, ipv6Prefix }, ''),
     )
   return [...rules, ...inCode].filter(
     ({ counter }) => counter.scope === 'shared' || counter.scope === 'leased',

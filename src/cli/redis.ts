@@ -1,10 +1,10 @@
 import type { Cluster, Redis } from 'ioredis'
 import { messageOf } from '../base/errors.js'
 import { fields, validate } from '../base/validation.js'
-import { DEFAULT_PREFIX, redisFields } from '../limiter/options.js'
 import { explain, isDrop, withoutSecrets } from '../stores/redis/causes.js'
 import { Connection } from '../stores/redis/connection.js'
 import { dialCluster, dialNode } from '../stores/redis/dial.js'
+import { DEFAULT_PREFIX, redisFields } from '../stores/redis/options.js'
 import { asUsage, type Flags, UsageError } from './arguments.js'
 
 export const TIMEOUT_MS = 2000

@@ -1,7 +1,9 @@
 import { messageOf } from '../base/errors.js'
-import { CHARGED, type Check } from '../core/store.js'
+import { traitsOf } from '../core/algorithms/index.js'
+import { CHARGED, type Outcome } from '../core/outcome.js'
 import type { Engine } from '../limiter/engine.js'
 import type { RuleOptions } from '../policy/policy.js'
+import { ruleOf } from '../policy/rule.js'
 import type { Ending } from './result.js'
 import { isThenable } from './subjects.js'
 
@@ -16,17 +18,17 @@ export class Finisher {
   ) {}
 
   /** Returns the `finish` of a request that was allowed. */
-  start(req: unknown, checks: readonly Check[]): (ending: Ending<unknown>) => void {
+  start(req: unknown, outcomes: readonly Outcome[]): (ending: Ending<unknown>) => void {
     return (ending) => {
-      for (const check of checks) if (check.verdict === CHARGED) void this.#finish(check, req, ending)
+      for (const outcome of outcomes) if (outcome.verdict === CHARGED) void this.#finish(outcome, req, ending)
     }
   }
 
-  async #finish(check: Check, req: unknown, ending: Ending<unknown>): Promise<void> {
+  async #finish(outcome: Outcome, req: unknown, ending: Ending<unknown>): Promise<void> {
     const { charges, log } = this.engine
     try {
-      const keeps = this.#staysCharged(check.counter.options as RuleOptions, req, ending)
-      if (!(isThenable(keeps) ? await keeps : keeps)) charges.giveBack(check)
+      const keeps = this.#staysCharged(ruleOf(outcome).options, req, ending)
+      if (!(isThenable(keeps) ? await keeps : keeps)) charges.giveBack(outcome)
     } catch (error) {
       log.warnOnce('isFailure', `isFailure threw, so the request stays charged: ${messageOf(error)}`)
     }
@@ -34,7 +36,7 @@ export class Finisher {
 
   #staysCharged(rule: RuleOptions, req: unknown, { answer, decision }: Ending<unknown>) {
     const { algorithm, count = 'all', isFailure = this.isFailure } = rule
-    if (algorithm === 'concurrency') return false
+    if (traitsOf(algorithm).family === 'slots') return false
     if (count === 'all' || !answer) return true
     // A request that a later rule denied has no outcome of its own.
     if (decision?.allowed === false) return false

@@ -1,7 +1,8 @@
 import { invalid } from '../base/errors.js'
-import { algorithms } from '../core/algorithms/index.js'
-import { type Check, type Counter, NEVER } from '../core/store.js'
-import { isCounted, tightestOf } from '../limiter/decision.js'
+import type { Counter } from '../core/check.js'
+import { denies, isCounted, NEVER, type Outcome } from '../core/outcome.js'
+import { tightestOf } from '../limiter/decision.js'
+import { ruleOf } from '../policy/rule.js'
 import type { HeaderChanges } from './result.js'
 
 export const HEADER_FORMATS = [
@@ -28,15 +29,15 @@ export const NO_QUOTA_HEADERS: HeaderChanges = {
   ratelimit: undefined,
 }
 
-type Format = (checks: readonly Check[], now: () => number) => HeaderChanges
+type Format = (outcomes: readonly Outcome[], now: () => number) => HeaderChanges
 
 const seconds = (ms: number) => Math.ceil(ms / 1000)
 
 function xRateLimit(reset: (resetMs: number, now: () => number) => number): Format {
-  return (checks, now) => {
-    const { burst, remaining, resetMs } = tightestOf(checks)!
+  return (outcomes, now) => {
+    const { check, remaining, resetMs } = tightestOf(outcomes)!
     return {
-      'x-ratelimit-limit': String(burst),
+      'x-ratelimit-limit': String(check.burst),
       'x-ratelimit-remaining': String(remaining),
       'x-ratelimit-reset': String(reset(resetMs, now)),
     }
@@ -45,30 +46,30 @@ function xRateLimit(reset: (resetMs: number, now: () => number) => number): Form
 
 /** Drafts 6 and 7 describe one rule. */
 function ietfSingle(fields: (limit: number, remaining: number, reset: number) => HeaderChanges): Format {
-  return (checks) => {
-    const check = tightestOf(checks)!
+  return (outcomes) => {
+    const outcome = tightestOf(outcomes)!
     return {
-      'ratelimit-policy': `${check.limit}${textOf(check.counter).window}`,
-      ...fields(check.burst, check.remaining, seconds(untilMoreQuotaMs(check))),
+      'ratelimit-policy': `${outcome.check.limit}${textOf(outcome.check.counter).window}`,
+      ...fields(outcome.check.burst, outcome.remaining, seconds(untilMoreQuotaMs(outcome))),
     }
   }
 }
 
 /** Later drafts list every rule by name. */
 function ietfList(remainingKey: string, resetKey: string): Format {
-  return (checks) => {
+  return (outcomes) => {
     const taken = new Set<string>()
     const policies: string[] = []
     const limits: string[] = []
-    for (const check of checks) {
-      const { name, window, unit } = textOf(check.counter)
+    for (const outcome of outcomes) {
+      const { name, window, unit } = textOf(outcome.check.counter)
       // Stacked limiters may use one name twice, and a reader may ignore its case.
       let unique = name
       for (let n = 2; taken.has(unique.toLowerCase()); n++) unique = `${name}-${n}`
       taken.add(unique.toLowerCase())
-      policies.push(`"${unique}";q=${check.limit}${window}${unit}`)
+      policies.push(`"${unique}";q=${outcome.check.limit}${window}${unit}`)
       limits.push(
-        `"${unique}";${remainingKey}=${check.remaining};${resetKey}=${seconds(untilMoreQuotaMs(check))}`,
+        `"${unique}";${remainingKey}=${outcome.remaining};${resetKey}=${seconds(untilMoreQuotaMs(outcome))}`,
       )
     }
     return { 'ratelimit-policy': policies.join(', '), ratelimit: limits.join(', ') }
@@ -76,10 +77,11 @@ function ietfList(remainingKey: string, resetKey: string): Format {
 }
 
 /** The IETF reset. A bucket's `resetMs` is the time until it is full, but it gains its next unit sooner. */
-function untilMoreQuotaMs(check: Check): number {
-  const { counter, limit, burst, remaining, resetMs } = check
-  if (check.denies && check.verdict !== NEVER) return check.waitMs
-  if (algorithms[counter.algorithm].family !== 'bucket' || limit === 0) return resetMs
+function untilMoreQuotaMs(outcome: Outcome): number {
+  const { remaining, resetMs } = outcome
+  const { counter, limit, burst } = outcome.check
+  if (denies(outcome) && outcome.verdict !== NEVER) return outcome.waitMs
+  if (counter.traits.family !== 'bucket' || limit === 0) return resetMs
   const laterUnits = Math.max(0, burst - remaining - 1)
   return Math.max(0, Math.floor(resetMs - (laterUnits * counter.windowMs) / limit))
 }
@@ -90,13 +92,13 @@ const texts = new WeakMap<Counter, { name: string; window: string; unit: string 
 function textOf(counter: Counter) {
   let text = texts.get(counter)
   if (!text) {
-    const { algorithm, windowMs, leaseMs, rule } = counter
-    const isSlots = algorithm === 'concurrency'
+    const { traits, period, windowMs, leaseMs, rule } = counter
+    const isSlots = traits.family === 'slots'
     const wholeMs = windowMs % 1000 === 0 ? windowMs : windowMs - leaseMs
     text = {
       // A structured-fields string holds printable ASCII only.
       name: rule.replace(/[^ -~]+/g, percentEncoded).replace(/["\\]/g, '\\$&'),
-      window: !isSlots && wholeMs > 0 && wholeMs % 1000 === 0 ? `;w=${wholeMs / 1000}` : '',
+      window: !isSlots && !period && wholeMs > 0 && wholeMs % 1000 === 0 ? `;w=${wholeMs / 1000}` : '',
       unit: isSlots ? ';qu="concurrent-requests"' : '',
     }
     texts.set(counter, text)
@@ -122,22 +124,22 @@ const FORMATS: Readonly<Record<HeaderFormat, Format>> = {
   'ietf-draft-12': ietfList('a', 'w'),
 }
 
-const isShown = (check: Check) =>
-  isCounted(check) && !check.counter.dryRun && check.counter.owner.sendsHeaders
+const isShown = (outcome: Outcome) =>
+  isCounted(outcome) && !outcome.check.counter.dryRun && ruleOf(outcome).context.sendsHeaders
 
-/** Makes the function that gives the quota headers for a request's checks, those of earlier limiters included. */
+/** Makes the function that gives the quota headers for a request's outcomes, those of earlier limiters included. */
 export function quotaHeaders(
   chosen: HeaderFormat | readonly HeaderFormat[] | false,
   now: () => number,
-): (checks: readonly Check[]) => HeaderChanges {
+): (outcomes: readonly Outcome[]) => HeaderChanges {
   const names = [...new Set([chosen || []].flat())]
   for (const family of ['x-ratelimit', 'ietf']) {
     const [first, second] = names.filter((name) => name.startsWith(family))
     if (second) throw invalid('headers', second, `it writes the same fields as '${first}'; keep one`)
   }
   const [first, second] = names.map((name) => FORMATS[name])
-  return (checks) => {
-    const shown = checks.every(isShown) ? checks : checks.filter(isShown)
+  return (outcomes) => {
+    const shown = outcomes.every(isShown) ? outcomes : outcomes.filter(isShown)
     if (!first || shown.length === 0) return NO_HEADERS
     return second ? { ...first(shown, now), ...second(shown, now) } : first(shown, now)
   }

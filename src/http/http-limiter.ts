@@ -1,8 +1,11 @@
-import { type Check, CONSUME } from '../core/store.js'
+import { CONSUME } from '../core/check.js'
+import type { Outcome } from '../core/outcome.js'
 import { BUILT_IN, type Subject } from '../core/subject.js'
-import { checksOf, type Decision, decisionOf } from '../limiter/decision.js'
+import { backendOf } from '../limiter/backend.js'
+import { type Decision, decisionOf, outcomesOf } from '../limiter/decision.js'
 import { Engine } from '../limiter/engine.js'
 import { EXEMPT, type Plan } from '../policy/compile.js'
+import { ruleOf } from '../policy/rule.js'
 import { Endpoints, type Lazy, methodOf } from './endpoint.js'
 import { Finisher } from './finish.js'
 import { NO_QUOTA_HEADERS, quotaHeaders } from './headers.js'
@@ -38,7 +41,7 @@ export class HttpLimiter<Req, Res> {
   readonly #endpoints = new Endpoints()
   readonly #stages: Stages
   readonly #subjects: Subjects
-  readonly #quotaHeaders: (checks: readonly Check[]) => HeaderChanges
+  readonly #quotaHeaders: (outcomes: readonly Outcome[]) => HeaderChanges
   readonly #refusals: Refusals<Req, Res>
   readonly #finisher: Finisher
 
@@ -52,7 +55,7 @@ export class HttpLimiter<Req, Res> {
     const supplied = new Set([...builtIn, ...Object.keys(identify)])
     this.#quotaHeaders = quotaHeaders(headers, clock)
     this.#refusals = new Refusals(options, this.#quotaHeaders, clock)
-    this.engine = new Engine(options, { supplied, sendsHeaders: headers !== false })
+    this.engine = new Engine(options, backendOf(options), { supplied, sendsHeaders: headers !== false })
     this.#stages = new Stages({ identify, cost, staging })
     this.#subjects = new Subjects(this.engine)
     this.#finisher = new Finisher(this.engine, options.isFailure as never)
@@ -112,7 +115,7 @@ export class HttpLimiter<Req, Res> {
 
   /** Whether this limiter has counted the request already. One that is mounted twice may see it again. */
   hasCounted(earlier: Decision | undefined): boolean {
-    return earlier !== undefined && (checksOf(earlier)?.some((check) => this.#owns(check)) ?? false)
+    return earlier !== undefined && (outcomesOf(earlier)?.some((outcome) => this.#owns(outcome)) ?? false)
   }
 
   #readAndAsk(request: RequestState<Req>, stage: Stage, skipped: unknown): MaybePromise<Decision> {
@@ -124,7 +127,7 @@ export class HttpLimiter<Req, Res> {
 
   #ask({ subject, cost }: RequestState<Req>, stage: Stage, plan: Plan): MaybePromise<Decision> {
     if (plan !== EXEMPT) this.#subjects.warnOfMissing(subject, stage)
-    return this.engine.decide({ subject, attributes: subject, plan, cost, op: CONSUME })
+    return this.engine.decide({ subject, attributes: subject, plan, cost, mode: CONSUME })
   }
 
   #resultOf(
@@ -133,47 +136,47 @@ export class HttpLimiter<Req, Res> {
     own: Decision,
     earlier: Decision | undefined,
   ): Result<Req, Res> {
-    const ownChecks = checksOf(own)!
+    const ownOutcomes = outcomesOf(own)!
     // Only now, after authentication, may the caller turn out to be exempt.
     const isExemptNow =
       earlier?.subject === subject &&
       own.allowed &&
-      ownChecks.length === 0 &&
+      ownOutcomes.length === 0 &&
       this.engine.policy.current.exempt?.matches(subject) === true
     const decision = earlier ? this.#merge(earlier, own, isExemptNow) : own
-    const checks = checksOf(decision)!
-    if (!own.allowed) return this.#refusals.resultOf(decision, checks)
+    const outcomes = outcomesOf(decision)!
+    if (!own.allowed) return this.#refusals.resultOf(decision, outcomes)
 
-    const headers = this.#quotaHeaders(checks)
+    const headers = this.#quotaHeaders(outcomes)
     return {
       decision,
       headers: isExemptNow ? { ...NO_QUOTA_HEADERS, ...headers } : headers,
       refusal: undefined,
       delayMs: own.delayMs,
       holdsSlot: stage.hasSlots,
-      finish: stage.awaitsEnd && ownChecks.length > 0 ? this.#finisher.start(req, ownChecks) : undefined,
+      finish: stage.awaitsEnd && ownOutcomes.length > 0 ? this.#finisher.start(req, ownOutcomes) : undefined,
     }
   }
 
   /** One decision for this stage and all before it. With `givesBack`, this limiter's earlier charges are undone. */
   #merge(earlier: Decision, own: Decision, givesBack: boolean): Decision {
-    const ownChecks = checksOf(own)!
-    let before = checksOf(earlier)
-    if (!before || (ownChecks.length === 0 && !own.allowed)) return own
+    const ownOutcomes = outcomesOf(own)!
+    let before = outcomesOf(earlier)
+    if (!before || (ownOutcomes.length === 0 && !own.allowed)) return own
     if (givesBack) {
-      for (const check of before) if (this.#owns(check)) this.engine.charges.giveBack(check)
-      before = before.filter((check) => !this.#owns(check))
+      for (const outcome of before) if (this.#owns(outcome)) this.engine.charges.giveBack(outcome)
+      before = before.filter((outcome) => !this.#owns(outcome))
     }
     const subject =
       earlier.subject === own.subject
         ? own.subject
         : { ...(earlier.subject as Subject), ...(own.subject as Subject) }
-    const merged = decisionOf(subject, [...before, ...ownChecks])
+    const merged = decisionOf(subject, [...before, ...ownOutcomes])
     merged.degraded ||= earlier.degraded || own.degraded
     return merged
   }
 
-  #owns(check: Check): boolean {
-    return check.counter.owner === this.engine.context
+  #owns(outcome: Outcome): boolean {
+    return ruleOf(outcome).context === this.engine.context
   }
 }

@@ -1,6 +1,7 @@
 import { parseDuration } from '../base/duration.js'
-import type { Check } from '../core/store.js'
+import type { Outcome } from '../core/outcome.js'
 import { type Decision, tightestOf } from '../limiter/decision.js'
+import { ruleOf } from '../policy/rule.js'
 import { NO_QUOTA_HEADERS } from './headers.js'
 import type { HttpOptions } from './options.js'
 import type { HeaderChanges, Result } from './result.js'
@@ -33,15 +34,15 @@ export class Refusals<Req, Res> {
 
   constructor(
     private readonly options: Pick<HttpOptions<Req, Res>, 'onLimit' | 'retryAfter' | 'retryJitter'>,
-    private readonly quotaHeaders: (checks: readonly Check[]) => HeaderChanges,
+    private readonly quotaHeaders: (outcomes: readonly Outcome[]) => HeaderChanges,
     private readonly now: () => number,
   ) {
     this.#jitterMs = parseDuration(options.retryJitter) ?? 0
   }
 
-  resultOf(decision: Decision, checks: readonly Check[]): Result<Req, Res> {
+  resultOf(decision: Decision, outcomes: readonly Outcome[]): Result<Req, Res> {
     const { status, bodyStart } = ANSWERS[decision.reason!]
-    const rule = status === 429 ? tightestOf(checks)!.counter.options : undefined
+    const rule = status === 429 ? ruleOf(tightestOf(outcomes)!).options : undefined
     if (rule?.response === 'silent' || rule?.response === 'close') {
       const closes = rule.response === 'close'
       const refusal = { status: closes ? status : 200, body: undefined, closes, onLimit: undefined }
@@ -51,7 +52,7 @@ export class Refusals<Req, Res> {
     const headers: Record<string, string | undefined> = Object.assign(
       {},
       NOT_CACHED,
-      rule && this.quotaHeaders(checks),
+      rule && this.quotaHeaders(outcomes),
     )
     let body = bodyStart
     if (decision.retryAfterMs !== undefined) {

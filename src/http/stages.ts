@@ -108,7 +108,7 @@ function stagesOf(plan: Plan, policy: CompiledPolicy, { identify, staging, ...se
       screening: firstOfEach(screening),
       cost: typeof cost === 'number' ? cost : 1,
       awaitsEnd: rules.some(
-        ({ options }) => options.algorithm === 'concurrency' || (options.count ?? 'all') !== 'all',
+        ({ options, counter }) => counter.traits.family === 'slots' || (options.count ?? 'all') !== 'all',
       ),
       hasSlots: rules.some(({ options }) => options.algorithm === 'concurrency'),
       keys: [...new Set(rules.flatMap((rule) => rule.attributes.filter((name) => !BUILT_IN.includes(name))))],

@@ -1,67 +1,84 @@
-import { CHARGE, CHARGED, type Check, type Owner, type Pending, REFUND, type Store } from '../core/store.js'
-import { all } from '../stores/pending.js'
+import { after, all, type Eventually } from '../base/eventually.js'
+import { refundOf } from '../core/adjustment.js'
+import type { Outcome, Receipt } from '../core/outcome.js'
+import type { Store } from '../core/store.js'
+import type { Context } from '../policy/counter.js'
+import { ruleOf } from '../policy/rule.js'
+
+const MAX_RENEW_MS = 60_000
+
+export const isSlot = ({ check }: Outcome) => check.counter.traits.family === 'slots'
 
 /** What happens to a limiter's charges after their decision: settling, refunds, and keeping slots alive. */
 export class Charges {
   /** The concurrency slots that this process holds, by window, each with the timer that renews them. */
-  readonly #held = new Map<number, { slots: Set<Check>; timer: NodeJS.Timeout }>()
+  readonly #held = new Map<number, { slots: Map<Receipt, Outcome>; timer: NodeJS.Timeout }>()
   #closed = false
 
   constructor(
     private readonly store: Store,
-    private readonly owner: Owner,
+    private readonly context: Context,
   ) {}
 
-  /** If the check took a slot, keeps it from lapsing until it is given back. */
-  hold(check: Check): void {
-    const { algorithm, windowMs } = check.counter
-    if (algorithm !== 'concurrency' || check.verdict !== CHARGED || this.#closed) return
+  /** If the outcome took a slot, keeps it from lapsing until it is given back. */
+  hold(outcome: Outcome): void {
+    if (!isSlot(outcome) || !outcome.receipt || this.#closed) return
+    const { windowMs } = outcome.check.counter
     let held = this.#held.get(windowMs)
     if (!held) {
-      const timer = setInterval(() => this.#renew(windowMs), Math.min(windowMs / 3, 60_000))
-      held = { slots: new Set(), timer: timer.unref() }
+      const timer = setInterval(() => this.#renew(windowMs), Math.min(windowMs / 3, MAX_RENEW_MS))
+      held = { slots: new Map(), timer: timer.unref() }
       this.#held.set(windowMs, held)
     }
-    held.slots.add(check)
+    held.slots.set(outcome.receipt, outcome)
   }
 
-  /** Makes the charges of this limiter among `checks` come to `actualCost`, and frees their slots. */
-  settle(checks: readonly Check[], actualCost: number): Pending {
-    const parts = checks.map((check) => {
-      const { owner, algorithm, options } = check.counter
-      if (owner !== this.owner || options.fixedCost !== undefined) return undefined
-      return this.#adjust(check, algorithm === 'concurrency' ? 0 : actualCost)
+  /** Makes the charges of this limiter among `outcomes` come to `actualCost`, and frees their slots. */
+  settle(outcomes: readonly Outcome[], actualCost: number): Eventually<unknown> {
+    const parts = outcomes.map((outcome) => {
+      const { context, options } = ruleOf(outcome)
+      if (context !== this.context || options.fixedCost !== undefined) return undefined
+      return this.#settle(outcome, isSlot(outcome) ? 0 : actualCost)
     })
-    return all(parts)
+    return parts.length === 1 ? parts[0] : all(parts)
   }
 
   /** Gives back the whole of a charge, unless it has been settled. */
-  giveBack(check: Check): void {
-    void this.#adjust(check, 0)
+  giveBack(outcome: Outcome): void {
+    void this.#settle(outcome, 0)
   }
 
   /** Frees every slot. One that is granted later is not renewed, so it lapses. */
   close(): void {
     for (const { slots, timer } of this.#held.values()) {
       clearInterval(timer)
-      for (const slot of slots) this.giveBack(slot)
+      for (const slot of slots.values()) this.giveBack(slot)
     }
     this.#held.clear()
     this.#closed = true
   }
 
-  #adjust(check: Check, actualCost: number): Pending {
-    if (check.verdict !== CHARGED || check.settled || this.#closed) return
-    check.settled = true
-    this.#held.get(check.counter.windowMs)?.slots.delete(check)
-    const difference = actualCost - check.cost
-    if (difference === 0) return
-    return this.store.decide([check.followUp(difference > 0 ? CHARGE : REFUND, Math.abs(difference))])
+  #settle(charge: Outcome, actualCost: number): Eventually<unknown> {
+    const { check, receipt } = charge
+    if (!receipt || receipt.settled || this.#closed) return
+    receipt.settled = true
+    this.#held.get(check.counter.windowMs)?.slots.delete(receipt)
+    const amount = actualCost - check.cost
+    if (amount === 0) return
+    return this.store.adjust(amount > 0 ? { kind: 'debt', check, charge, amount } : refundOf(charge, -amount))
   }
 
   #renew(windowMs: number): void {
     const { slots, timer } = this.#held.get(windowMs)!
-    for (const slot of slots) void this.store.decide([slot.followUp(CHARGE, 1)])
+    for (const [receipt, charge] of slots) {
+      void after(
+        this.store.adjust({ kind: 'renew', check: charge.check, charge }),
+        ({ changed, degraded }) => {
+          // Its key was reset, so the slot is gone for good.
+          if (!changed && !degraded) slots.delete(receipt)
+        },
+      )
+    }
     if (slots.size > 0) return
     clearInterval(timer)
     this.#held.delete(windowMs)

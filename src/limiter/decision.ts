@@ -1,4 +1,13 @@
-import { BLOCKED, type Check, LIMITED, NEVER, UNAVAILABLE, UNDECIDED } from '../core/store.js'
+import {
+  BLOCKED,
+  denies,
+  isCounted,
+  LIMITED,
+  NEVER,
+  type Outcome,
+  UNAVAILABLE,
+  UNDECIDED,
+} from '../core/outcome.js'
 import type { Subject } from '../core/subject.js'
 
 /** What one rule made of a request. */
@@ -25,7 +34,7 @@ export interface Decision {
   remaining?: number
   /** For buckets, until full; for aligned windows, until it ends; for logs, until the oldest leaves. */
   resetMs?: number
-  /** Only on a denial that waiting can fix. */
+  /** Only on a denial that waiting can end. */
   retryAfterMs?: number
   /** For `leaky-bucket`: wait this long first. The adapters and `acquire` do. */
   delayMs: number
@@ -34,8 +43,8 @@ export interface Decision {
   rules: RuleResult[]
 }
 
-/** A decision that knows the checks behind it, which is what `settle` needs, and shows nothing of them. */
-class CheckedDecision implements Decision {
+/** A decision that knows the outcomes behind it, which is what `settle` needs, and shows nothing of them. */
+class FullDecision implements Decision {
   declare allowed: boolean
   declare reason?: Decision['reason']
   declare subject: Subject | string
@@ -47,82 +56,77 @@ class CheckedDecision implements Decision {
   declare delayMs: number
   declare degraded: boolean
   declare rules: RuleResult[]
-  readonly #checks: readonly Check[]
+  readonly #outcomes: readonly Outcome[]
 
-  constructor(subject: Subject | string, checks: readonly Check[]) {
+  constructor(subject: Subject | string, outcomes: readonly Outcome[]) {
+    const rules: RuleResult[] = new Array(outcomes.length)
+    let counted = 0
     let delayMs = 0
     let degraded = false
-    let allCounted = true
-    for (let i = 0; i < checks.length; i++) {
-      const check = checks[i]!
-      degraded ||= check.degraded
-      allCounted &&= isCounted(check)
-      if (check.waitMs > delayMs && check.verdict < LIMITED && !check.counter.dryRun) delayMs = check.waitMs
+    for (let i = 0; i < outcomes.length; i++) {
+      const outcome = outcomes[i]!
+      degraded ||= outcome.degraded
+      if (isCounted(outcome)) rules[counted++] = resultOf(outcome)
+      if (outcome.waitMs > delayMs && outcome.verdict < LIMITED && !outcome.check.counter.dryRun)
+        delayMs = outcome.waitMs
     }
-    const tightest = tightestOf(checks)
-    const denial = tightest?.denies ? tightest : undefined
-    this.#checks = checks
+    if (counted < outcomes.length) rules.length = counted
+    const tightest = tightestOf(outcomes)
+    const denial = tightest && denies(tightest) ? tightest : undefined
+    this.#outcomes = outcomes
     this.allowed = !denial
     this.subject = subject
     if (tightest && isCounted(tightest)) {
-      this.rule = tightest.counter.rule
-      this.limit = tightest.burst
+      this.rule = tightest.check.counter.rule
+      this.limit = tightest.check.burst
       this.remaining = tightest.remaining
       this.resetMs = tightest.resetMs
     }
     this.delayMs = denial ? 0 : delayMs
     this.degraded = degraded
-    this.rules = (allCounted ? checks : checks.filter(isCounted)).map(resultOf)
+    this.rules = rules
     if (denial) this.reason = reasonOf(denial)
     if (denial && denial.verdict !== NEVER) this.retryAfterMs = denial.waitMs
   }
 
-  static checksOf(decision: unknown): readonly Check[] | undefined {
-    return typeof decision === 'object' && decision !== null && #checks in decision
-      ? decision.#checks
+  static outcomesOf(decision: unknown): readonly Outcome[] | undefined {
+    return typeof decision === 'object' && decision !== null && #outcomes in decision
+      ? decision.#outcomes
       : undefined
   }
 }
 
-export function decisionOf(subject: Subject | string, checks: readonly Check[]): Decision {
-  return new CheckedDecision(subject, checks)
+export function decisionOf(subject: Subject | string, outcomes: readonly Outcome[]): Decision {
+  return new FullDecision(subject, outcomes)
 }
 
-/** The checks behind a decision; undefined for anything else, such as a copy of one. */
-export const checksOf = CheckedDecision.checksOf
+/** The outcomes behind a decision; undefined for anything else, such as a copy of one. */
+export const outcomesOf = FullDecision.outcomesOf
 
-/** Whether there are numbers to report. */
-export function isCounted({ verdict }: Check): boolean {
-  return verdict !== UNDECIDED && verdict !== UNAVAILABLE
-}
-
-/** The check that speaks for all: the denial with the longest wait, else the one with least left. */
-export function tightestOf(checks: readonly Check[]): Check | undefined {
-  let tightest: Check | undefined
-  for (let i = 0; i < checks.length; i++) {
-    const check = checks[i]!
-    if (check.verdict === UNDECIDED || check.counter.dryRun) continue
-    if (!tightest || isTighter(check, tightest)) tightest = check
+/** The outcome that speaks for all: the denial with the longest wait, else the one with least left. */
+export function tightestOf(outcomes: readonly Outcome[]): Outcome | undefined {
+  let tightest: Outcome | undefined
+  for (let i = 0; i < outcomes.length; i++) {
+    const outcome = outcomes[i]!
+    if (outcome.verdict === UNDECIDED || outcome.check.counter.dryRun) continue
+    if (!tightest || isTighter(outcome, tightest)) tightest = outcome
   }
   return tightest
 }
 
-function isTighter(check: Check, other: Check): boolean {
-  if (check.denies !== other.denies) return check.denies
-  if (check.denies) return other.verdict !== NEVER && (check.verdict === NEVER || check.waitMs > other.waitMs)
-  return (
-    check.remaining < other.remaining ||
-    (check.remaining === other.remaining && check.resetMs > other.resetMs)
-  )
+function isTighter(one: Outcome, other: Outcome): boolean {
+  if (denies(one) !== denies(other)) return denies(one)
+  if (denies(one)) return other.verdict !== NEVER && (one.verdict === NEVER || one.waitMs > other.waitMs)
+  return one.remaining < other.remaining || (one.remaining === other.remaining && one.resetMs > other.resetMs)
 }
 
-function reasonOf({ verdict, limit }: Check): Decision['reason'] {
+function reasonOf({ verdict, check }: Outcome): Decision['reason'] {
   if (verdict === UNAVAILABLE) return 'store-error'
   if (verdict === BLOCKED) return 'blocked'
-  return verdict === NEVER && limit > 0 ? 'too-costly' : 'limit'
+  return verdict === NEVER && check.limit > 0 ? 'too-costly' : 'limit'
 }
 
-function resultOf({ counter, verdict, burst, remaining, resetMs, waitMs }: Check): RuleResult {
+function resultOf({ check: { counter, burst }, verdict, remaining, resetMs, waitMs }: Outcome): RuleResult {
   const result: RuleResult = {
     rule: counter.rule,
     allowed: verdict < LIMITED,

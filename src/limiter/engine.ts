@@ -1,29 +1,24 @@
 import { messageOf } from '../base/errors.js'
-import { Log } from '../base/log.js'
-import { type Check, CONSUME, LIMITED, type PEEK } from '../core/store.js'
+import type { Eventually } from '../base/eventually.js'
+import type { Log } from '../base/log.js'
+import { type Check, CONSUME, type Mode } from '../core/check.js'
+import { LIMITED, type Outcome } from '../core/outcome.js'
+import type { Health } from '../core/store.js'
 import type { Subject } from '../core/subject.js'
 import { EXEMPT, type Plan } from '../policy/compile.js'
-import type { Context } from '../policy/counter.js'
-import type { OnStoreError } from '../policy/policy.js'
+import { type Context, DEFAULT_IPV6_PREFIX } from '../policy/counter.js'
 import type { CompiledRule } from '../policy/rule.js'
+import { UNAVAILABLE_RETRY_MS } from '../stores/fallback.js'
 import { MemoryStore } from '../stores/memory/memory-store.js'
-import { Connection } from '../stores/redis/connection.js'
-import { RedisStore } from '../stores/redis/redis-store.js'
-import type { Health } from '../stores/redis/shards.js'
-import { Router, UNAVAILABLE_RETRY_MS } from '../stores/scopes.js'
+import { Paths } from '../stores/paths.js'
+import type { Backend } from './backend.js'
 import { Charges } from './charges.js'
 import { type Decision, decisionOf } from './decision.js'
-import { Events } from './events.js'
+import type { Events } from './events.js'
 import { instancesOf } from './instances.js'
 import { LivePolicy } from './live-policy.js'
 import { Top } from './monitoring/top.js'
-import {
-  type CommonOptions,
-  DEFAULT_IPV6_PREFIX,
-  DEFAULT_PREFIX,
-  inlinePolicy,
-  timeoutOf,
-} from './options.js'
+import { type CommonOptions, inlinePolicy } from './options.js'
 
 /** One caller's request, ready to be decided. */
 export interface Question {
@@ -32,9 +27,8 @@ export interface Question {
   readonly attributes: Subject
   readonly plan: Plan
   readonly cost: number
-  readonly op: typeof CONSUME | typeof PEEK
-  /** The `onStoreError` of rules that have none, when that is not `'open'`. */
-  readonly onStoreError?: OnStoreError
+  /** `CONSUME` or `PEEK`. */
+  readonly mode: Mode
 }
 
 /** What an HTTP adapter tells the engine about itself. */
@@ -43,107 +37,100 @@ interface Http {
   readonly sendsHeaders: boolean
 }
 
+const NO_OUTCOMES: readonly Outcome[] = []
+
 /** The path that every request takes: policy, checks, store, decision. The limiter and the adapters stand on it. */
 export class Engine {
   readonly log: Log
   readonly events: Events
   readonly context: Context
   readonly policy: LivePolicy
-  readonly store: Router
+  readonly memory: MemoryStore
+  readonly stores: Paths
   readonly charges: Charges
   readonly top: Top
-  readonly #memory: MemoryStore
-  readonly #connection: Connection | undefined
-  readonly #redis: RedisStore | undefined
   readonly #closers: (() => void)[] = []
   #closing: Promise<void> | undefined
 
-  /** `options` have passed their schema. */
-  constructor(options: CommonOptions<never, never>, http?: Http) {
-    const {
-      redis,
-      prefix = DEFAULT_PREFIX,
-      clock = () => Date.now(),
-      maxKeys = 500_000,
-      instances = 1,
-    } = options
-    const { policy, shorthand } = inlinePolicy(options as CommonOptions<unknown, unknown>)
-    const log = new Log(options.logger ?? console)
-    this.log = log
-    this.events = new Events(log)
+  /** `options` have passed their schema. The engine closes `backend`, also if the policy is bad. */
+  constructor(
+    options: CommonOptions<never, never>,
+    readonly backend: Backend,
+    http?: Http,
+  ) {
+    const { clock = () => Date.now(), maxKeys = 500_000, instances = 1, reveal = [] } = options
+    this.log = backend.log
+    this.events = backend.events
     this.context = {
-      mount: '',
       supplied: http?.supplied,
       sendsHeaders: http?.sendsHeaders ?? false,
       onStoreError: options.onStoreError,
       ipv6Prefix: options.ipv6Prefix ?? DEFAULT_IPV6_PREFIX,
+      reveal,
     }
-    this.policy = new LivePolicy(policy, this.context, shorthand)
-
-    const connection = redis ? new Connection(redis) : undefined
     try {
-      if (options.policy) this.policy.follow(options.policy, { connection, prefix, log })
+      const { policy, shorthand } = inlinePolicy(options as CommonOptions<unknown, unknown>)
+      this.policy = new LivePolicy(policy, this.context, shorthand)
+      if (options.policy) this.policy.follow(options.policy, backend)
     } catch (error) {
-      connection?.client.close()
+      void backend.close()
       throw error
     }
-    this.#connection = connection
-    this.#redis =
-      connection &&
-      new RedisStore(connection, { prefix, timeoutMs: timeoutOf(options), log, events: this.events })
-    this.#memory = new MemoryStore(clock, maxKeys)
-    this.store = new Router(this.#memory, this.#redis, instancesOf(instances, log))
-    this.charges = new Charges(this.store, this.context)
-    this.top = new Top(clock, connection, prefix)
-
-    if (redis === undefined && globalThis.process?.env.NODE_ENV === 'production') {
-      log.warn(
-        'without `redis`, each process counts on its own: set it, or say `redis: false` if that is meant',
-      )
-    }
+    this.memory = new MemoryStore(clock, maxKeys)
+    this.stores = new Paths(this.memory, backend.shared, instancesOf(instances, this.log))
+    this.charges = new Charges(this.stores.any, this.context)
+    this.top = new Top(clock, backend.history)
   }
 
   /** Throws if the subject lacks what a rule needs. The answer is a promise only when Redis is asked. */
-  decide(question: Question): Decision | Promise<Decision> {
+  decide(question: Question): Eventually<Decision> {
     const checks = this.checksFor(question)
     if (!Array.isArray(checks)) return this.#report(checks, question)
-    const pending = this.store.decide(checks, question.onStoreError)
-    return pending ? pending.then(() => this.conclude(checks, question)) : this.conclude(checks, question)
+    const outcomes =
+      checks.length > 0 ? this.stores.byScope[question.plan.scope].decide(checks, question.mode) : NO_OUTCOMES
+    return outcomes instanceof Promise
+      ? outcomes.then((answered) => this.conclude(answered, question))
+      : this.conclude(outcomes, question)
   }
 
   /** The checks to make, or the decision if the policy alone gives it. */
-  checksFor({ subject, attributes, plan, cost, op }: Question): Check[] | Decision {
+  checksFor({ subject, attributes, plan, cost }: Question): Check[] | Decision {
     this.requireOpen()
     const { deny, exempt } = this.policy.current
     if (deny?.matches(attributes)) return uncounted(subject, { allowed: false, reason: 'forbidden' })
     if (plan === EXEMPT || exempt?.matches(attributes)) return uncounted(subject)
-    if (this.policy.unknown && plan.rules.length === 0) return this.#withoutPolicy(subject)
+    const { rules } = plan
+    if (rules.length === 0 && this.policy.unknown) return this.#withoutPolicy(subject)
 
-    // `map` sizes its array once, where `push` would reserve room for seventeen.
-    const checks = plan.rules.map((rule) => {
+    // Sized once: `push` would reserve room for seventeen.
+    const checks: Check[] = new Array(rules.length)
+    let count = 0
+    for (let i = 0; i < rules.length; i++) {
       try {
-        return rule.check(subject, attributes, op, cost)
+        const check = rules[i]!.check(subject, attributes, cost)
+        if (check) checks[count++] = check
       } catch (error) {
-        return this.rethrowUnlessDryRun(rule, error)
+        this.rethrowUnlessDryRun(rules[i]!, error)
       }
-    })
-    return checks.every(applies) ? checks : checks.filter(applies)
+    }
+    if (count < rules.length) checks.length = count
+    return checks
   }
 
-  /** The decision that answered checks come to. */
-  conclude(checks: readonly Check[], question: Question): Decision {
-    const decision = decisionOf(question.subject, checks)
-    if (question.op === CONSUME) {
-      for (let i = 0; i < checks.length; i++) {
-        const check = checks[i]!
-        if (check.verdict >= LIMITED) this.top.note(check)
-        else this.charges.hold(check)
+  /** The decision that a request's outcomes come to. */
+  conclude(outcomes: readonly Outcome[], question: Question): Decision {
+    const decision = decisionOf(question.subject, outcomes)
+    if (question.mode === CONSUME) {
+      for (let i = 0; i < outcomes.length; i++) {
+        const outcome = outcomes[i]!
+        if (outcome.verdict >= LIMITED) this.top.note(outcome)
+        else this.charges.hold(outcome)
       }
     }
     return this.#report(decision, question)
   }
 
-  /** Rethrows an error that arose for a rule, unless the rule is a dry run, which no client may notice. */
+  /** An error that arose for a dry-run rule is only logged, since no client may notice such a rule. */
   rethrowUnlessDryRun(rule: CompiledRule, error: unknown): undefined {
     if (!rule.options.dryRun) throw error
     this.log.warnOnce(`dry run ${rule.name}`, `the dry-run rule '${rule.name}' failed: ${messageOf(error)}`)
@@ -151,7 +138,7 @@ export class Engine {
 
   async health(): Promise<Health> {
     if (this.#closing) return { ok: false, cause: 'this limiter is closed' }
-    return this.#redis?.health() ?? { ok: true }
+    return this.backend.health()
   }
 
   requireOpen(): void {
@@ -171,10 +158,9 @@ export class Engine {
     for (const closer of this.#closers) closer()
     this.policy.close()
     this.charges.close()
-    this.store.close()
-    await Promise.all([this.#redis?.close(), this.top.close()])
-    this.#connection?.client.close()
-    this.#memory.close()
+    await Promise.all([this.stores.close(), this.top.close()])
+    await this.backend.close()
+    this.memory.close()
   }
 
   #withoutPolicy(subject: Subject | string): Decision {
@@ -182,14 +168,12 @@ export class Engine {
     return uncounted(subject, { degraded: true, ...(this.context.onStoreError === 'closed' && refusal) })
   }
 
-  #report(decision: Decision, { op }: Question): Decision {
-    if (op === CONSUME) this.events.emit('decision', decision)
+  #report(decision: Decision, { mode }: Question): Decision {
+    if (mode === CONSUME) this.events.emit('decision', decision)
     return decision
   }
 }
 
-const applies = (check: Check | undefined) => check !== undefined
-
 function uncounted(subject: Subject | string, fields?: Partial<Decision>): Decision {
-  return Object.assign(decisionOf(subject, []), fields)
+  return Object.assign(decisionOf(subject, NO_OUTCOMES), fields)
 }

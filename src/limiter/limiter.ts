@@ -1,14 +1,17 @@
 import { type Duration, toMs } from '../base/duration.js'
 import { invalid } from '../base/errors.js'
 import { fields, name, validate, wholeNumber } from '../base/validation.js'
-import { BLOCK, CONSUME, type Operation, PEEK, RESET, UNDECIDED } from '../core/store.js'
+import type { Adjustment } from '../core/adjustment.js'
+import { type Check, CONSUME, type Mode, PEEK } from '../core/check.js'
+import { MAX_TOP } from '../core/history.js'
+import type { Health } from '../core/store.js'
 import type { Subject } from '../core/subject.js'
 import type { Policy } from '../policy/policy.js'
-import type { Health } from '../stores/redis/shards.js'
-import { checksOf, type Decision } from './decision.js'
-import { Engine, type Question } from './engine.js'
+import { backendOf } from './backend.js'
+import { isSlot } from './charges.js'
+import { type Decision, outcomesOf } from './decision.js'
+import { Engine } from './engine.js'
 import type { LimiterEvents } from './events.js'
-import { MAX_TOP } from './monitoring/history.js'
 import type { TopEntry } from './monitoring/top.js'
 import { commonFields, type LimiterOptions } from './options.js'
 import { questionOf, requireCost, requireOptions } from './question.js'
@@ -82,7 +85,7 @@ const COST = ['cost']
  */
 export function createLimiter(options: LimiterOptions = {}): Limiter {
   validate(optionsSchema, options, 'the options')
-  return limiterOn(new Engine(options))
+  return limiterOn(new Engine(options, backendOf(options)))
 }
 
 /** `onUse` is called whenever a counter is about to be touched. */
@@ -90,41 +93,42 @@ export function limiterOn(engine: Engine, onUse?: () => void): Limiter {
   const room = new WaitingRoom(engine)
 
   // Not an async function, which would wrap a second promise around every decision.
-  function ask(
-    subject: unknown,
-    options: { cost?: number } | undefined,
-    op: Question['op'],
-  ): Promise<Decision> {
-    if (engine.policy.loading) return engine.policy.loading.then(() => ask(subject, options, op))
+  function ask(subject: unknown, options: { cost?: number } | undefined, mode: Mode): Promise<Decision> {
+    if (engine.policy.loading) return engine.policy.loading.then(() => ask(subject, options, mode))
     try {
       onUse?.()
       if (options !== undefined) requireOptions(options, COST)
-      return Promise.resolve(engine.decide(questionOf(engine, subject, options?.cost, op)))
+      return Promise.resolve(engine.decide(questionOf(engine, subject, options?.cost, mode)))
     } catch (error) {
       return Promise.reject(error)
     }
   }
 
-  async function change(subject: unknown, options: { rule?: string }, op: Operation, durationMs: number) {
+  async function change(
+    subject: unknown,
+    options: { rule?: string },
+    adjustmentOf: (check: Check) => Adjustment,
+  ) {
     requireOptions(options, ['rule'])
     if (engine.policy.loading) await engine.policy.loading
     if (engine.policy.unknown && engine.policy.current.rules.length === 0) return { degraded: true }
     onUse?.()
-    const checks = targetsOf(engine, subject, options.rule).flatMap(([rule, key]) =>
-      rule.checkAll(key, op, durationMs),
-    )
-    const pending = engine.store.decide(checks)
+    const checks = targetsOf(engine, subject, options.rule).flatMap(([rule, key]) => rule.checkAll(key))
+    const answers = checks.map((check) => engine.stores.any.adjust(adjustmentOf(check)))
     room.overrule(checks)
-    await pending
-    return { degraded: checks.some((check) => check.verdict === UNDECIDED) }
+    const adjusted = answers.length === 1 ? [await answers[0]!] : await Promise.all(answers)
+    return { degraded: adjusted.some(({ degraded }) => degraded) }
   }
 
   const limiter: Limiter = {
     consume: (subject, options) => ask(subject, options, CONSUME),
     peek: (subject, options) => ask(subject, options, PEEK),
-    reset: (subject, options = {}) => change(subject, options, RESET, 0),
-    block: async (subject, duration, options = {}) =>
-      change(subject, options, BLOCK, toMs('duration', duration)),
+    reset: (subject, options = {}) => change(subject, options, (check) => ({ kind: 'reset', check })),
+
+    async block(subject, duration, options = {}) {
+      const durationMs = toMs('duration', duration)
+      return change(subject, options, (check) => ({ kind: 'block', check, durationMs }))
+    },
 
     async acquire(subject, options = {}) {
       requireOptions(options, ['cost', 'maxWait', 'signal'])
@@ -132,23 +136,19 @@ export function limiterOn(engine: Engine, onUse?: () => void): Limiter {
       const maxWaitMs = maxWait === undefined ? Number.POSITIVE_INFINITY : toMs('maxWait', maxWait, 0)
       if (engine.policy.loading) await engine.policy.loading
       onUse?.()
-      return room.wait(
-        () => ({ ...questionOf(engine, subject, cost, CONSUME), onStoreError: 'local' }),
-        maxWaitMs,
-        signal,
-      )
+      return room.wait(() => questionOf(engine, subject, cost, CONSUME), maxWaitMs, signal)
     },
 
     async settle(decision, actualCost) {
-      const checks = checksOf(decision)
-      if (!checks)
+      const outcomes = outcomesOf(decision)
+      if (!outcomes)
         throw invalid('the decision', decision, 'pass the very object that the limiter gave, not a copy')
-      const onlySlots = checks.every(({ counter }) => counter.algorithm === 'concurrency')
+      const onlySlots = outcomes.every(isSlot)
       const pending = engine.charges.settle(
-        checks,
+        outcomes,
         requireCost(actualCost ?? (onlySlots ? 0 : undefined), 'actualCost'),
       )
-      room.refresh(checks)
+      room.retry(outcomes)
       await pending
     },
 

@@ -4,7 +4,8 @@ import type { Context } from '../policy/counter.js'
 import type { Policy, RouteOptions } from '../policy/policy.js'
 import type { Dialect } from '../policy/route-table.js'
 import { policySchema, routeSchema } from '../policy/schema.js'
-import type { PolicySource, SourceContext, Watch } from '../sources/source.js'
+import type { PolicySource, Watch } from '../sources/source.js'
+import type { Backend } from './backend.js'
 
 /** The policy in force, and what must carry over when another takes its place. */
 export class LivePolicy {
@@ -14,6 +15,8 @@ export class LivePolicy {
   /** Something for the first requests to wait for, while the source makes its first attempt. */
   loading: Promise<void> | undefined
   readonly #declared = new Map<string, RouteOptions | false>()
+  /** What `current` was compiled from. */
+  #written: { readonly policy: Policy; readonly shorthand: Shorthand | undefined }
   #dialect: Dialect | undefined
   #watch: Watch | undefined
 
@@ -23,11 +26,12 @@ export class LivePolicy {
     shorthand: Shorthand | undefined,
   ) {
     this.current = new CompiledPolicy(policy, context, shorthand)
+    this.#written = { policy, shorthand }
   }
 
-  follow(source: PolicySource, context: Omit<SourceContext, 'apply'>): void {
+  follow(source: PolicySource, backend: Backend): void {
     this.unknown = this.current.base.rules.length === 0
-    this.#watch = source.watch({ ...context, apply: (policy) => this.set(policy) })
+    this.#watch = backend.watch(source, (policy) => this.set(policy))
     this.loading = this.#watch.firstRead?.then(() => {
       this.loading = undefined
     })
@@ -36,11 +40,15 @@ export class LivePolicy {
   /** Throws, and changes nothing, if the policy is bad or does not fit the app's routes. */
   set(policy: unknown): void {
     validate(policySchema, policy, 'the policy')
-    const next = new CompiledPolicy(policy as Policy, this.context, undefined)
-    if (this.#dialect) next.useDialect(this.#dialect)
-    for (const [endpoint, route] of this.#declared) next.declare(endpoint, route)
-    this.current = next
+    this.#compile(policy as Policy, undefined)
     this.unknown = false
+  }
+
+  /** Says what tells this limiter's unnamed rule from an equal one elsewhere. The rule gets new counters. */
+  bind(place: string): void {
+    const { policy, shorthand } = this.#written
+    if (shorthand?.unnamed && place !== (shorthand.place ?? ''))
+      this.#compile(policy, { ...shorthand, place })
   }
 
   useDialect(dialect: Dialect): void {
@@ -66,5 +74,13 @@ export class LivePolicy {
 
   close(): void {
     this.#watch?.stop()
+  }
+
+  #compile(policy: Policy, shorthand: Shorthand | undefined): void {
+    const next = new CompiledPolicy(policy, this.context, shorthand)
+    if (this.#dialect) next.useDialect(this.#dialect)
+    for (const [endpoint, route] of this.#declared) next.declare(endpoint, route)
+    this.current = next
+    this.#written = { policy, shorthand }
   }
 }

@@ -2,13 +2,23 @@ import * as v from 'valibot'
 import { type Duration, toMs } from '../base/duration.js'
 import { invalid } from '../base/errors.js'
 import type { Logger } from '../base/log.js'
-import { duration, func, isMapping, name, orFalse, orFunction, wholeNumber } from '../base/validation.js'
+import {
+  duration,
+  func,
+  isMapping,
+  listOf,
+  name,
+  orFalse,
+  orFunction,
+  wholeNumber,
+} from '../base/validation.js'
 import type { Subject } from '../core/subject.js'
 import { definedOf, type Shorthand } from '../policy/compile.js'
 import type { Policy, RuleOptions } from '../policy/policy.js'
 import { policyFields, ruleFields } from '../policy/schema.js'
 import type { PolicySource } from '../sources/source.js'
-import { problemOfRedis, type RedisClient } from '../stores/redis/connection.js'
+import type { RedisClient } from '../stores/redis/connection.js'
+import { redisFields } from '../stores/redis/options.js'
 
 /** The options that the limiter and both adapters share. Rule fields at this level are one rule. */
 export interface CommonOptions<Req, Res> extends RuleOptions<Req, Res>, Partial<Policy<Req, Res>> {
@@ -30,6 +40,8 @@ export interface CommonOptions<Req, Res> extends RuleOptions<Req, Res>, Partial<
   logger?: Logger
   /** How many bits of an IPv6 address identify a client. @default 64 */
   ipv6Prefix?: number
+  /** Attributes that are no secret. Other values of 20 characters or more are shown masked. */
+  reveal?: readonly string[]
   /** A policy that can change while the app runs: `fromFile(path)` or `fromRedis()`. */
   policy?: PolicySource
 }
@@ -37,28 +49,13 @@ export interface CommonOptions<Req, Res> extends RuleOptions<Req, Res>, Partial<
 /** Outside HTTP, functions for `by` and `limit` get the subject, and must not be async. */
 export type LimiterOptions = Omit<CommonOptions<Subject, never>, 'isFailure'>
 
-export const DEFAULT_PREFIX = 'hg'
-export const DEFAULT_IPV6_PREFIX = 64
 const MAX_TIMEOUT_MS = 60_000
-
-const redis = v.custom(
-  (value) => !problemOfRedis(value),
-  ({ input }) => problemOfRedis(input)!,
-)
-
-export const redisFields = {
-  redis,
-  prefix: v.pipe(
-    name,
-    v.regex(/^[^{}]*$/, 'leave out braces, which on Cluster would put every key in one slot'),
-  ),
-}
 
 export const commonFields = {
   ...ruleFields,
   ...policyFields,
   ...redisFields,
-  redis: orFalse(redis),
+  redis: orFalse(redisFields.redis),
   name,
   timeout: duration(1, MAX_TIMEOUT_MS),
   instances: orFunction(wholeNumber(1, 1_000_000)),
@@ -70,6 +67,7 @@ export const commonFields = {
     'pass an object with `warn` and `info` methods',
   ),
   ipv6Prefix: wholeNumber(1, 128),
+  reveal: listOf(name),
   policy: v.custom(
     (source) => isMapping(source) && typeof source.watch === 'function',
     "use fromFile(path) or fromRedis() from 'headgate/policy'; a policy in code goes straight into the options",

@@ -1,11 +1,12 @@
 import { invalid } from '../base/errors.js'
 import { isMapping, isWholeNumber } from '../base/validation.js'
+import type { Mode } from '../core/check.js'
 import type { Subject } from '../core/subject.js'
 import type { Plan } from '../policy/compile.js'
 import type { CompiledRule } from '../policy/rule.js'
 import type { Engine, Question } from './engine.js'
 
-// From what a caller of the limiter passes to what the engine decides. On HTTP, http/httpLimiter.ts does this.
+// From what a caller of the limiter passes to what the engine decides. On HTTP, http/http-limiter.ts does this.
 
 const NO_ATTRIBUTES: Subject = {}
 
@@ -28,7 +29,7 @@ export function requireOptions(options: unknown, known: readonly string[]): void
   }
 }
 
-export function questionOf(engine: Engine, given: unknown, cost: unknown, op: Question['op']): Question {
+export function questionOf(engine: Engine, given: unknown, cost: unknown, mode: Mode): Question {
   const subject = requireSubject(given)
   const policy = engine.policy.current
   const plan = typeof subject === 'string' ? policy.base : policy.planFor(subject.endpoint)
@@ -40,7 +41,7 @@ export function questionOf(engine: Engine, given: unknown, cost: unknown, op: Qu
     attributes,
     plan,
     cost: cost === undefined ? (typeof plan.cost === 'number' ? plan.cost : 1) : requireCost(cost),
-    op,
+    mode,
   }
 }
 

@@ -1,17 +1,16 @@
 import { validate } from '../base/validation.js'
-import { DEFAULT_IPV6_PREFIX } from '../limiter/options.js'
 import { CompiledPolicy } from './compile.js'
-import type { Context } from './counter.js'
+import { type Context, DEFAULT_IPV6_PREFIX } from './counter.js'
 import type { Policy } from './policy.js'
 import { policySchema } from './schema.js'
 
 /** For rules that belong to no running limiter. Any attribute is taken to be supplied. */
 export const NO_APP: Context = {
-  mount: '',
   sendsHeaders: false,
   supplied: undefined,
   onStoreError: undefined,
   ipv6Prefix: DEFAULT_IPV6_PREFIX,
+  reveal: [],
 }
 
 /** Checks all that can be known of a policy without the app that will use it. */

@@ -1,8 +1,9 @@
 import { invalid } from '../base/errors.js'
 import { within } from '../base/validation.js'
-import { algorithms, DEFAULT_ALGORITHM } from '../core/algorithms/index.js'
+import { traitsOf } from '../core/algorithms/index.js'
+import type { Scope } from '../core/check.js'
 import { type Conditions, conditionsOf } from './conditions.js'
-import { type Context, settingsOf } from './counter.js'
+import { type Context, type Origin, settingsOf } from './counter.js'
 import type { Policy, RouteOptions, RuleOptions } from './policy.js'
 import { isOperation } from './route-pattern.js'
 import { type Dialect, EXACT, RouteTable } from './route-table.js'
@@ -14,15 +15,19 @@ export interface Plan {
   readonly cost: RouteOptions<never>['cost']
   /** No rule has conditions or functions, so keys are all that is needed of a subject. */
   readonly plain: boolean
+  /** The scope of its rules, which decides the path through the stores. */
+  readonly scope: Scope | 'mixed'
 }
 
 /** The rule that was written at the top level of the options, and that a route's own rule fields change. */
 export interface Shorthand {
   readonly name: string
   readonly unnamed: boolean
+  /** What tells an unnamed one from an equal one elsewhere in the app. */
+  readonly place?: string
 }
 
-export const EXEMPT: Plan = { rules: [], cost: undefined, plain: true }
+export const EXEMPT: Plan = { rules: [], cost: undefined, plain: true, scope: 'shared' }
 
 /** The place of a route's own options, for errors. */
 export const declaredAt = (endpoint: string) => `on ${endpoint}, config.rateLimit`
@@ -48,10 +53,10 @@ export class CompiledPolicy {
   ) {
     const base = Object.entries(rules).map(([name, options]) => {
       const short = name === shorthand?.name
-      const settings = short && shorthand.unnamed ? settingsOf(options) : undefined
+      const unnamed = short && shorthand.unnamed
       return new CompiledRule(
         options,
-        { name, route: '', settings },
+        { name, route: '', ...(unnamed && this.#unnamedOrigin(options)) },
         context,
         short ? '' : within('rules', name),
       )
@@ -93,7 +98,7 @@ export class CompiledPolicy {
 
   /** Equal for limiters whose unnamed rules would share counters if they were mounted at the same place. */
   get unnamedIdentity(): string {
-    return this.base.rules.find((rule) => rule.counter.unnamed)?.counter.identity ?? ''
+    return this.base.rules.find((rule) => rule.origin.settings !== undefined)?.counter.identity ?? ''
   }
 
   useDialect(dialect: Dialect): void {
@@ -125,6 +130,10 @@ export class CompiledPolicy {
     return entry ? this.#routes.get(entry.key)! : this.base
   }
 
+  #unnamedOrigin(options: RuleOptions): Pick<Origin, 'settings' | 'place'> {
+    return { settings: settingsOf(options), place: this.shorthand?.place }
+  }
+
   #compileRoute(route: RouteOptions | false, key: string, place: string): Plan {
     if (route === false) return EXEMPT
     const { cost, rules: named = {}, group, ...short } = route
@@ -146,8 +155,12 @@ export class CompiledPolicy {
       }
       const options = inherit(parent?.options, change)
       // A group is a name.
-      const settings = parent?.origin.settings !== undefined && !group ? settingsOf(options) : undefined
-      const origin = { name, route: group ? `group ${group}` : key, settings }
+      const unnamed = parent?.origin.settings !== undefined && !group
+      const origin = {
+        name,
+        route: group ? `group ${group}` : key,
+        ...(unnamed && this.#unnamedOrigin(options)),
+      }
       rules.set(name, new CompiledRule(options, origin, this.context, place, parent))
     }
     return planOf([...rules.values()], cost, place)
@@ -165,17 +178,18 @@ function planOf(rules: CompiledRule[], cost: Plan['cost'], place: string): Plan 
   const plain = rules.every(
     ({ options, readers }) => !options.when && !options.overrides && readers.length === 0,
   )
-  return { rules, cost, plain }
+  const [scope = 'shared', other] = new Set(rules.map(({ counter }) => counter.scope))
+  return { rules, cost, plain, scope: other ? 'mixed' : scope }
 }
 
 /** A change of algorithm leaves behind the fields that the new one has no use for. */
 function inherit(parent: RuleOptions | undefined, change: RuleOptions): RuleOptions {
   const { burst, maxDelay, ...general } = parent ?? {}
-  const algorithm = change.algorithm ?? general.algorithm ?? DEFAULT_ALGORITHM
+  const { family, queues } = traitsOf(change.algorithm ?? general.algorithm)
   return {
     ...general,
-    burst: algorithms[algorithm].family === 'bucket' ? burst : undefined,
-    maxDelay: algorithm === 'leaky-bucket' ? maxDelay : undefined,
+    burst: family === 'bucket' ? burst : undefined,
+    maxDelay: queues ? maxDelay : undefined,
     ...definedOf(change),
   }
 }

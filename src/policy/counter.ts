@@ -1,14 +1,19 @@
-import { parseDuration } from '../base/duration.js'
-import { algorithms, DEFAULT_ALGORITHM } from '../core/algorithms/index.js'
-import type { Counter, Owner } from '../core/store.js'
-import type { OnStoreError, RuleOptions } from './policy.js'
+import { DAY_MS, parseDuration } from '../base/duration.js'
+import type { Calendar } from '../core/algorithms/algorithm.js'
+import { DEFAULT_ALGORITHM, traitsOf } from '../core/algorithms/index.js'
+import type { Counter, OnStoreError, Period } from '../core/check.js'
+import type { RuleOptions } from './policy.js'
+
+export const DEFAULT_IPV6_PREFIX = 64
 
 /** What a limiter brings to each of its rules. */
-export interface Context extends Owner {
+export interface Context {
   /** On HTTP, the attributes that something supplies. */
   readonly supplied: ReadonlySet<string> | undefined
+  readonly sendsHeaders: boolean
   readonly onStoreError: OnStoreError | undefined
   readonly ipv6Prefix: number
+  readonly reveal: readonly string[]
 }
 
 /** What tells a rule's counters from those of others, besides its own fields. */
@@ -18,7 +23,12 @@ export interface Origin {
   readonly route: string
   /** For an unnamed rule, its settings. */
   readonly settings?: string | undefined
+  /** For an unnamed rule, what tells it from an equal one elsewhere in the app. */
+  readonly place?: string | undefined
 }
+
+/** A length in milliseconds, or a calendar period. */
+export type Window = number | Period
 
 interface Rule {
   readonly options: RuleOptions
@@ -28,35 +38,53 @@ interface Rule {
 }
 
 const MAX_LEASE_MS = 500
-/** A rule with more overrides is described to the command without them. */
-const MAX_DESCRIBED_OVERRIDES = 100
+const USUAL_MS: Readonly<Record<Period, number>> = {
+  day: DAY_MS,
+  week: 7 * DAY_MS,
+  month: 30 * DAY_MS,
+  year: 365 * DAY_MS,
+}
 
-/** A rule's counter for one window. Its identity is stored format: see docs/storage.md. */
-export function counterOf(rule: Rule, windowMs: number): Counter {
-  const { options, origin, context, by } = rule
+export const windowOf = (text: string): Window => (text === 'month' ? text : parseDuration(text)!)
+
+export const UTC_MONTHS: Calendar = {
+  endAfter(nowMs) {
+    const date = new Date(nowMs)
+    return Date.UTC(date.getUTCFullYear(), date.getUTCMonth() + 1)
+  },
+}
+
+/** A rule's counter for one window. Its two identities are stored format: see docs/storage.md. */
+export function counterOf({ options, origin, context, by }: Rule, window: Window): Counter {
   const { algorithm = DEFAULT_ALGORITHM, scope = 'shared', count = 'all', dryRun = false } = options
-  const { code, family } = algorithms[algorithm]
+  const { name, route, settings = '', place = '' } = origin
+  const traits = traitsOf(algorithm)
+  const windowMs = typeof window === 'number' ? window : USUAL_MS[window]
   const blockForMs = stepsOf(options)
-  const leaseMs = scope === 'leased' ? Math.min(Math.ceil(windowMs / 100) || MAX_LEASE_MS, MAX_LEASE_MS) : 0
+  const leaseMs = scope === 'leased' ? Math.min(Math.ceil(windowMs / 100), MAX_LEASE_MS) : 0
   // An outage must not open a login, whatever the limiter does for its other rules.
-  const guards = count !== 'all' || blockForMs.length > 0 || family === 'slots'
+  const guards = count !== 'all' || blockForMs.length > 0 || traits.family === 'slots'
   const inherited = guards && context.onStoreError !== 'closed' ? 'local' : context.onStoreError
+  const identity = JSON.stringify([name, route, traits.code, window, by, settings, place])
   return {
-    rule: origin.name,
-    owner: context,
-    identity: JSON.stringify([origin.name, origin.route, code, windowMs, by, origin.settings ?? '']),
-    unnamed: origin.settings !== undefined,
+    rule: name,
+    by,
+    reveal: context.reveal,
+    identity,
+    // An unnamed rule has nothing but its settings to be told by.
+    lockIdentity: settings ? identity : JSON.stringify([name, route, by]),
     algorithm,
-    windowMs: family === 'log' ? windowMs + leaseMs : windowMs,
+    traits,
+    windowMs: traits.family === 'log' ? windowMs + leaseMs : windowMs,
+    period: typeof window === 'number' ? undefined : window,
     maxDelayMs: parseDuration(options.maxDelay ?? '30s')!,
     leaseMs,
     blockForMs,
     locksWhenFull: count === 'failures' && blockForMs.length > 0,
+    chargesLast: blockForMs.length > 0 || traits.queues,
     dryRun,
     scope,
     onStoreError: options.onStoreError ?? inherited,
-    options,
-    describe: (limit) => describe(rule, limit),
   }
 }
 
@@ -68,19 +96,4 @@ export function settingsOf(options: RuleOptions): string {
 
 function stepsOf({ blockFor = [] }: RuleOptions): number[] {
   return [blockFor].flat().map((step) => parseDuration(step)!)
-}
-
-/** As plain data, with the limit last seen in place of a function. */
-function describe(
-  { options, origin, context: { mount, ipv6Prefix, supplied }, by }: Rule,
-  lastLimit: number,
-): string {
-  const { limit, overrides = [] } = options
-  const plain = {
-    ...options,
-    by: (options.by ?? supplied) && (by.length > 0 ? by : 'global'),
-    limit: typeof limit === 'function' ? lastLimit : limit,
-    overrides: overrides.length <= MAX_DESCRIBED_OVERRIDES ? overrides : [],
-  }
-  return JSON.stringify({ options: plain, origin, mount, ipv6Prefix })
 }

@@ -1,22 +1,19 @@
-import { parseDuration } from '../base/duration.js'
-import { MONTH } from '../core/algorithms/algorithm.js'
 import type { Subject } from '../core/subject.js'
 import { Conditions } from './conditions.js'
+import { type Window, windowOf } from './counter.js'
 import type { Override } from './policy.js'
 
 /** An override's numbers. What it leaves out is the rule's. */
 export interface Quota {
   readonly limit: Override['limit']
-  readonly windowMs: number | undefined
+  readonly window: Window | undefined
   readonly burst: number | undefined
 }
-
-export const windowMsOf = (window: string) => (window === 'month' ? MONTH : parseDuration(window)!)
 
 /** A list of overrides, indexed once for a rule and all the routes that inherit from it. */
 export class Overrides {
   readonly quotas: readonly Quota[]
-  readonly windowsMs: ReadonlySet<number | undefined>
+  readonly windows: ReadonlySet<Window | undefined>
   readonly hasBursts: boolean
   readonly #conditions: Conditions
 
@@ -24,10 +21,10 @@ export class Overrides {
     this.#conditions = new Conditions(written.map(({ when }) => when))
     this.quotas = written.map(({ limit, window, burst }) => ({
       limit,
-      windowMs: window === undefined ? undefined : windowMsOf(window),
+      window: window === undefined ? undefined : windowOf(window),
       burst,
     }))
-    this.windowsMs = new Set(this.quotas.map(({ windowMs }) => windowMs))
+    this.windows = new Set(this.quotas.map(({ window }) => window))
     this.hasBursts = this.quotas.some(({ burst }) => burst !== undefined)
   }
 

@@ -1,14 +1,9 @@
 import type { Duration } from '../base/duration.js'
 import type { AlgorithmName } from '../core/algorithms/index.js'
+import type { OnStoreError, Scope } from '../core/check.js'
 import type { AttributeValue } from '../core/subject.js'
 
 export type Awaitable<T> = T | PromiseLike<T>
-
-/** While Redis is down: allow everything, refuse everything, or count in this process. */
-export type OnStoreError = 'open' | 'closed' | 'local'
-
-/** Where a rule counts: in Redis; in each process, whole or divided by `instances`; or in leases from Redis. */
-export type Scope = 'shared' | 'local' | 'split' | 'leased'
 
 /**
  * Attributes that must all match. A list matches any of its values, and `ip` takes CIDR ranges.

@@ -1,16 +1,27 @@
 import { clientOf } from '../base/address.js'
 import { invalid } from '../base/errors.js'
 import { isWholeNumber } from '../base/validation.js'
-import { Check, type Counter, type Operation } from '../core/store.js'
-import { joinParts, keyPart, type Subject, shorten, standIn, textOf } from '../core/subject.js'
+import { traitsOf } from '../core/algorithms/index.js'
+import type { Check, Counter } from '../core/check.js'
+import { joinParts, keyPart, standIn } from '../core/client-key.js'
+import type { Outcome } from '../core/outcome.js'
+import { type Subject, textOf } from '../core/subject.js'
 import { type Conditions, conditionsOf } from './conditions.js'
 import { refuseConflicts } from './conflicts.js'
-import { type Context, counterOf, type Origin } from './counter.js'
-import { Overrides, type Quota, windowMsOf } from './overrides.js'
+import { type Context, counterOf, type Origin, UTC_MONTHS, type Window, windowOf } from './counter.js'
+import { Overrides, type Quota } from './overrides.js'
 import type { RuleOptions } from './policy.js'
 
 /** A user's function, whose result goes into the subject. */
 type Reader = readonly [attribute: string, read: (req: never) => unknown]
+
+/** A check that knows its rule. Stores pass the extra field along, and never read it. */
+interface RuleCheck extends Check {
+  readonly rule: CompiledRule
+}
+
+/** The rule that made an outcome's check. */
+export const ruleOf = ({ check }: Outcome): CompiledRule => (check as RuleCheck).rule
 
 /** A rule, compiled: it turns a subject into a check. */
 export class CompiledRule {
@@ -31,7 +42,7 @@ export class CompiledRule {
   readonly #when: Conditions | undefined
   readonly #overrides: Overrides | undefined
   /** By window. */
-  readonly #counters = new Map<number, Counter>()
+  readonly #counters = new Map<Window, Counter>()
 
   /** `place` is where the user wrote it, for errors. `parent` is the rule that a route's rule inherits from. */
   constructor(
@@ -51,7 +62,7 @@ export class CompiledRule {
       ...(typeof by === 'function' ? [[this.by[0]!, by] as const] : []),
       ...(typeof limit === 'function' ? [[this.#limitAttribute, limit] as const] : []),
     ]
-    this.fixedCost = options.algorithm === 'concurrency' ? 1 : options.fixedCost
+    this.fixedCost = traitsOf(options.algorithm).family === 'slots' ? 1 : options.fixedCost
     this.#when = conditionsOf(when && [when])
     if (parent?.options.overrides === overrides) this.#overrides = parent.#overrides
     else if (overrides.length > 0) this.#overrides = new Overrides(overrides)
@@ -62,30 +73,30 @@ export class CompiledRule {
     requireSupplied(named, context, place || 'the rule')
     this.attributes = [...new Set([...named, ...this.readers.map(([attribute]) => attribute)])]
 
-    const ownMs = windowMsOf(options.window!)
-    for (const windowMs of [ownMs, ...(this.#overrides?.windowsMs ?? [])]) {
-      if (windowMs !== undefined && !this.#counters.has(windowMs))
-        this.#counters.set(windowMs, counterOf(this, windowMs))
+    const own = windowOf(options.window!)
+    for (const window of [own, ...(this.#overrides?.windows ?? [])]) {
+      if (window !== undefined && !this.#counters.has(window))
+        this.#counters.set(window, counterOf(this, window))
     }
-    this.counter = this.#counters.get(ownMs)!
+    this.counter = this.#counters.get(own)!
   }
 
   /** Undefined when the rule does not apply. `attributes` is the subject, or what a string subject stands for. */
-  check(subject: Subject | string, attributes: Subject, op: Operation, cost: number): Check | undefined {
+  check(subject: Subject | string, attributes: Subject, cost: number): Check | undefined {
     if (this.#when && !this.#when.matches(attributes)) return
     const quota = this.#overrides?.firstMatch(attributes)
     const key = quota?.limit === 'unlimited' ? undefined : this.keyOf(subject)
-    return key === undefined ? undefined : this.#checkOf(quota, key, attributes, op, cost)
+    return key === undefined ? undefined : this.#checkUnder(quota, key, attributes, cost)
   }
 
   /** For a known client key, whatever `when` says. Undefined if the caller is unlimited. */
-  checkKey(key: string, attributes: Subject, op: Operation): Check | undefined {
-    return this.#checkOf(this.#overrides?.firstMatch(attributes), key, attributes, op, 1)
+  checkKey(key: string, attributes: Subject): Check | undefined {
+    return this.#checkUnder(this.#overrides?.firstMatch(attributes), key, attributes, 1)
   }
 
-  /** One check for each of the rule's counters, since overrides may have windows of their own. */
-  checkAll(key: string, op: Operation, cost: number): Check[] {
-    return [...this.#counters.values()].map((counter) => new Check(counter, key, 1, 1, op, cost))
+  /** For a reset or a block: a check for each of the rule's counters, since overrides may have windows of their own. */
+  checkAll(key: string): Check[] {
+    return [...this.#counters.values()].map((counter) => this.#checkOf(counter, key, 1, 1, 0))
   }
 
   /** Undefined for a caller whom an optional rule skips. */
@@ -96,27 +107,19 @@ export class CompiledRule {
       if (part === undefined) return
       key = joinParts(key, part)
     }
-    return key === undefined ? 'global' : shorten(key)
+    return key ?? 'global'
   }
 
-  #checkOf(
-    quota: Quota | undefined,
-    key: string,
-    attributes: Subject,
-    op: Operation,
-    cost: number,
-  ): Check | undefined {
+  #checkUnder(quota: Quota | undefined, key: string, attributes: Subject, cost: number): Check | undefined {
     const limit = quota?.limit ?? this.#limit ?? this.#limitFrom(attributes)
     if (limit === 'unlimited') return
-    const counter = quota?.windowMs === undefined ? this.counter : this.#counters.get(quota.windowMs)!
-    return new Check(
-      counter,
-      key,
-      limit,
-      limit && (quota?.burst ?? this.#burst ?? limit),
-      op,
-      this.fixedCost ?? cost,
-    )
+    const counter = quota?.window === undefined ? this.counter : this.#counters.get(quota.window)!
+    const burst = limit && (quota?.burst ?? this.#burst ?? limit)
+    return this.#checkOf(counter, key, limit, burst, this.fixedCost ?? cost)
+  }
+
+  #checkOf(counter: Counter, key: string, limit: number, burst: number, cost: number): RuleCheck {
+    return { counter, key, limit, burst, cost, calendar: counter.period && UTC_MONTHS, rule: this }
   }
 
   #partOf(subject: Subject | string, attribute: string): string | undefined {

@@ -1,13 +1,13 @@
 import { digest } from '../base/digest.js'
 import { invalid } from '../base/errors.js'
 import { fields, validate } from '../base/validation.js'
-import { DEFAULT_PREFIX, redisFields } from '../limiter/options.js'
 import { compileAlone } from '../policy/alone.js'
 import type { Policy } from '../policy/policy.js'
 import { explain } from '../stores/redis/causes.js'
 import { Connection, type RedisClient } from '../stores/redis/connection.js'
 import { policyKey } from '../stores/redis/keys.js'
 import { POLICY_READ, POLICY_WRITE } from '../stores/redis/lua.generated.js'
+import { DEFAULT_PREFIX, redisFields } from '../stores/redis/options.js'
 import { requireSize } from './document.js'
 
 export interface Published {

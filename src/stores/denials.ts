@@ -1,19 +1,16 @@
 import { LRUCache } from 'lru-cache'
-import {
-  BLOCK,
-  type Check,
-  CONSUME,
-  NEVER,
-  PEEK,
-  type Pending,
-  RESET,
-  type Store,
-  UNDECIDED,
-} from '../core/store.js'
-import { Afterwards } from './pending.js'
+import { detached } from '../base/detached.js'
+import { after, type Eventually } from '../base/eventually.js'
+import type { Adjusted, Adjustment } from '../core/adjustment.js'
+import { type Check, LOCKS_OUT, type Mode } from '../core/check.js'
+import { denies, NEVER, type Outcome, outcomeOf } from '../core/outcome.js'
+import type { Store } from '../core/store.js'
+
+/** One check of a denied request, and its outcome. */
+type Answer = Omit<Check, 'calendar'> & Omit<Outcome, 'check' | 'degraded' | 'receipt'>
 
 interface Denial {
-  readonly checks: readonly Check[]
+  readonly answers: readonly Answer[]
   readonly answeredAt: number
   readonly expiresAt: number
   /** From then on, the next request goes to ask, so that a flood never finds the memory empty. */
@@ -25,6 +22,8 @@ const MAX_MEMORY_MS = 1000
 const RENEW_AFTER_MS = 950
 const MAX_KEYS = 10_000
 const MAX_PER_KEY = 16
+/** Longer keys are not remembered, so that the memory stays small. */
+const MAX_KEY_LENGTH = 2000
 
 /**
  * Answers a request that was just denied without asking again, so that a flood costs Redis next to nothing.
@@ -33,63 +32,75 @@ const MAX_PER_KEY = 16
 export class RememberedDenials implements Store {
   /** By the client key that was denied. `maxSize`, unlike `max`, allocates as it fills. */
   readonly #denials = new LRUCache<string, Denial[]>({ maxSize: MAX_KEYS, sizeCalculation: () => 1 })
-  /** When the last remembered denial expires; 0 once that has been noticed. */
+  /** When the last remembered denial expires. */
   #expiresAt = 0
   /** When each key was last refunded or the like, and when all was last forgotten. Older answers are stale. */
   readonly #changedAt = new LRUCache<string, number>({ maxSize: MAX_KEYS, sizeCalculation: () => 1 })
   #clearedAt = -1
-  readonly #answered = new Afterwards((checks, askedAt) => this.#remember(checks, askedAt))
 
   constructor(private readonly store: Store) {}
 
-  decide(checks: readonly Check[]): Pending {
-    const { op } = checks[0]!
-    if (op === PEEK) return this.store.decide(checks)
-    if (op !== CONSUME) {
-      this.#outdate(checks)
-      // Again afterwards, for a denial that overtook it.
-      this.#forget(checks)
-      return this.store.decide(checks)?.then(() => this.#forget(checks))
-    }
-    if (this.#expiresAt > 0 && this.#recall(checks)) return
-    const pending = this.store.decide(checks)
-    return pending && this.#answered.add(pending, checks)
+  decide(checks: readonly Check[], mode: Mode): Eventually<readonly Outcome[]> {
+    if (!(mode & LOCKS_OUT)) return this.store.decide(checks, mode)
+    const askedAt = performance.now()
+    const recalled = askedAt < this.#expiresAt && this.#recall(checks, askedAt)
+    if (recalled) return recalled
+    return after(this.store.decide(checks, mode), (outcomes) => {
+      if (outcomes.some(denies)) this.#remember(outcomes, askedAt)
+      return outcomes
+    })
   }
 
-  #recall(checks: readonly Check[]): boolean {
-    const now = performance.now()
-    if (now >= this.#expiresAt) {
-      this.#expiresAt = 0
-      return false
-    }
+  adjust(adjustment: Adjustment): Eventually<Adjusted> {
+    const { key, counter } = adjustment.check
+    // Denials for want of a slot are never remembered.
+    if ('charge' in adjustment && counter.traits.family === 'slots') return this.store.adjust(adjustment)
+    // On Cluster, a denial that is on its way may wait for another hash tag, and so arrive after this is done.
+    if (!('charge' in adjustment)) this.#clearedAt = performance.now()
+    else if (key.length <= MAX_KEY_LENGTH) this.#changedAt.set(detached(key), performance.now())
+    this.#forget(adjustment)
+    // Forget again once Redis replies: a denial may have been remembered in the meantime.
+    return after(this.store.adjust(adjustment), (adjusted) => {
+      this.#forget(adjustment)
+      return adjusted
+    })
+  }
+
+  #recall(checks: readonly Check[], now: number): Outcome[] | undefined {
     for (const { key } of checks) {
       const denial = this.#denials
         .get(key)
-        ?.find((known) => known.expiresAt > now && same(known.checks, checks))
+        ?.find((known) => known.expiresAt > now && answersAll(known, checks))
       if (!denial) continue
       if (now >= denial.renewsAt) {
         denial.renewsAt = denial.expiresAt
-        return false
+        return undefined
       }
       const ageMs = Math.floor(now - denial.answeredAt)
-      denial.checks.forEach(({ verdict, remaining, resetMs, waitMs }, i) => {
-        checks[i]!.answer(verdict, remaining, Math.max(0, resetMs - ageMs), Math.max(0, waitMs - ageMs))
-      })
-      return true
+      return denial.answers.map(({ verdict, used, remaining, resetMs, waitMs }, i) =>
+        outcomeOf(
+          checks[i]!,
+          verdict,
+          used,
+          remaining,
+          Math.max(0, resetMs - ageMs),
+          Math.max(0, waitMs - ageMs),
+        ),
+      )
     }
-    return false
+    return undefined
   }
 
-  #remember(checks: readonly Check[], askedAt: number): void {
+  #remember(outcomes: readonly Outcome[], askedAt: number): void {
     let key = ''
     let lifeMs = 0
-    for (const check of checks) {
-      if (check.verdict === UNDECIDED) return
+    for (const outcome of outcomes) {
+      if (outcome.degraded || outcome.check.key.length > MAX_KEY_LENGTH) return
       // A slot can come free at any moment.
-      if (!check.denies || check.counter.algorithm === 'concurrency') continue
-      const waitMs = check.verdict === NEVER ? MAX_MEMORY_MS : check.waitMs
+      if (!denies(outcome) || outcome.check.counter.traits.family === 'slots') continue
+      const waitMs = outcome.verdict === NEVER ? MAX_MEMORY_MS : outcome.waitMs
       if (waitMs <= lifeMs) continue
-      key = check.key
+      key = outcome.check.key
       lifeMs = waitMs
     }
     if (lifeMs === 0 || askedAt <= (this.#changedAt.get(key) ?? -1) || askedAt <= this.#clearedAt) return
@@ -97,37 +108,33 @@ export class RememberedDenials implements Store {
     // Timed from the question, less the millisecond that Redis had begun, so that it never outlasts the truth.
     const expiresAt = askedAt + Math.min(lifeMs - 1, MAX_MEMORY_MS)
     const answeredAt = performance.now()
+    const checks = outcomes.map(({ check }) => check)
     const others = this.#denials
       .get(key)
-      ?.filter((known) => known.expiresAt > answeredAt && !same(known.checks, checks))
-    this.#denials.set(key, [
-      { checks, answeredAt, expiresAt, renewsAt: askedAt + RENEW_AFTER_MS },
+      ?.filter((known) => known.expiresAt > answeredAt && !answersAll(known, checks))
+    this.#denials.set(detached(key), [
+      { answers: outcomes.map(answerOf), answeredAt, expiresAt, renewsAt: askedAt + RENEW_AFTER_MS },
       ...(others ?? []).slice(0, MAX_PER_KEY - 1),
     ])
     this.#expiresAt = Math.max(this.#expiresAt, expiresAt)
   }
 
-  /** On Cluster, a denial that is on its way may wait for another batcher, and so arrive after the change is done. */
-  #outdate(checks: readonly Check[]): void {
-    for (const { op, key, counter } of checks) {
-      if (op === RESET || op === BLOCK) this.#clearedAt = performance.now()
-      else if (counter.algorithm !== 'concurrency') this.#changedAt.set(key, performance.now())
-    }
-  }
-
-  #forget(checks: readonly Check[]): void {
-    if (this.#expiresAt === 0) return
-    for (const { op, key } of checks) {
-      if (op === RESET || op === BLOCK) this.#denials.clear()
-      else this.#denials.delete(key)
-    }
+  #forget(adjustment: Adjustment): void {
+    if (this.#denials.size === 0) return
+    if ('charge' in adjustment) this.#denials.delete(adjustment.check.key)
+    else this.#denials.clear()
   }
 }
 
-function same(known: readonly Check[], checks: readonly Check[]): boolean {
+function answerOf({ check, verdict, used, remaining, resetMs, waitMs }: Outcome): Answer {
+  const { counter, key, cost, limit, burst } = check
+  return { counter, key: detached(key), cost, limit, burst, verdict, used, remaining, resetMs, waitMs }
+}
+
+function answersAll({ answers }: Denial, checks: readonly Check[]): boolean {
   return (
-    known.length === checks.length &&
-    known.every(({ counter, key, cost, limit, burst }, i) => {
+    answers.length === checks.length &&
+    answers.every(({ counter, key, cost, limit, burst }, i) => {
       const check = checks[i]!
       return (
         check.counter === counter &&

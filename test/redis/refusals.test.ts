@@ -36,7 +36,6 @@ const refusals = [
     mend: everything,
     line: /NOPERM.*\+@scripting/,
   },
-  { fault: 'an ACL without TIME', cause: acl('-time'), mend: everything, line: /\+time/ },
   {
     fault: 'an ACL without the keys',
     cause: acl('resetkeys', '~other:*'),

@@ -1,8 +1,8 @@
 // Both stores on one fake clock. For Redis, the real script runs on a real server that is told the time.
+import { hash } from 'node:crypto'
 import { Redis } from 'ioredis'
 import { afterAll, afterEach, beforeAll, beforeEach, expect, vi } from 'vitest'
 import { createLimiter } from '../../src/index.js'
-import { DECIDE } from '../../src/stores/redis/lua.generated.js'
 import { startRedis } from './redis.js'
 
 /** A whole hour, and the first of a month. */
@@ -24,7 +24,7 @@ local redis = { call = function(command, key, ...)
     asked('HSET', key, (select(3, ...)))
     return real(command, key, (...), 'PXAT', inAnHour)
   end
-  if command == 'SETRANGE' and struct.unpack('>xI6', (select(2, ...))) > tonumber(asked('HGET', key)) then
+  if command == 'SETRANGE' and not key:find(':reply:') and struct.unpack('>xI6', (select(2, ...))) > tonumber(asked('HGET', key)) then
     error(key .. ' would expire early')
   end
   if command == 'PEXPIREAT' then return real(command, key, inAnHour) end
@@ -32,11 +32,27 @@ local redis = { call = function(command, key, ...)
 end }
 `
 
+/** Makes every decision that goes through this client run at `world.now`. */
+export function tellTheTime(client, world) {
+  const [evalBuffer, evalshaBuffer] = [client.evalBuffer.bind(client), client.evalshaBuffer.bind(client)]
+  const isDecision = (rest) => Buffer.isBuffer(rest.at(-1))
+  const shas = new Map()
+  client.evalBuffer = (script, keyCount, rest) => {
+    if (!isDecision(rest)) return evalBuffer(script, keyCount, rest)
+    shas.set(hash('sha1', script), hash('sha1', TOLD_THE_TIME + script))
+    return evalBuffer(TOLD_THE_TIME + script, keyCount, [...rest, world.now])
+  }
+  client.evalshaBuffer = (sha, keyCount, rest) =>
+    isDecision(rest)
+      ? evalshaBuffer(shas.get(sha), keyCount, [...rest, world.now])
+      : evalshaBuffer(sha, keyCount, rest)
+}
+
 export const STORES = ['memory', 'redis']
 
 /** Call once in a test file. Every decision of its limiters is checked not to be degraded. */
 export function useStores() {
-  let server, client, sha, limiters, degraded
+  let server, client, limiters, degraded
   let prefixes = 0
   let elapsed = 0
   const world = {
@@ -66,12 +82,8 @@ export function useStores() {
   beforeAll(async () => {
     server = await startRedis()
     client = new Redis(server.url)
-    sha = await client.script('LOAD', TOLD_THE_TIME + DECIDE)
-    const evalsha = client.evalshaBuffer.bind(client)
-    client.evalshaBuffer = (given, keyCount, rest) =>
-      Buffer.isBuffer(rest.at(-1))
-        ? evalsha(sha, keyCount, [...rest, world.now])
-        : evalsha(given, keyCount, rest)
+    await client.ping()
+    tellTheTime(client, world)
   })
   beforeEach(() => {
     limiters = []

@@ -114,8 +114,9 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
       ignoresCase: !app.enabled('case sensitive routing'),
       ignoresTrailingSlash: !app.enabled('strict routing'),
     })
-    engine.context.mount = mountOf(middleware, apps)
-    if (usedEarly && unnamed && engine.context.mount && options.redis) {
+    const place = options.redis ? mountOf(middleware, apps) : ''
+    policy.bind(place)
+    if (usedEarly && unnamed && place) {
       engine.log.warn(
         'this limiter was used before its first request told it where it is mounted: give its rule a `name`',
       )

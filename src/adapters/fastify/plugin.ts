@@ -89,7 +89,7 @@ const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
   const stateKey = Symbol('headgate request')
   /** Marks the config of a route whose last preHandler is ours. */
   const hookedKey = Symbol('headgate hooked')
-  engine.context.mount = mountOf(app, policy.current.unnamedIdentity)
+  policy.bind(mountOf(app, policy.current.unnamedIdentity))
 
   if (!Object.hasOwn(app, 'limiter')) app.decorate('limiter', limiterOn(engine))
   if (!app.hasRequestDecorator('rateLimit')) app.decorateRequest('rateLimit', undefined)

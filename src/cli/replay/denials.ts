@@ -1,4 +1,4 @@
-import { LIMITED } from '../../core/store.js'
+import { LIMITED } from '../../core/outcome.js'
 import { withPolicyFile } from '../../sources/from-file.js'
 import { numberText, type Report, shareText, table } from '../report.js'
 import type { Fields } from './formats.js'
@@ -24,10 +24,13 @@ export class Denials implements Study {
   }
 
   add(fields: Fields, now: number): void {
-    const { decision, checks } = this.simulation.decide(fields, now)
+    const { decision, outcomes } = this.simulation.decide(fields, now)
     if (decision.reason === 'forbidden') this.#forbidden++
     else if (!decision.allowed) this.#denied++
-    for (const { verdict, counter, key } of checks) {
+    for (const {
+      verdict,
+      check: { counter, key },
+    } of outcomes) {
       const clients = verdict >= LIMITED && this.#byRule.get(counter.rule)
       if (clients) clients.set(key, (clients.get(key) ?? 0) + 1)
     }

@@ -1,13 +1,16 @@
 import { cleanAddress } from '../../base/address.js'
-import { type Check, CONSUME } from '../../core/store.js'
+import { detached } from '../../base/detached.js'
+import { CONSUME } from '../../core/check.js'
+import type { Outcome } from '../../core/outcome.js'
 import type { AttributeValue } from '../../core/subject.js'
 import { decodePath, methodOf } from '../../http/endpoint.js'
 import { Finisher } from '../../http/finish.js'
-import { checksOf, type Decision } from '../../limiter/decision.js'
+import { backendOf } from '../../limiter/backend.js'
+import { isSlot } from '../../limiter/charges.js'
+import { type Decision, outcomesOf } from '../../limiter/decision.js'
 import { Engine } from '../../limiter/engine.js'
 import type { Plan } from '../../policy/compile.js'
-import type { RuleOptions } from '../../policy/policy.js'
-import type { CompiledRule } from '../../policy/rule.js'
+import { type CompiledRule, ruleOf } from '../../policy/rule.js'
 import type { Fields } from './formats.js'
 
 /** As Express routes by default. Under a stricter router, the other spellings were only 404s. */
@@ -30,7 +33,8 @@ export class Simulation {
 
   /** Throws if the policy is bad. */
   constructor(policy: unknown) {
-    this.#engine = new Engine({ redis: false, clock: () => this.#now, maxKeys: MAX_KEYS })
+    const options = { redis: false, clock: () => this.#now, maxKeys: MAX_KEYS } as const
+    this.#engine = new Engine(options, backendOf(options))
     this.#engine.policy.set(policy)
     this.#engine.policy.useDialect(DIALECT)
     const { rules, exempt, deny, table } = this.#engine.policy.current
@@ -45,7 +49,7 @@ export class Simulation {
   }
 
   /** Decides a request, and ends it with the status that it had. Throws if it lacks what a rule needs. */
-  decide(fields: Fields, now: number): { decision: Decision; checks: readonly Check[] } {
+  decide(fields: Fields, now: number): { decision: Decision; outcomes: readonly Outcome[] } {
     this.#now = now
     for (const name of this.neverSeen) if (isPresent(fields[name])) this.neverSeen.delete(name)
 
@@ -64,16 +68,16 @@ export class Simulation {
       attributes: subject,
       plan,
       cost,
-      op: CONSUME,
+      mode: CONSUME,
     }) as Decision
-    const checks = checksOf(decision)!
-    if (checks.some(({ counter }) => awaitsOutcome(counter.options))) {
+    const outcomes = outcomesOf(decision)!
+    if (outcomes.some(awaitsEnd)) {
       // A line without a status is like a response that never ended: it stays charged.
       const status = Number(fields.status)
       const answer = status > 0 ? { status, res: undefined } : undefined
-      this.#finisher.start(undefined, checks)({ answer, decision })
+      this.#finisher.start(undefined, outcomes)({ answer, decision })
     }
-    return { decision, checks }
+    return { decision, outcomes }
   }
 
   close(): Promise<void> {
@@ -97,17 +101,12 @@ export class Simulation {
   }
 }
 
-/** V8 keeps a part of a string as a view of the whole, so each client would keep 64 kB of the log in memory. */
-const copyOf = (text: string) => [text[0], text.slice(1)].join('')
-
 function attributeOf(value: unknown): AttributeValue {
   if (!isPresent(value)) return undefined
-  return typeof value === 'string' ? copyOf(value) : (value as AttributeValue)
+  return typeof value === 'string' ? detached(value) : (value as AttributeValue)
 }
 
-function awaitsOutcome({ algorithm, count = 'all' }: RuleOptions<never, never>): boolean {
-  return count !== 'all' || algorithm === 'concurrency'
-}
+const awaitsEnd = (outcome: Outcome) => isSlot(outcome) || (ruleOf(outcome).options.count ?? 'all') !== 'all'
 
 /** Servers write a hyphen for what they lack. */
 const isPresent = (value: unknown) => value !== undefined && value !== null && value !== '' && value !== '-'

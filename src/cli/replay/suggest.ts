@@ -1,4 +1,4 @@
-import { LIMITED } from '../../core/store.js'
+import { LIMITED } from '../../core/outcome.js'
 import { numberText, type Report, table } from '../report.js'
 import type { Fields } from './formats.js'
 import { Simulation } from './simulation.js'
@@ -33,12 +33,15 @@ export class Suggestion implements Study {
   }
 
   add(fields: Fields, now: number): void {
-    const { checks } = this.simulation.decide(fields, now)
-    const quiet = checks[0]!
-    const busy = checks[1]!
-    const peak = this.#peaks.get(busy.key) ?? 0
-    const { limit, remaining } = peak > EXACT_LIMIT || quiet.verdict >= LIMITED ? busy : quiet
-    if (limit - remaining > peak) this.#peaks.set(busy.key, limit - remaining)
+    const { outcomes } = this.simulation.decide(fields, now)
+    const quiet = outcomes[0]!
+    const busy = outcomes[1]!
+    const peak = this.#peaks.get(busy.check.key) ?? 0
+    const {
+      check: { limit },
+      remaining,
+    } = peak > EXACT_LIMIT || quiet.verdict >= LIMITED ? busy : quiet
+    if (limit - remaining > peak) this.#peaks.set(busy.check.key, limit - remaining)
   }
 
   report(): Report & { data: object } {

@@ -1,4 +1,4 @@
-import { type Algorithm, MAX_COUNT, outcome, type State, type Terms } from './algorithm.js'
+import { type Algorithm, MAX_COUNT, type State, standing, type Terms } from './algorithm.js'
 import { mulDiv } from './mul-div.js'
 
 /**
@@ -55,7 +55,7 @@ function save(bucket: Bucket, at: number, { used, credit }: Level, terms: Terms)
 
 function bucket(queues: boolean): Algorithm<Bucket> {
   return {
-    take(state, terms, now, cost, mode) {
+    take(state, terms, now, cost, patienceMs) {
       const at = state ? Math.max(now, state.at) : now
       const drained = state && drain(state, at - state.at, terms)
       const live = drained && drained.used > 0 ? state : undefined
@@ -68,9 +68,10 @@ function bucket(queues: boolean): Algorithm<Bucket> {
       const delayMs = queues ? emptyAt - now : 0
       waitMs = Math.max(waitMs, delayMs - terms.counter.maxDelayMs)
       const room = roomOf(queues, level, terms)
-      if (waitMs > mode) {
-        return outcome<Bucket>(
+      if (waitMs > patienceMs) {
+        return standing<Bucket>(
           waitMs,
+          level.used,
           Math.min(terms.burst, room - level.used),
           emptyAt - now,
           undefined,
@@ -79,18 +80,27 @@ function bucket(queues: boolean): Algorithm<Bucket> {
         )
       }
 
-      const next = live ?? { expiresAt: 0, pressure: 0, at, used: 0, credit: 0, total: 0, busyMs: 0 }
+      const next = live ?? {
+        expiresAt: 0,
+        generation: 0,
+        pressure: 0,
+        at,
+        used: 0,
+        credit: 0,
+        total: 0,
+        busyMs: 0,
+      }
       level.used = Math.min(level.used + cost, MAX_COUNT)
       next.total = Math.trunc((next.total + cost) % WRAP)
       save(next, at, level, terms)
-      return outcome(0, room - level.used, next.expiresAt - now, next, next.total, delayMs)
+      return standing(0, level.used, room - level.used, next.expiresAt - now, next, next.total, delayMs)
     },
 
-    give(state, terms, now, amount) {
-      if (terms.at < state.at - state.busyMs) return false
+    give(state, terms, now, amount, charge) {
+      if (charge.at < state.at - state.busyMs) return false
       const at = Math.max(now, state.at)
       const { used, credit } = drain(state, at - state.at, terms)
-      const behind = (state.total - terms.mark + WRAP) % WRAP
+      const behind = (state.total - charge.chargeId + WRAP) % WRAP
       // A place in the middle of a queue cannot be handed to a newcomer.
       if (used <= 0 || (queues && behind > 0)) return false
 
@@ -99,7 +109,7 @@ function bucket(queues: boolean): Algorithm<Bucket> {
         // Part of the charge may have drained already, and must not come back twice. Two amounts are
         // sure to be left of it: what time cannot have drained, and what later charges do not explain.
         const last = terms.counter.windowMs - 1
-        const { whole, rest } = mulDiv(Math.max(0, at - terms.at), rateOf(terms), last - credit, last + 1)
+        const { whole, rest } = mulDiv(Math.max(0, at - charge.at), rateOf(terms), last - credit, last + 1)
         level = { used: level.used + whole, credit: last - rest }
         if (level.used > behind) level = { used: behind, credit: 0 }
         if (level.used > used || (level.used === used && level.credit <= credit)) return false

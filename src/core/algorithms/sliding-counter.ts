@@ -1,4 +1,4 @@
-import { type Algorithm, MAX_COUNT, outcome, type State } from './algorithm.js'
+import { type Algorithm, MAX_COUNT, type State, standing } from './algorithm.js'
 import { mulDiv } from './mul-div.js'
 
 /** Expires one window after the current one ends. */
@@ -13,7 +13,7 @@ function aheadMs(count: number, room: number, windowMs: number): number {
 }
 
 export const slidingCounter: Algorithm<Counters> = {
-  take(state, { limit, counter: { windowMs } }, now, cost, mode) {
+  take(state, { limit, counter: { windowMs } }, now, cost, patienceMs) {
     let endsAt = (Math.floor(now / windowMs) + 1) * windowMs
     let current = 0
     let previous = 0
@@ -31,19 +31,20 @@ export const slidingCounter: Algorithm<Counters> = {
     let waitMs = 0
     if (room < 0) waitMs = resetMs + windowMs - aheadMs(current, limit - cost, windowMs)
     else if (carried > room) waitMs = resetMs - aheadMs(previous, room, windowMs)
-    if (waitMs > mode) return outcome(waitMs, limit - carried - current, resetMs)
+    if (waitMs > patienceMs) return standing(waitMs, carried + current, limit - carried - current, resetMs)
 
-    const counters = state ?? { expiresAt: 0, pressure: 0, current, previous }
+    const counters = state ?? { expiresAt: 0, generation: 0, pressure: 0, current, previous }
     counters.expiresAt = endsAt + windowMs
     counters.current = Math.min(current + cost, MAX_COUNT)
     counters.previous = previous
-    return outcome(0, limit - carried - counters.current, resetMs, counters, counters.expiresAt)
+    const used = carried + counters.current
+    return standing(0, used, limit - used, resetMs, counters, counters.expiresAt)
   },
 
-  give(counters, { mark, counter: { windowMs } }, now, amount) {
-    if (mark <= now) return false
-    if (mark === counters.expiresAt) counters.current = Math.max(0, counters.current - amount)
-    else if (mark === counters.expiresAt - windowMs)
+  give(counters, { counter: { windowMs } }, now, amount, { chargeId }) {
+    if (chargeId <= now) return false
+    if (chargeId === counters.expiresAt) counters.current = Math.max(0, counters.current - amount)
+    else if (chargeId === counters.expiresAt - windowMs)
       counters.previous = Math.max(0, counters.previous - amount)
     else return false
     return true

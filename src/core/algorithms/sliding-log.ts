@@ -1,4 +1,4 @@
-import { type Algorithm, MAX_COUNT, outcome, type State } from './algorithm.js'
+import { type Algorithm, MAX_COUNT, type State, standing } from './algorithm.js'
 
 /**
  * One entry per millisecond that saw a charge. Each holds the running total up to itself, so the weight of
@@ -14,9 +14,9 @@ interface Log extends State {
 }
 
 /** Running totals wrap here, well above any count. */
-const WRAP = 2 ** 48
+export const WRAP = 2 ** 48
 /** A refund rewrites at most this many entries. */
-const MAX_REWRITE = 64
+export const MAX_REWRITE = 64
 
 const timeAt = (log: Log, rank: number) => log.entries[2 * rank]!
 const chargedAfter = (log: Log, rank: number) => (log.total - log.entries[2 * rank + 1]! + WRAP) % WRAP
@@ -41,7 +41,7 @@ function load(log: Log | undefined, now: number, windowMs: number): { used: numb
 }
 
 export const slidingLog: Algorithm<Log> = {
-  take(state, { limit, counter: { windowMs } }, now, cost, mode) {
+  take(state, { limit, counter: { windowMs } }, now, cost, patienceMs) {
     const { used, dead } = load(state, now, windowMs)
     const live = used > 0 ? state : undefined
     let waitMs = 0
@@ -49,13 +49,21 @@ export const slidingLog: Algorithm<Log> = {
       const freeing = search(live, (rank) => rank >= dead && chargedAfter(live, rank) <= limit - cost)
       waitMs = timeAt(live, freeing) + windowMs - now
     }
-    if (waitMs > mode) {
-      return outcome(waitMs, limit - used, live ? timeAt(live, dead) + windowMs - now : 0)
+    if (waitMs > patienceMs) {
+      return standing(waitMs, used, limit - used, live ? timeAt(live, dead) + windowMs - now : 0)
     }
 
     const at = live ? Math.max(now, live.expiresAt - windowMs) : now
     const added = Math.min(cost, MAX_COUNT - used)
-    const log = live ?? { expiresAt: 0, pressure: 0, used: 0, total: 0, dead: 0, entries: [at, 0] }
+    const log = live ?? {
+      expiresAt: 0,
+      generation: 0,
+      pressure: 0,
+      used: 0,
+      total: 0,
+      dead: 0,
+      entries: [at, 0],
+    }
     const { entries } = log
     log.expiresAt = at + windowMs
     log.used = used + added
@@ -67,13 +75,13 @@ export const slidingLog: Algorithm<Log> = {
       entries.splice(0, 2 * log.dead)
       log.dead = 0
     }
-    return outcome(0, limit - log.used, timeAt(log, log.dead) + windowMs - now, log, at)
+    return standing(0, log.used, limit - log.used, timeAt(log, log.dead) + windowMs - now, log, at)
   },
 
-  give(log, { mark, counter: { windowMs } }, now, amount) {
+  give(log, { counter: { windowMs } }, now, amount, { chargeId }) {
     const { used, dead } = load(log, now, windowMs)
-    const own = search(log, (rank) => timeAt(log, rank) >= mark)
-    if (own < dead || timeAt(log, own) !== mark) return false
+    const own = search(log, (rank) => timeAt(log, rank) >= chargeId)
+    if (own < dead || timeAt(log, own) !== chargeId) return false
     const count = (own > dead ? Math.min(used, chargedAfter(log, own - 1)) : used) - chargedAfter(log, own)
     const given = Math.min(amount, count)
     if (given <= 0) return false

@@ -1,8 +1,10 @@
-import { type Check, type Counter, UNAVAILABLE } from '../../core/store.js'
-import { explain } from '../../stores/redis/causes.js'
-import type { Connection } from '../../stores/redis/connection.js'
-import { type History, MAX_TOP, MemoryHistory, MINUTES, RedisHistory } from './history.js'
-import { Tally } from './tally.js'
+import { Tally } from '../../base/tally.js'
+import type { Counter } from '../../core/check.js'
+import { shownKey } from '../../core/client-key.js'
+import { type History, MAX_TOP, MINUTES } from '../../core/history.js'
+import { type Outcome, UNAVAILABLE } from '../../core/outcome.js'
+import { ruleOf } from '../../policy/rule.js'
+import { describe } from './description.js'
 
 export interface TopEntry {
   rule: string
@@ -15,28 +17,25 @@ const FLUSH_MS = 3000
 
 /** Who is being rejected. Requests only add to a tally in process, which reaches the history in the background. */
 export class Top {
-  readonly #history: History
-  readonly #fresh = new Map<Counter, { sample: Check; tally: Tally }>()
+  readonly #fresh = new Map<Counter, { description: string; tally: Tally }>()
   #minute = 0
   #timer: ReturnType<typeof setTimeout> | undefined
 
   constructor(
     private readonly clock: () => number,
-    connection: Connection | undefined,
-    prefix: string,
-  ) {
-    this.#history = connection ? new RedisHistory(connection, prefix) : new MemoryHistory()
-  }
+    private readonly history: History,
+  ) {}
 
-  /** Takes a check that did not pass. */
-  note(check: Check): void {
-    if (check.verdict === UNAVAILABLE) return
-    let fresh = this.#fresh.get(check.counter)
+  /** Takes an outcome that did not pass. */
+  note(outcome: Outcome): void {
+    if (outcome.verdict === UNAVAILABLE) return
+    const { counter, key, limit } = outcome.check
+    let fresh = this.#fresh.get(counter)
     if (!fresh) {
-      fresh = { sample: check, tally: new Tally() }
-      this.#fresh.set(check.counter, fresh)
+      fresh = { description: describe(ruleOf(outcome), limit), tally: new Tally() }
+      this.#fresh.set(counter, fresh)
     }
-    fresh.tally.add(check.key, 1)
+    fresh.tally.add(shownKey(counter, key), 1)
     if (this.#timer) return
     this.#minute = this.#thisMinute()
     this.#timer = setTimeout(() => this.#flush(true), FLUSH_MS)
@@ -44,17 +43,13 @@ export class Top {
   }
 
   async most(rule: string | undefined, count: number): Promise<TopEntry[]> {
-    try {
-      await this.#flush(false)
-      const rules = rule === undefined ? new Set(await this.#history.rules()) : [rule]
-      const entries = await Promise.all([...rules].map((name) => this.#entriesOf(name)))
-      return entries
-        .flat()
-        .sort((a, b) => b.rejections - a.rejections)
-        .slice(0, count)
-    } catch (cause) {
-      throw new Error(`headgate: cannot read the rejections from Redis: ${explain(cause)}`, { cause })
-    }
+    await this.#flush(false)
+    const rules = rule === undefined ? new Set(await this.history.rules()) : [rule]
+    const entries = await Promise.all([...rules].map((name) => this.#entriesOf(name)))
+    return entries
+      .flat()
+      .sort((a, b) => b.rejections - a.rejections)
+      .slice(0, count)
   }
 
   close(): Promise<unknown> {
@@ -64,7 +59,7 @@ export class Top {
   async #entriesOf(rule: string): Promise<TopEntry[]> {
     const now = this.#thisMinute()
     const minutes = await Promise.all(
-      Array.from({ length: MINUTES }, (_, age) => this.#history.read(rule, now - age)),
+      Array.from({ length: MINUTES }, (_, age) => this.history.read(rule, now - age)),
     )
     const tally = new Tally()
     for (const [key, count] of minutes.flat()) tally.add(key, count)
@@ -75,11 +70,11 @@ export class Top {
   #flush(background: boolean): Promise<unknown> {
     clearTimeout(this.#timer)
     this.#timer = undefined
-    const fresh = [...this.#fresh.values()]
+    const fresh = [...this.#fresh]
     this.#fresh.clear()
     return Promise.allSettled(
-      fresh.map(({ sample, tally }) =>
-        this.#history.add(sample, this.#minute, tally.most(MAX_TOP), background),
+      fresh.map(([counter, { description, tally }]) =>
+        this.history.add(counter, description, this.#minute, tally.most(MAX_TOP), background),
       ),
     )
   }

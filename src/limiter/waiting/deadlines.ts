@@ -1,11 +1,11 @@
-import type { Check } from '../../core/store.js'
+import type { Outcome } from '../../core/outcome.js'
 import type { Place, Queue } from './queue.js'
 import type { WaitEstimate } from './wait-estimate.js'
 
 /** A review walks the queue, so a queue of this many more waiters is reviewed a millisecond less often. */
 const WAITERS_PER_MS = 1000
 
-/** Keeps the `maxWait` of a queue's waiters without timers: nobody is served before a holdup ends. */
+/** Keeps the `maxWait` of a queue's waiters without timers: nobody is served before the front's wait ends. */
 export class Deadlines {
   /** No waiter's deadline is sooner. */
   soonest = Number.POSITIVE_INFINITY
@@ -13,21 +13,21 @@ export class Deadlines {
 
   constructor(
     private readonly queue: Queue,
-    private readonly deny: (place: Place, checks: readonly Check[]) => void,
+    private readonly deny: (place: Place, outcomes: readonly Outcome[]) => void,
   ) {}
 
   /** For a place that has just joined the queue. */
-  add(place: Place, holdup: WaitEstimate | undefined): void {
-    if (holdup && this.#denyIfHopeless(place, this.queue.cost - place.cost, holdup)) return
+  add(place: Place, estimate: WaitEstimate | undefined): void {
+    if (estimate && this.#denyIfHopeless(place, this.queue.cost - place.cost, estimate)) return
     this.soonest = Math.min(this.soonest, place.waiter.deadline)
   }
 
   /** Denies every waiter whose turn cannot come in time. */
-  review(holdup: WaitEstimate): void {
+  review(estimate: WaitEstimate): void {
     const { queue } = this
     const now = performance.now()
-    if (holdup.soonestTurn(now, queue.cost, 0) <= this.soonest) return
-    if (holdup.soonestTurn(now, 0, 0) < this.#nextReviewAt) return
+    if (estimate.soonestTurn(now, queue.cost, 0) <= this.soonest) return
+    if (estimate.soonestTurn(now, 0, 0) < this.#nextReviewAt) return
 
     let ahead = 0
     const nextReviewAt = now + queue.size / WAITERS_PER_MS
@@ -35,24 +35,24 @@ export class Deadlines {
     this.soonest = Number.POSITIVE_INFINITY
     // A copy, since a listener to a denial may do anything to the queue.
     for (const place of [...queue]) {
-      if (place === queue.first && place.cost < holdup.turn.cost) {
+      if (place === queue.first && place.cost < estimate.turn.cost) {
         // A costlier request's wait says nothing of this one, nor of those behind it.
         this.soonest = Math.min(this.soonest, soonest)
         return
       }
-      if (!place.queued || this.#denyIfHopeless(place, ahead, holdup)) continue
+      if (!place.queued || this.#denyIfHopeless(place, ahead, estimate)) continue
       ahead += place.cost
       this.soonest = Math.min(this.soonest, place.waiter.deadline)
     }
     this.#nextReviewAt = nextReviewAt
   }
 
-  #denyIfHopeless(place: Place, ahead: number, holdup: WaitEstimate): boolean {
+  #denyIfHopeless(place: Place, ahead: number, estimate: WaitEstimate): boolean {
     const { deadline } = place.waiter
     if (deadline === Number.POSITIVE_INFINITY) return false
     const now = performance.now()
-    const turnAt = holdup.soonestTurn(now, ahead, place.cost)
-    if (turnAt > deadline) this.deny(place, holdup.denial(place, turnAt - now))
+    const turnAt = estimate.soonestTurn(now, ahead, place.cost)
+    if (turnAt > deadline) this.deny(place, estimate.denial(place, turnAt - now))
     return turnAt > deadline
   }
 }

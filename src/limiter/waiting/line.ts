@@ -1,11 +1,12 @@
-import { BLOCKED, type Check, NEVER, PEEK } from '../../core/store.js'
-import { all } from '../../stores/pending.js'
+import { all } from '../../base/eventually.js'
+import { type Check, CONSUME, PEEK } from '../../core/check.js'
+import { BLOCKED, denies, NEVER, type Outcome } from '../../core/outcome.js'
 import { tightestOf } from '../decision.js'
 import type { Engine } from '../engine.js'
 import { Alarm } from './alarm.js'
 import { Deadlines } from './deadlines.js'
 import { type Place, Queue, type Waiter } from './queue.js'
-import { deductWait, isDenied, longestDelay, nextRound, type Turn } from './round.js'
+import { afterWait, isDenied, longestDelay, nextRound, type Turn } from './round.js'
 import { WaitEstimate } from './wait-estimate.js'
 
 /** What a line needs of the room that it is in. */
@@ -24,12 +25,12 @@ const RECHECK_MS = 1000
 /** The callers of `acquire` who have the same checks but for their cost. It serves them in order, on one timer. */
 export class Line {
   readonly #queue = new Queue()
-  readonly #deadlines = new Deadlines(this.#queue, (place, checks) => this.#resolve(place, checks))
+  readonly #deadlines = new Deadlines(this.#queue, (place, outcomes) => this.#resolve(place, outcomes))
   readonly #alarm = new Alarm()
   /** Turns that are charged and not yet handed out, latest first. */
   #granted: Turn[] = []
   /** What the line is sleeping on. */
-  #holdup: WaitEstimate | undefined
+  #estimate: WaitEstimate | undefined
   /** When it was last known that the key is not blocked. */
   #unblockedAt = 0
   /** Something was given back, blocked or reset since the store was asked. */
@@ -43,7 +44,7 @@ export class Line {
   join(place: Place): void {
     place.waiter.leave = () => this.#remove(place)
     this.#queue.push(place)
-    this.#deadlines.add(place, this.#holdup)
+    this.#deadlines.add(place, this.#estimate)
   }
 
   /** Serves waiters until there are none, then calls `onEmpty` in the same tick. */
@@ -63,7 +64,7 @@ export class Line {
   /** Something was given back: if the line was denied, it asks again now. */
   retry(): void {
     this.#stale = true
-    if (this.#holdup?.cause.denies) this.#interrupt()
+    if (this.#estimate && denies(this.#estimate.cause)) this.#interrupt()
   }
 
   /** If a block or reset of `checks` concerns this line, nothing that it was told before stands. */
@@ -87,16 +88,19 @@ export class Line {
 
   /** Asks the store once, and acts on its answers. Returns the turns if all of them were used. */
   async #round(previous: readonly Turn[]): Promise<Turn[]> {
-    const { onStoreError } = this.#queue.first!.question
-    const turns = nextRound(this.#queue, previous, this.#deadlines.soonest < performance.now())
+    const places = nextRound(this.#queue, previous, this.#deadlines.soonest < performance.now())
     this.#stale = false
     this.#unblockedAt = performance.now()
-    await all(turns.map(({ checks }) => this.engine.store.decide(checks, onStoreError)))
+    const answers = await all(
+      places.map(({ checks }) => this.engine.stores.anyOrLocal.decide(checks, CONSUME)),
+    )
+    const turns = places.map(({ cost }, i) => ({ cost, outcomes: answers[i]! }))
 
     const answeredAt = performance.now()
     this.#granted = turns.filter((turn) => !isDenied(turn)).reverse()
     // A slot must not lapse while its turn is not yet due.
-    for (const { checks } of this.#granted) for (const check of checks) this.engine.charges.hold(check)
+    for (const { outcomes } of this.#granted)
+      for (const outcome of outcomes) this.engine.charges.hold(outcome)
     await this.#handOut(answeredAt)
     const unused = this.#granted.length > 0
     this.#giveBack()
@@ -112,71 +116,69 @@ export class Line {
       const now = performance.now()
       const delay = longestDelay(turn)
       if (delay && now < answeredAt + delay.waitMs) {
-        const holdup = new WaitEstimate(turn, delay, answeredAt)
-        await this.#sleep(holdup, holdup.endsAt)
+        const estimate = new WaitEstimate(turn, delay, answeredAt)
+        await this.#sleep(estimate, estimate.endsAt)
       } else if (now - this.#unblockedAt > RECHECK_MS) {
         if (await this.#isBlocked()) return
         this.#unblockedAt = performance.now()
       } else {
         this.#granted.pop()
-        deductWait(turn, delay?.waitMs ?? 0)
-        this.#resolve(this.#queue.first!, turn.checks)
+        this.#resolve(this.#queue.first!, afterWait(turn, delay?.waitMs ?? 0))
       }
     }
   }
 
   async #sitOut(denied: Turn, answeredAt: number): Promise<void> {
-    const cause = tightestOf(denied.checks)!
-    if (cause.verdict === NEVER) return this.#resolve(this.#queue.first!, denied.checks)
-    const holdup = new WaitEstimate(denied, cause, answeredAt, this.#stale)
-    if (this.#stale) return this.#deadlines.review(holdup)
-    const recheckAt = answeredAt + (holdup.unpredictable ? SLOT_POLL_MS : RECHECK_MS) + this.room.slackMs()
-    await this.#sleep(holdup, holdup.unpredictable ? recheckAt : Math.min(recheckAt, holdup.endsAt))
+    const cause = tightestOf(denied.outcomes)!
+    if (cause.verdict === NEVER) return this.#resolve(this.#queue.first!, denied.outcomes)
+    const estimate = new WaitEstimate(denied, cause, answeredAt, this.#stale)
+    if (this.#stale) return this.#deadlines.review(estimate)
+    const recheckAt = answeredAt + (estimate.unpredictable ? SLOT_POLL_MS : RECHECK_MS) + this.room.slackMs()
+    await this.#sleep(estimate, estimate.unpredictable ? recheckAt : Math.min(recheckAt, estimate.endsAt))
   }
 
-  async #sleep(holdup: WaitEstimate, until: number): Promise<void> {
-    this.#holdup = holdup
+  async #sleep(estimate: WaitEstimate, until: number): Promise<void> {
+    this.#estimate = estimate
     do {
-      this.#deadlines.review(holdup)
-      if (!this.#holdup) return
+      this.#deadlines.review(estimate)
+      if (!this.#estimate) return
       const lookUpAt = performance.now() + RECHECK_MS + this.room.slackMs()
       await this.#alarm.sleepUntil(Math.min(until, lookUpAt, this.#deadlines.soonest))
       this.room.followPolicy()
-    } while (this.#holdup && performance.now() < until)
-    this.#holdup = undefined
+    } while (this.#estimate && performance.now() < until)
+    this.#estimate = undefined
   }
 
   #interrupt(): void {
-    this.#holdup = undefined
+    this.#estimate = undefined
     this.#alarm.ring()
   }
 
   async #isBlocked(): Promise<boolean> {
-    const { checks, question } = this.#queue.first!
-    const peeks = checks.map((check) => check.followUp(PEEK, 0))
-    await this.engine.store.decide(peeks, question.onStoreError)
-    return peeks.some((check) => check.denies && check.verdict === BLOCKED)
+    const free = this.#queue.first!.checks.map((check) => ({ ...check, cost: 0 }))
+    const outcomes = await this.engine.stores.anyOrLocal.decide(free, PEEK)
+    return outcomes.some((outcome) => denies(outcome) && outcome.verdict === BLOCKED)
   }
 
   #suitsFront({ cost }: Turn): boolean {
     return cost === this.#queue.first?.cost
   }
 
-  #resolve(place: Place, checks: readonly Check[]): void {
+  #resolve(place: Place, outcomes: readonly Outcome[]): void {
     this.#remove(place)
-    place.waiter.resolve(this.engine.conclude(checks, place.question))
+    place.waiter.resolve(this.engine.conclude(outcomes, place.question))
   }
 
   #remove(place: Place): void {
     place.waiter.leave = undefined
     this.#queue.remove(place)
-    if (this.#holdup && !this.#suitsFront(this.#holdup.turn)) this.#interrupt()
+    if (this.#estimate && !this.#suitsFront(this.#estimate.turn)) this.#interrupt()
   }
 
   /** Latest first: a leaky bucket only takes back its last place. */
   #giveBack(): void {
-    for (const { checks } of this.#granted.splice(0)) {
-      for (const check of checks) this.engine.charges.giveBack(check)
+    for (const { outcomes } of this.#granted.splice(0)) {
+      for (const outcome of outcomes) this.engine.charges.giveBack(outcome)
       this.#stale = true
     }
   }

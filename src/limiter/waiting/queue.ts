@@ -1,4 +1,4 @@
-import type { Check } from '../../core/store.js'
+import type { Check } from '../../core/check.js'
 import type { Decision } from '../decision.js'
 import type { Question } from '../engine.js'
 
@@ -22,7 +22,6 @@ export class Place {
   next: Place | undefined
   queued = true
 
-  /** `checks` are never answered: each attempt is made with copies. */
   constructor(
     readonly waiter: Waiter,
     readonly question: Question,

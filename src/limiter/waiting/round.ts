@@ -1,10 +1,10 @@
-import { type Check, CONSUME, LIMITED } from '../../core/store.js'
-import type { Queue } from './queue.js'
+import { denies, LIMITED, type Outcome } from '../../core/outcome.js'
+import type { Place, Queue } from './queue.js'
 
-/** One attempt to be charged. Within a line, it serves any waiter of the same cost. */
+/** One attempt to be charged, and how it went. Within a line, it serves any waiter of the same cost. */
 export interface Turn {
   readonly cost: number
-  readonly checks: readonly Check[]
+  readonly outcomes: readonly Outcome[]
 }
 
 const MAX_TURNS = 1024
@@ -12,46 +12,44 @@ const MAX_TURNS = 1024
 const RESERVE_AHEAD_MS = 100
 
 /**
- * The turns to ask for together: the front's, and as many more as fit in what the `previous` round left.
+ * The waiters to ask for together: the front, and as many more as fit in what the `previous` round left.
  * While a waiter is `overdue` rounds also double, until it is served or the store gives a reason to deny it.
  */
-export function nextRound(queue: Queue, previous: readonly Turn[], overdue: boolean): Turn[] {
-  const room = previous.at(-1)?.checks.map(roomAfter)
+export function nextRound(queue: Queue, previous: readonly Turn[], overdue: boolean): Place[] {
+  const room = previous.at(-1)?.outcomes.map(roomAfter)
   const atLeast = overdue && room ? 2 * previous.length : 1
-  const turns: Turn[] = []
-  for (const { cost, checks } of queue) {
-    if (room) for (const [i, check] of checks.entries()) room[i]! -= check.cost
+  const places: Place[] = []
+  for (const place of queue) {
+    if (room) for (const [i, check] of place.checks.entries()) room[i]! -= check.cost
     const fits = room?.every((left) => left >= 0)
-    if (turns.length === MAX_TURNS || (!fits && turns.length >= atLeast)) break
-    turns.push({ cost, checks: checks.map((check) => check.followUp(CONSUME, check.cost)) })
+    if (places.length === MAX_TURNS || (!fits && places.length >= atLeast)) break
+    places.push(place)
   }
-  return turns
+  return places
 }
 
-export function isDenied({ checks }: Turn): boolean {
-  return checks.some((check) => check.denies)
-}
+export const isDenied = ({ outcomes }: Turn) => outcomes.some(denies)
 
-/** The check that puts a granted turn off for longest, if any does. */
-export function longestDelay({ checks }: Turn): Check | undefined {
-  let longest: Check | undefined
-  for (const check of checks) {
-    if (!check.counter.dryRun && check.waitMs > (longest?.waitMs ?? 0)) longest = check
+/** The outcome that puts a granted turn off for longest, if any does. */
+export function longestDelay({ outcomes }: Turn): Outcome | undefined {
+  let longest: Outcome | undefined
+  for (const outcome of outcomes) {
+    if (!outcome.check.counter.dryRun && outcome.waitMs > (longest?.waitMs ?? 0)) longest = outcome
   }
   return longest
 }
 
-/** Makes a granted turn speak of the moment at which its wait is over. */
-export function deductWait({ checks }: Turn, waitedMs: number): void {
-  for (const check of checks) {
-    if (check.verdict >= LIMITED) continue
-    check.waitMs = 0
-    check.resetMs = Math.max(0, check.resetMs - waitedMs)
-  }
+/** A granted turn's outcomes, as they are at the moment when its wait is over. */
+export function afterWait({ outcomes }: Turn, waitedMs: number): Outcome[] {
+  return outcomes.map((outcome) =>
+    outcome.verdict >= LIMITED || (waitedMs === 0 && outcome.waitMs === 0)
+      ? outcome
+      : { ...outcome, waitMs: 0, resetMs: Math.max(0, outcome.resetMs - waitedMs) },
+  )
 }
 
-function roomAfter({ counter, remaining, limit }: Check): number {
+function roomAfter({ check: { counter, limit }, remaining }: Outcome): number {
   if (counter.dryRun) return Number.POSITIVE_INFINITY
-  if (counter.algorithm !== 'leaky-bucket') return remaining
+  if (!counter.traits.queues) return remaining
   return Math.min(remaining, (RESERVE_AHEAD_MS * limit) / counter.windowMs)
 }

@@ -1,5 +1,6 @@
-import { algorithms } from '../../core/algorithms/index.js'
-import { BLOCKED, type Check, CONSUME, FITS, LIMITED, UNAVAILABLE, UNDECIDED } from '../../core/store.js'
+import { BLOCKED, FITS, LIMITED, type Outcome, UNAVAILABLE, UNDECIDED } from '../../core/outcome.js'
+import { ruleOf } from '../../policy/rule.js'
+import { isSlot } from '../charges.js'
 import type { Place } from './queue.js'
 import type { Turn } from './round.js'
 
@@ -10,14 +11,14 @@ export class WaitEstimate {
   /** It can end at any moment, so it foretells nothing: a slot is lacking, or something was given back since. */
   readonly unpredictable: boolean
 
-  /** `cause` is the check of `turn` that denied it, or that granted it for later. */
+  /** `cause` is the outcome of `turn` that denied it, or that granted it for later. */
   constructor(
     readonly turn: Turn,
-    readonly cause: Check,
+    readonly cause: Outcome,
     answeredAt: number,
     outdated = false,
   ) {
-    this.unpredictable = outdated || (cause.counter.algorithm === 'concurrency' && cause.verdict === LIMITED)
+    this.unpredictable = outdated || (isSlot(cause) && cause.verdict === LIMITED)
     this.endsAt = this.unpredictable ? answeredAt : answeredAt + cause.waitMs
   }
 
@@ -26,33 +27,32 @@ export class WaitEstimate {
     return Math.max(this.endsAt + this.#behindMs(ahead, cost), now + 1)
   }
 
-  /** The answered checks of a waiter who will not stay for a turn that is `waitMs` away. */
-  denial({ checks }: Place, waitMs: number): Check[] {
-    return this.turn.checks.map((check, i) => {
-      const { verdict, remaining, resetMs } = check
-      const copy = check.followUp(CONSUME, checks[i]!.cost)
-      const retryMs = check === this.cause && !this.unpredictable ? Math.ceil(waitMs) : check.waitMs
-      if (verdict >= LIMITED) copy.answer(verdict, remaining, resetMs, retryMs)
-      else if (check === this.cause) copy.answer(LIMITED, 0, resetMs, retryMs)
-      else if (verdict !== UNDECIDED) copy.answer(FITS, remaining, resetMs, 0)
-      return copy
+  /** The outcomes for a waiter who will not stay for a turn that is `waitMs` away. */
+  denial({ checks }: Place, waitMs: number): Outcome[] {
+    return this.turn.outcomes.map((outcome, i) => {
+      const uncharged = { ...outcome, check: { ...outcome.check, cost: checks[i]!.cost }, receipt: undefined }
+      const retryMs = outcome === this.cause && !this.unpredictable ? Math.ceil(waitMs) : outcome.waitMs
+      if (outcome.verdict >= LIMITED) return { ...uncharged, waitMs: retryMs }
+      if (outcome === this.cause) return { ...uncharged, verdict: LIMITED, remaining: 0, waitMs: retryMs }
+      return outcome.verdict === UNDECIDED ? uncharged : { ...uncharged, verdict: FITS, waitMs: 0 }
     })
   }
 
   /** Errs low: it knows only one rule, and nothing of other processes. */
   #behindMs(ahead: number, cost: number): number {
-    const { counter, limit, burst, verdict } = this.cause
-    const { algorithm, windowMs, options } = counter
-    const { family } = algorithms[algorithm]
-    if (this.unpredictable || verdict === UNAVAILABLE) return 0
-    if (family === 'slots' || options.fixedCost !== undefined) return 0
-    if (algorithm === 'leaky-bucket') return (ahead * windowMs) / limit
-    if (family === 'bucket') {
+    const { check, verdict } = this.cause
+    const { limit, burst } = check
+    const { traits, windowMs } = check.counter
+    if (this.unpredictable || verdict === UNAVAILABLE || ruleOf(this.cause).fixedCost !== undefined) return 0
+    if (traits.queues) return (ahead * windowMs) / limit
+    if (traits.family === 'bucket') {
       const ready = verdict === BLOCKED ? burst : this.turn.cost
       return (Math.max(0, ahead + cost - ready) * windowMs) / limit
     }
-    // An aligned window may be all but over when the holdup ends.
-    const startsAfresh = family === 'log' || (algorithm === 'fixed-window' && verdict === LIMITED)
-    return Math.max(0, Math.ceil((ahead + cost) / limit) - (startsAfresh ? 1 : 2)) * windowMs
+    // A calendar period may be shorter than its usual length.
+    if (check.calendar) return 0
+    // An aligned window may be all but over when the wait ends.
+    const isWhole = traits.family === 'log' || (traits.startsAfresh && verdict === LIMITED)
+    return Math.max(0, Math.ceil((ahead + cost) / limit) - (isWhole ? 1 : 2)) * windowMs
   }
 }

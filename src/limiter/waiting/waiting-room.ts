@@ -1,5 +1,6 @@
 import { invalid } from '../../base/errors.js'
-import type { Check } from '../../core/store.js'
+import { type Check, neverFits } from '../../core/check.js'
+import type { Outcome } from '../../core/outcome.js'
 import type { CompiledPolicy } from '../../policy/compile.js'
 import type { Decision } from '../decision.js'
 import type { Engine, Question } from '../engine.js'
@@ -12,7 +13,8 @@ const RECHECKS_PER_MS = 2
 
 /** The callers of `acquire`, in a line for each set of counters, keys and limits. */
 export class WaitingRoom implements Room {
-  readonly #lines = new Map<string, Line>()
+  /** By their counters and keys, and then by their limits. */
+  readonly #lines = new Map<string, Map<string, Line>>()
   readonly #aborts = new Aborts()
   /** The policy under which the lines were formed. */
   #policy: CompiledPolicy | undefined
@@ -53,16 +55,21 @@ export class WaitingRoom implements Room {
     })
   }
 
-  /** Lets the line that `checks` came from ask again at once; without them, forms every line anew. */
-  refresh(checks?: readonly Check[]): void {
+  /** Lets the lines that wait for the counts behind `outcomes` ask again at once. */
+  retry(outcomes: readonly Outcome[]): void {
     if (this.#lines.size === 0) return
-    if (checks) this.#lines.get(lineKey(checks))?.retry()
-    else for (const waiter of this.#disband()) this.#seat(waiter)
+    for (const line of this.#lines.get(countsOf(outcomes.map(({ check }) => check)))?.values() ?? [])
+      line.retry()
+  }
+
+  /** Forms every line anew. */
+  refresh(): void {
+    if (this.#lines.size > 0) for (const waiter of this.#disband()) this.#seat(waiter)
   }
 
   /** Tells the lines of a block or reset that this process has just sent. */
   overrule(checks: readonly Check[]): void {
-    for (const line of this.#lines.values()) line.overrule(checks)
+    for (const line of this.#allLines()) line.overrule(checks)
   }
 
   followPolicy(): void {
@@ -80,7 +87,7 @@ export class WaitingRoom implements Room {
       const question = waiter.ask()
       const checks = this.engine.checksFor(question)
       // What is not counted, or can never fit, has no turn to wait for.
-      if (!Array.isArray(checks) || checks.length === 0 || checks.some(neverFits)) {
+      if (!Array.isArray(checks) || checks.length === 0 || checks.some(isHopeless)) {
         waiter.resolve(this.engine.decide(question))
       } else {
         this.#join(new Place(waiter, question, checks))
@@ -91,30 +98,38 @@ export class WaitingRoom implements Room {
   }
 
   #join(place: Place): void {
-    const key = lineKey(place.checks)
-    const existing = this.#lines.get(key)
+    const counts = countsOf(place.checks)
+    const limits = place.checks.map(({ limit, burst }) => `${limit} ${burst}`).join()
+    const lines = this.#lines.get(counts) ?? new Map<string, Line>()
+    const existing = lines.get(limits)
     const line = existing ?? new Line(this.engine, this)
     line.join(place)
     if (existing) return
-    this.#lines.set(key, line)
-    void line.serve(() => this.#lines.get(key) === line && this.#lines.delete(key))
+    this.#lines.set(counts, lines.set(limits, line))
+    void line.serve(() => {
+      lines.delete(limits)
+      if (lines.size === 0 && this.#lines.get(counts) === lines) this.#lines.delete(counts)
+    })
+  }
+
+  #allLines(): Line[] {
+    return [...this.#lines.values()].flatMap((lines) => [...lines.values()])
   }
 
   /** Ends every line, and returns the waiters in order of arrival. */
   #disband(): Waiter[] {
-    const waiters = [...this.#lines.values()].flatMap((line) => line.disband())
+    const waiters = this.#allLines().flatMap((line) => line.disband())
     this.#lines.clear()
     this.#policy = this.engine.policy.current
     return waiters.sort((one, other) => one.serial - other.serial)
   }
 }
 
-function neverFits(check: Check): boolean {
-  return check.cost > check.maxCost && !check.counter.dryRun
+function isHopeless(check: Check): boolean {
+  return neverFits(check) && !check.counter.dryRun
 }
 
-function lineKey(checks: readonly Check[]): string {
-  return checks
-    .map(({ counter, key, limit, burst }) => `${counter.identity}${limit} ${burst} ${key}`)
-    .join('\n')
+/** The same whatever share of their limits the checks were decided with. */
+function countsOf(checks: readonly Check[]): string {
+  return checks.map(({ counter, key }) => counter.identity + key).join('\n')
 }

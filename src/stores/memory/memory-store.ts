@@ -1,42 +1,31 @@
-import { DAY_MS } from '../../base/duration.js'
-import { FORCE, LOOK, type Mode, type State, TAKE } from '../../core/algorithms/algorithm.js'
-import { algorithms } from '../../core/algorithms/index.js'
-import {
-  BLOCK,
-  BLOCKED,
-  CHARGE,
-  CHARGED,
-  type Check,
-  CONSUME,
-  type Counter,
-  FITS,
-  LIMITED,
-  NEVER,
-  PEEK,
-  RESET,
-  type Store,
-} from '../../core/store.js'
-import { DENIED, HAS_ROOM, SPENT, Table } from './table.js'
+import { detached } from '../../base/detached.js'
+import type { Adjusted, Adjustment } from '../../core/adjustment.js'
+import type { State } from '../../core/algorithms/algorithm.js'
+import { CHARGES, type Check, LOCKS_OUT, type Mode, PEEK } from '../../core/check.js'
+import { shownKey, storedKey } from '../../core/client-key.js'
+import { adjust, judge, type Lock, type Ruling } from '../../core/judge.js'
+import { CHARGED, denies, LIMITED, type Outcome } from '../../core/outcome.js'
+import type { Store } from '../../core/store.js'
+import { DENIED, type Entry, HAS_ROOM, SPENT, Table } from './table.js'
 
-/** A lockout. It expires when its strikes are forgotten, which is after it ends. */
-interface Lock extends State {
-  endsAt: number
-  strikes: number
-  /** It stands for a full counter: a refund lifts it, and its end empties the counter. */
-  full: boolean
+/** A lock, with the client key as it may be shown. */
+export interface KeptLock extends Lock, Entry {
+  readonly shownKey: string
 }
 
-interface Tables {
-  readonly states: Table<State>
-  readonly locks: Table<Lock>
-}
-
+/** Longer keys are kept in their stored form, which is short. */
+const MAX_WHOLE_KEY_LENGTH = 64
 const SWEEP_MS = 200
 const SWEEP_BUDGET = 10_000
 
-/** The store in this process: the twin of lua/decide.lua. */
+const keyOf = ({ counter, key }: Check) => (key.length > MAX_WHOLE_KEY_LENGTH ? storedKey(counter, key) : key)
+
+/** The store in this process: the twin of lua/decide/checks.lua. */
 export class MemoryStore implements Store {
-  readonly #tables = new Map<string, Tables>()
+  /** By the counters' identity. */
+  readonly states = new Map<string, Table<State>>()
+  /** By the counters' lock identity. */
+  readonly locks = new Map<string, Table<KeptLock>>()
   #sweeper: ReturnType<typeof setTimeout> | undefined
 
   constructor(
@@ -44,113 +33,99 @@ export class MemoryStore implements Store {
     private readonly maxKeys: number,
   ) {}
 
-  decide(checks: readonly Check[]): undefined {
+  decide(checks: readonly Check[], mode: Mode): Outcome[] {
     const now = Math.floor(this.clock())
-    const last = checks.length - 1
-    const { op } = checks[last]!
-    if (op > PEEK) {
-      for (const check of checks) this.#adjust(check, now)
-      return
-    }
+    if (checks.length === 1) return [this.#judge(checks[0]!, now, mode)]
 
     // The checks only look, until the last has passed. Then the others are charged too.
-    let passes = op === CONSUME
+    const last = checks.length - 1
+    const outcomes: Outcome[] = new Array(checks.length)
+    let charges = (mode & CHARGES) !== 0
     for (let i = 0; i <= last; i++) {
-      this.#judge(checks[i]!, now, passes && i === last ? TAKE : LOOK)
-      passes &&= !checks[i]!.denies
+      outcomes[i] = this.#judge(checks[i]!, now, charges && i === last ? mode : mode & LOCKS_OUT)
+      charges &&= !denies(outcomes[i]!)
     }
-    for (let i = 0; passes && i < last; i++) this.#judge(checks[i]!, now, TAKE)
+    for (let i = 0; charges && i < last; i++) outcomes[i] = this.#judge(checks[i]!, now, mode)
+    return outcomes
+  }
+
+  adjust(adjustment: Adjustment): Adjusted {
+    const now = Math.floor(this.clock())
+    const { check } = adjustment
+    const key = keyOf(check)
+    const state = this.states.get(check.counter.identity)?.get(key, now)
+    const lock = this.#lockOf(check, key, now)
+    const ruling = adjust(state, lock, adjustment, now)
+    this.#keep(check, key, state, lock, ruling)
+    return ruling.answer
   }
 
   close(): void {
     clearTimeout(this.#sweeper)
-    this.#tables.clear()
+    this.states.clear()
+    this.locks.clear()
   }
 
-  #judge(check: Check, now: number, mode: Mode): void {
-    const { counter, key, cost } = check
-    const { arithmetic } = algorithms[counter.algorithm]
-    const tables = this.#tablesOf(counter)
-    let lock = lockOf(tables, key, now)
-    const state = tables.states.get(key, now)
-    if (cost > check.maxCost) {
-      const { remaining, resetMs } = arithmetic.take(state, check, now, 0, LOOK)
-      check.answer(NEVER, remaining, resetMs, 0)
-      return
-    }
+  #judge(check: Check, now: number, mode: Mode): Outcome {
+    const key = keyOf(check)
+    const states = this.#tableOf(this.states, check.counter.identity)
+    const state = states.get(key, now)
+    const lock = this.#lockOf(check, key, now)
+    const ruling = judge(state, lock, check, now, mode)
+    if (ruling.state !== state || ruling.lock !== lock) this.#keep(check, key, state, lock, ruling)
 
-    let locked = lock !== undefined && lock.endsAt > now
-    const outcome = arithmetic.take(state, check, now, cost, locked || cost === 0 ? LOOK : mode)
-    const { waitMs, remaining, charged } = outcome
-    if (state && waitMs > 0 && check.op === CONSUME) {
-      tables.states.press(state, DENIED)
-      if (!locked && counter.blockForMs.length > 0) {
-        lock = strike(tables, check, now, state)
-        locked = true
-      }
+    const { verdict, remaining } = ruling.answer
+    if (ruling.state && mode !== PEEK && (verdict === CHARGED || verdict >= LIMITED)) {
+      states.press(ruling.state, verdict >= LIMITED ? DENIED : remaining > 0 ? HAS_ROOM : SPENT)
     }
-    if (lock && locked) {
-      const retryMs = Math.max(lock.endsAt - now, lock.full ? 0 : waitMs)
-      check.answer(BLOCKED, 0, retryMs, retryMs)
-    } else if (waitMs > 0) {
-      check.answer(LIMITED, remaining, outcome.resetMs, waitMs)
-    } else {
-      check.answer(mode === TAKE ? CHARGED : FITS, remaining, outcome.resetMs, outcome.delayMs)
-    }
-    if (!charged) return
-
-    check.at = now
-    check.mark = outcome.mark
-    if (charged !== state) tables.states.set(key, charged)
-    tables.states.press(charged, remaining > 0 ? HAS_ROOM : SPENT)
-    if (counter.locksWhenFull && remaining === 0)
-      check.resetMs = strike(tables, check, now, charged).endsAt - now
+    return ruling.answer
   }
 
-  #adjust(check: Check, now: number): void {
-    const { counter, key, op, cost } = check
-    const { arithmetic } = algorithms[counter.algorithm]
-    const tables = this.#tablesOf(counter)
-    const lock = lockOf(tables, key, now)
-    const state = tables.states.get(key, now)
-    check.verdict = FITS
-    if (op === RESET) {
-      tables.states.delete(key)
-      tables.locks.delete(key)
-    } else if (op === BLOCK) {
-      const endsAt = Math.max(lock?.endsAt ?? 0, now + cost)
-      const expiresAt = Math.max(lock?.expiresAt ?? 0, endsAt)
-      tables.locks.set(key, { expiresAt, pressure: 0, endsAt, strikes: lock?.strikes ?? 0, full: false })
-    } else if (op === CHARGE) {
-      const { charged } = arithmetic.take(state, check, now, cost, FORCE)
-      if (charged && charged !== state) tables.states.set(key, charged)
-      // The lockout's end empties the counter, so it must be remembered for as long as the debt.
-      if (charged && lock?.full) lock.expiresAt = Math.max(lock.expiresAt, charged.expiresAt)
-    } else if (state && arithmetic.give(state, check, now, cost) && lock?.full) {
-      lock.endsAt = 0
-      lock.strikes--
-      lock.full = false
-    }
+  #lockOf({ counter }: Check, key: string, now: number): Lock | undefined {
+    return this.locks.size > 0 ? this.locks.get(counter.lockIdentity)?.get(key, now) : undefined
   }
 
-  #tablesOf({ identity }: Counter): Tables {
-    let tables = this.#tables.get(identity)
-    if (!tables) {
-      tables = { states: new Table(this.maxKeys), locks: new Table(this.maxKeys) }
-      this.#tables.set(identity, tables)
+  /** Writes what a ruling has replaced. */
+  #keep(
+    check: Check,
+    key: string,
+    state: State | undefined,
+    lock: Lock | undefined,
+    ruling: Ruling<unknown>,
+  ): void {
+    const { counter } = check
+    if (ruling.state && ruling.state !== state)
+      this.#tableOf(this.states, counter.identity).set(detached(key), ruling.state)
+    if (ruling.lock === lock) return
+    const locks = this.#tableOf(this.locks, counter.lockIdentity)
+    if (!ruling.lock) locks.delete(key)
+    else
+      locks.set(detached(key), {
+        ...ruling.lock,
+        pressure: 0,
+        shownKey: detached(shownKey(counter, check.key)),
+      })
+  }
+
+  #tableOf<E extends Entry>(tables: Map<string, Table<E>>, identity: string): Table<E> {
+    let table = tables.get(identity)
+    if (!table) {
+      table = new Table(this.maxKeys)
+      tables.set(identity, table)
       this.#sweepSoon()
     }
-    return tables
+    return table
   }
 
   #sweepSoon(): void {
-    if (this.#sweeper || this.#tables.size === 0) return
+    if (this.#sweeper || this.states.size + this.locks.size === 0) return
     this.#sweeper = setTimeout(() => {
       const now = this.clock()
-      for (const [identity, { states, locks }] of this.#tables) {
-        states.sweep(now, SWEEP_BUDGET)
-        locks.sweep(now, SWEEP_BUDGET)
-        if (states.size + locks.size === 0) this.#tables.delete(identity)
+      for (const tables of [this.states, this.locks]) {
+        for (const [identity, table] of tables) {
+          table.sweep(now, SWEEP_BUDGET)
+          if (table.size === 0) tables.delete(identity)
+        }
       }
       this.#sweeper = undefined
       this.#sweepSoon()
@@ -158,24 +133,4 @@ export class MemoryStore implements Store {
     // A browser's timers have no `unref`, and keep nothing alive.
     this.#sweeper.unref?.()
   }
-}
-
-function lockOf({ states, locks }: Tables, key: string, now: number): Lock | undefined {
-  const lock = locks.size > 0 ? locks.get(key, now) : undefined
-  if (lock?.full && lock.endsAt <= now) {
-    states.delete(key)
-    lock.full = false
-  }
-  return lock
-}
-
-/** Starts the next lockout. Strikes are remembered for a day after it ends. */
-function strike({ locks }: Tables, { counter, key }: Check, now: number, state: State): Lock {
-  const steps = counter.blockForMs
-  const strikes = Math.min((locks.get(key, now)?.strikes ?? 0) + 1, steps.length + 1)
-  const endsAt = now + steps[Math.min(strikes, steps.length) - 1]!
-  const expiresAt = Math.max(endsAt + (steps.length > 1 ? DAY_MS : 0), state.expiresAt)
-  const lock = { expiresAt, pressure: 0, endsAt, strikes, full: counter.locksWhenFull }
-  locks.set(key, lock)
-  return lock
 }

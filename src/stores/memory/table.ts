@@ -1,4 +1,8 @@
-import type { State } from '../../core/algorithms/algorithm.js'
+/** What a table needs of a state or a lock. */
+export interface Entry {
+  readonly expiresAt: number
+  pressure: number
+}
 
 /** How badly a state would be missed: its client has room, has none left, or has been denied. */
 export const HAS_ROOM = 0
@@ -18,7 +22,7 @@ class Cursor<S> {
     return this.#entries.next().value!
   }
 
-  /** An iterator that stands still keeps every table that its map has outgrown, so one hand rests while the other moves. */
+  /** An iterator that stands still keeps every table that its map has outgrown, so one cursor rests while the other moves. */
   rest(): void {
     this.#entries = undefined
   }
@@ -28,7 +32,7 @@ class Cursor<S> {
  * The states of one counter, at most `maxKeys` of them. It is not an LRU cache, because a flood of new keys
  * would push out of one just the clients who are waiting out a limit.
  */
-export class Table<S extends State> {
+export class Table<S extends Entry> {
   readonly #states = new Map<string, S>()
   readonly #sizes = [0, 0, 0]
   readonly #evicting = new Cursor<S>()

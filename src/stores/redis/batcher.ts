@@ -1,5 +1,9 @@
 import { randomBytes } from 'node:crypto'
-import type { Check, Pending, Store } from '../../core/store.js'
+import type { Eventually } from '../../base/eventually.js'
+import { type Adjusted, type Adjustment, NOT_REACHED } from '../../core/adjustment.js'
+import { type Check, type Mode, PEEK } from '../../core/check.js'
+import { CHARGED, type Outcome, unanswered } from '../../core/outcome.js'
+import type { Store } from '../../core/store.js'
 import {
   type Batch,
   Channel,
@@ -9,93 +13,132 @@ import {
   type Stamp,
 } from './channel.js'
 import type { Connection } from './connection.js'
-import { receiptKey } from './keys.js'
-import { DECIDE } from './lua.generated.js'
-import { decode, Encoder, weightOf } from './wire.js'
+import { Encoder } from './encoder.js'
+import { clockKey } from './keys.js'
+import { LockPlaces } from './lock-places.js'
+import { Reply } from './reply.js'
+import { type Request, weightOf } from './request.js'
 
 /** A batch leaves at this weight, so that Node and Redis work side by side and Redis is never held long. */
 const BATCH_WEIGHT = 128
 /** With nothing in flight, it leaves at this many requests, and Redis decides them while Node reads the rest. */
 const IDLE_BATCH_REQUESTS = 24
 
-type Encode = (requests: readonly (readonly Check[])[], stamp: Stamp) => Command
-
+/** The requests of one script call. */
 class Requests implements Batch {
-  readonly requests: (readonly Check[])[] = []
+  readonly requests: Request[] = []
   weight = 0
   /** It has been sent or given up on, so no request can join it. */
   sealed = false
-  #resolve!: () => void
-  readonly finished = new Promise<void>((resolve) => {
-    this.#resolve = resolve
-  })
+  /** The version of the lock places at which it was sent with locks, or -1 if it was sent without. */
+  #lockVersion = -1
+  #reply: Reply | undefined
 
-  constructor(private readonly encodeRequests: Encode) {}
+  constructor(
+    private readonly encoder: Encoder,
+    private readonly lockPlaces: LockPlaces,
+  ) {}
 
   encode(stamp: Stamp): Command {
     this.sealed = true
-    return this.encodeRequests(this.requests, stamp)
+    const command = this.encoder.encode(this.requests, stamp)
+    this.#lockVersion = command.withLocks ? this.lockPlaces.version : -1
+    return command
   }
 
-  read(reply: unknown, serial: number): Reading {
-    const { now, late } = decode(reply, this.requests, serial)
-    return { now, again: late }
+  read(received: unknown, serial: number): Reading {
+    const reply = new Reply(received, serial)
+    const again = this.requests.length > 0 && (reply.isLate || reply.needsLocks)
+    if (!again) this.#reply = reply
+    if (reply.needsLocks || (!again && this.#lockVersion >= 0)) this.#learnOfLocks(reply)
+    return { now: reply.now, again }
   }
 
   finish(): void {
     this.sealed = true
-    this.#resolve()
+    const reply = this.#reply
+    let index = 0
+    for (const { checks, resolve } of this.requests) {
+      const outcomes: Outcome[] = new Array(checks.length)
+      for (let i = 0; i < checks.length; i++) {
+        outcomes[i] = reply ? reply.outcome(index++, checks[i]!) : unanswered(checks[i]!)
+      }
+      resolve(outcomes)
+    }
+  }
+
+  #learnOfLocks(reply: Reply): void {
+    let index = 0
+    for (const { checks } of this.requests) {
+      for (const { counter } of checks) {
+        const place = this.encoder.lockPlaceOf(counter)
+        if (reply.needsLocks) this.lockPlaces.expectLocks(place)
+        else this.lockPlaces.hear(place, reply.hasLocks(index++), this.#lockVersion)
+      }
+    }
+  }
+}
+
+/**
+ * A probe is an empty batch. It writes its receipt, so a full or read-only Redis fails it too; and it names a key
+ * that is never there, so a slot that is being moved does.
+ */
+class Probe extends Requests {
+  constructor(
+    encoder: Encoder,
+    lockPlaces: LockPlaces,
+    private readonly absentKey: string,
+  ) {
+    super(encoder, lockPlaces)
+  }
+
+  override encode(stamp: Stamp): Command {
+    const command = super.encode(stamp)
+    command.keys.push(this.absentKey)
+    return command
   }
 }
 
 /**
  * Gathers the requests of an event-loop turn into one script call, for one Redis or one hash tag of a Cluster.
- * While Redis is down, it leaves them undecided at once.
+ * While Redis is down, it leaves them unanswered at once.
  */
 export class Batcher implements Store {
+  readonly #lockPlaces = new LockPlaces()
   readonly #encoder: Encoder
   readonly channel: Channel
-  readonly #sender = randomBytes(9).toString('base64url')
   #newest: Requests | undefined
 
-  constructor(
-    connection: Connection,
-    private readonly start: string,
-    timeoutMs: number,
-    listener: ChannelListener,
-  ) {
-    this.#encoder = new Encoder(start)
-    this.channel = new Channel(connection, timeoutMs, listener, () => new Requests(this.#encodeProbe))
+  constructor(connection: Connection, start: string, timeoutMs: number, listener: ChannelListener) {
+    this.#encoder = new Encoder(start, randomBytes(9).toString('base64url'), this.#lockPlaces)
+    const newProbe = () => new Probe(this.#encoder, this.#lockPlaces, clockKey(start))
+    this.channel = new Channel(connection, timeoutMs, listener, newProbe)
   }
 
-  decide(checks: readonly Check[]): Pending {
+  decide(checks: readonly Check[], mode: Mode): Eventually<readonly Outcome[]> {
+    if (this.channel.isDown) return checks.map(unanswered)
+    return new Promise((resolve) => this.#add({ checks, mode, adjustment: undefined, resolve }))
+  }
+
+  adjust(adjustment: Adjustment): Eventually<Adjusted> {
+    if (this.channel.isDown) return NOT_REACHED
+    return new Promise((resolve) => {
+      const answer = ([outcome]: Outcome[]) =>
+        resolve({ changed: outcome!.verdict === CHARGED, used: outcome!.used, degraded: outcome!.degraded })
+      this.#add({ checks: [adjustment.check], mode: PEEK, adjustment, resolve: answer })
+    })
+  }
+
+  #add(request: Request): void {
     const channel = this.channel
-    if (channel.isDown) return
     let batch = this.#newest
     if (!batch || batch.sealed || batch.weight >= BATCH_WEIGHT) {
-      batch = this.#newest = new Requests(this.#encode)
+      batch = this.#newest = new Requests(this.#encoder, this.#lockPlaces)
       channel.add(batch)
     }
-    batch.requests.push(checks)
-    batch.weight += weightOf(checks)
+    batch.requests.push(request)
+    batch.weight += weightOf(request)
     if (batch.weight >= BATCH_WEIGHT || (channel.isIdle && batch.requests.length >= IDLE_BATCH_REQUESTS))
       channel.flush()
-    return batch.finished
-  }
-
-  readonly #encode: Encode = (requests, { slot, serial, deadline }) => {
-    const receipt = receiptKey(this.start, this.#sender, slot)
-    const { keys, argument } = this.#encoder.encode(requests, receipt, serial, deadline)
-    return { script: DECIDE, keys, argument }
-  }
-
-  /**
-   * A probe is an empty batch. It writes its receipt, so a full or read-only Redis fails it too; and it names
-   * a key that is never written, so a slot that is being moved does.
-   */
-  readonly #encodeProbe: Encode = (requests, stamp) => {
-    const command = this.#encode(requests, stamp)
-    command.keys.push(`${command.keys[0]}:absent`)
-    return command
   }
 }

@@ -13,6 +13,8 @@ export interface Stamp {
   readonly serial: number
   /** Which receipt it writes. No two batches in flight have the same. */
   readonly slot: number
+  /** Redis's time, as far as it is known here. It errs low. */
+  readonly now: number
   /** On Redis's clock. After it, the script must change nothing and only tell the time. */
   readonly deadline: number
   /** This server refuses TIME in scripts. */
@@ -55,6 +57,7 @@ export interface ChannelListener {
 class Flight implements Stamp {
   serial = 0
   slot = 0
+  now = 0
   deadline = 0
   clockFromTtl = false
   sentAt = 0
@@ -233,6 +236,7 @@ export class Channel {
   #send(flight: Flight, now: number): void {
     this.#inFlight.push(flight)
     flight.sentAt = now
+    flight.now = this.#pace.redisNow(now)
     flight.deadline = flight.isProbe ? NO_DEADLINE : this.#pace.deadline(now, this.#watchdog.endsAt)
     flight.isMovingUp = undefined
     this.#run(flight).then(

@@ -38,6 +38,11 @@ export class Pace {
     return Math.min(sentAt + this.#patienceMs, givesUpAt + graceMs) + this.#offsetMs
   }
 
+  /** Redis's time at `at`, erring low; or 0 while its clock is unknown. */
+  redisNow(at: number): number {
+    return this.#offsetMs === undefined ? 0 : Math.floor(at + this.#offsetMs)
+  }
+
   /** The next reply may come from another server, with another clock. */
   forgetClock(): void {
     this.#offsetMs = undefined

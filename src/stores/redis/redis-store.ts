@@ -1,10 +1,14 @@
-import type { Check, Pending, Store } from '../../core/store.js'
-import { undoIfDenied } from '../all-or-nothing.js'
-import { after, all } from '../pending.js'
+import type { Eventually } from '../../base/eventually.js'
+import type { Adjusted, Adjustment } from '../../core/adjustment.js'
+import type { Check, Mode } from '../../core/check.js'
+import { storedKey } from '../../core/client-key.js'
+import type { Outcome } from '../../core/outcome.js'
+import type { Health, Store } from '../../core/store.js'
+import { partsOf, Spread } from '../spread.js'
 import { Batcher } from './batcher.js'
 import type { Connection } from './connection.js'
 import { tagIndex } from './keys.js'
-import { type Health, type ShardSettings, Shards } from './shards.js'
+import { type ShardSettings, Shards } from './shards.js'
 
 interface Settings extends ShardSettings {
   readonly timeoutMs: number
@@ -13,6 +17,7 @@ interface Settings extends ShardSettings {
 /** The store on Redis. It hands each check to the batcher of its key. */
 export class RedisStore implements Store {
   readonly #shards: Shards<Batcher>
+  readonly #spread = new Spread()
 
   constructor(connection: Connection, settings: Settings) {
     this.#shards = new Shards(
@@ -22,20 +27,21 @@ export class RedisStore implements Store {
     )
   }
 
-  decide(checks: readonly Check[]): Pending {
+  decide(checks: readonly Check[], mode: Mode): Eventually<readonly Outcome[]> {
     const starting = this.#shards.starting()
-    if (starting) return starting.then(() => this.decide(checks))
-    if (this.#shards.all.length === 1) return this.#shards.all[0]!.decide(checks)
-    if (checks.length === 1) return this.#batcherOf(checks[0]!).decide(checks)
-
-    const parts = new Map<Batcher, Check[]>()
-    for (const check of checks) {
-      const batcher = this.#batcherOf(check)
-      parts.set(batcher, [...(parts.get(batcher) ?? []), check])
-    }
-    return after(all([...parts].map(([batcher, part]) => batcher.decide(part))), () =>
-      undoIfDenied(this, checks),
+    if (starting) return starting.then(() => this.decide(checks, mode))
+    if (checks.length === 1 || this.#shards.all.length === 1)
+      return this.#batcherOf(checks[0]!).decide(checks, mode)
+    return this.#spread.decide(
+      partsOf(checks, this.#batcherOf, (batcher) => batcher),
+      mode,
     )
+  }
+
+  adjust(adjustment: Adjustment): Eventually<Adjusted> {
+    const starting = this.#shards.starting()
+    if (starting) return starting.then(() => this.adjust(adjustment))
+    return this.#batcherOf(adjustment.check).adjust(adjustment)
   }
 
   health(): Promise<Health> {
@@ -43,10 +49,11 @@ export class RedisStore implements Store {
   }
 
   close(): Promise<void> {
-    return this.#shards.close()
+    return this.#shards.close(() => this.#spread.idle())
   }
 
-  #batcherOf({ key }: Check): Batcher {
-    return this.#shards.all[tagIndex(key)]!
+  readonly #batcherOf = ({ counter, key }: Check): Batcher => {
+    const { all } = this.#shards
+    return all[all.length === 1 ? 0 : tagIndex(storedKey(counter, key))]!
   }
 }

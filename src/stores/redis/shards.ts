@@ -1,16 +1,10 @@
 import type { Log } from '../../base/log.js'
+import type { Health } from '../../core/store.js'
 import { explain } from './causes.js'
 import type { Channel, ChannelListener } from './channel.js'
 import type { Connection } from './connection.js'
 import { keyStart, TAGS } from './keys.js'
 import { Outage, type OutageEvents } from './outage.js'
-
-/** Whether Redis can decide requests now. */
-export interface Health {
-  readonly ok: boolean
-  /** If it cannot: what is wrong, and how to fix it. */
-  readonly cause?: string
-}
 
 export interface ShardSettings {
   readonly prefix: string
@@ -68,9 +62,10 @@ export class Shards<Batcher extends { readonly channel: Channel }> {
     return cause ? { ok: false, cause: explain(cause) } : { ok: true }
   }
 
-  /** Lets what was asked already finish, also what waits for `starting`. */
-  async close(): Promise<void> {
+  /** Lets what was asked already finish, also what waits for `starting` and what `idle` waits for. */
+  async close(idle: () => Promise<void>): Promise<void> {
     if (this.#starting) await this.#starting
+    await idle()
     await Promise.all(this.all.map(({ channel }) => channel.close()))
   }
 }

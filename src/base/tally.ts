@@ -1,3 +1,5 @@
+import { detached } from './detached.js'
+
 const CAPACITY = 4096
 
 /** Counts by key in bounded memory. When full it forgets the lower half, so a count is never too high. */
@@ -7,7 +9,7 @@ export class Tally {
   add(key: string, count: number): void {
     const known = this.#counts.get(key)
     if (known === undefined && this.#counts.size >= CAPACITY) this.#forgetLowerHalf()
-    this.#counts.set(key, (known ?? 0) + count)
+    this.#counts.set(known === undefined ? detached(key) : key, (known ?? 0) + count)
   }
 
   /** The highest first. */

@@ -1,0 +1,129 @@
+-- Goes through the checks, and leaves their outcomes in `reply`. For each it reads the key's state and lock, asks
+-- `judge` or `adjust`, and saves what has changed: the twin of src/stores/memory/memory-store.ts.
+-- It is one long loop because each function call costs Redis about 2% of a check.
+
+--@if BATCH
+local outcomes = { pack(REPLY_HEADER, serial, now) }
+-- Overwriting in place takes half the time of a SET, but would not fix a key that has lost its expiry.
+-- So only large batches do it, and they SET every fifteenth key, another each time.
+local overwrites = stateCount > 32
+--@else
+local reply
+--@end
+
+--@if SEVERAL
+-- The checks of a request are charged as they come. If a later one denies, that is undone, and the earlier ones go
+-- round again without charging. `last` is the request's last check during such a second round.
+local first, last, passes = 1, nil, true
+-- A write to a set cannot be undone, so a check with one only looks until its request has passed.
+local putOff = false
+--@end
+
+local index, knownTerms, flags = 1, 0, 0
+while index <= checkCount do
+  local from = HEADER_SIZE - CHECK_SIZE + 1 + index * CHECK_SIZE
+  local endsRequest, operation, termsNumber, slot, lockSlot, setSlot = batch:byte(from, from + 5)
+  slot = RECEIPT + slot
+  set = setSlot > 0 and keys[lastLock + setSlot] --@if SETS
+
+  if termsNumber ~= knownTerms then
+    from = firstTerms + (termsNumber - 1) * TERMS_SIZE
+    local place, algorithm
+    place, algorithm, flags, windowMs, cost, limit, burst = unpack(TERMS, batch, from)
+    knownTerms, queues = termsNumber, algorithm == LEAKY_BUCKET
+    -- Redis drops a key at a multiple of this, so that most charges need not move its expiry.
+    grainMs = windowMs >= 60 and (windowMs - windowMs % 60) / 60 or 1
+    take = takes[algorithm] --@if MIXED
+    give = gives[algorithm] --@if MIXED and ADJUSTS
+    maxDelayMs = unpack('<d', batch, from + MAX_DELAY_AT) --@if TOKEN_BUCKET or LEAKY_BUCKET
+    --@if FIXED_WINDOW
+    periodEndsAt, nextPeriodEndsAt = unpack('<dd', batch, from + PERIOD_AT)
+    if periodEndsAt > 0 then grainMs = 1 end
+    --@end
+    chargedAt, chargeId, chargedGeneration = unpack('<ddB', batch, from + RECEIPT_AT) --@if ADJUSTS
+    lockPlace, locksWhenFull, details = place, flags >= LOCKS_WHEN_FULL, unpack('<I4', batch, from + DETAILS_AT) --@if LOCKS
+  end
+
+  --@if SEVERAL
+  undoable = endsRequest == 0 and not last
+  --@if SETS
+  if set and undoable and passes and operation >= CHARGES then operation, putOff = operation - CHARGES, true end
+  --@end
+  if not passes and operation >= CHARGES then operation = operation - CHARGES end
+  --@end
+
+  -- A value that has expired or makes no sense counts as absent. One that a reset has emptied keeps its expiry.
+  local state, expiresAt, count = values[slot], nil, nil
+  generation = 0
+  if state and #state >= HEAD_SIZE then generation, expiresAt, count = unpack(HEAD, state) end
+  if not expiresAt or expiresAt <= now or expiresAt > now + MAX_LIFE_MS then
+    state, expiresAt, generation = nil, nil, 0
+  elseif generation >= GENERATIONS then
+    state, generation = nil, generation - GENERATIONS
+  end
+
+  local lock
+  --@if LOCKS
+  lockSlot = lastState + lockSlot
+  lock = loadLock(values[lockSlot])
+  if lock and lock.full and lock.endsAt <= now then
+    if state then
+      save(slot, emptied(expiresAt), expiresAt + -expiresAt % grainMs)
+      state, generation = nil, (generation + 1) % GENERATIONS
+    end
+    lock.full = false
+    saveLock(lockSlot, lock)
+  end
+  --@end
+
+  local act = judge
+  if operation > CONSUME then act = adjust end --@if ADJUSTS
+  local fine, verdict, used, remaining, resetMs, waitMs, id, changed, changedUntil, keptLock =
+    pcall(act, state, expiresAt, count, lock, operation)
+  if not fine then
+    -- A damaged state or set starts again from nothing. A command that the ACL refuses is no damage.
+    local message = type(verdict) == 'table' and verdict.err or verdict
+    if message:find("can't") or message:find('permission') then error(verdict) end
+    save(slot, '', 0)
+    state, expiresAt = nil, nil
+    verdict, used, remaining, resetMs, waitMs, id, changed, changedUntil, keptLock = act(nil, nil, nil, lock, operation)
+  end
+
+  if changed then
+    local dropAt = changedUntil + -changedUntil % grainMs
+    --@if BATCH
+    if overwrites and state and #state == #changed and not drops[slot] and (slot + serial) % 15 > 0
+      and dropAt == expiresAt + -expiresAt % grainMs then dropAt = IN_PLACE end
+    --@end
+    save(slot, changed, dropAt)
+  elseif state and verdict >= LIMITED and operation ~= PEEK then
+    -- Charges set the expiry, so only a key that denies everything could stay without one.
+    if call('PTTL', keys[slot]) == -1 then call('PEXPIREAT', keys[slot], text(expiresAt + -expiresAt % grainMs)) end
+    if set and call('PTTL', set) == -1 then call('PEXPIREAT', set, text(expiresAt)) end --@if SETS
+  end
+
+  local hasLocks = 0
+  --@if LOCKS
+  if keptLock ~= lock then saveLock(lockSlot, keptLock) end
+  if unpack('>I6', lockIndex, 1 + 6 * lockPlace) > now then hasLocks = 1 end
+  --@end
+
+  --@if BATCH
+  outcomes[index + 1] = pack(OUTCOME, verdict, generation, hasLocks, used, remaining, resetMs, waitMs, id)
+  --@else
+  reply = pack(LONE_REPLY, serial, now, verdict, generation, hasLocks, used, remaining, resetMs, waitMs, id)
+  --@end
+  index = index + 1
+
+  --@if SEVERAL
+  if verdict >= LIMITED and flags % 2 ~= DRY_RUN then passes = false end
+  if endsRequest == 1 and first < index - 1 and (putOff or not passes) then
+    for i = replacedCount, 3, -3 do values[replaced[i - 2]], drops[replaced[i - 2]] = replaced[i - 1], replaced[i] end
+    index, last = first, index - 1
+  elseif endsRequest == 1 or index == last then
+    if last then index = last + 1 end
+    first, last, passes, putOff, replacedCount = index, nil, true, false, 0
+  end
+  --@end
+end
+local reply = table.concat(outcomes) --@if BATCH

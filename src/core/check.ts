@@ -1,0 +1,68 @@
+import type { Calendar } from './algorithms/algorithm.js'
+import type { AlgorithmName, Traits } from './algorithms/index.js'
+import type { KeyShape } from './client-key.js'
+
+/** While Redis is down: allow everything, refuse everything, or count in this process. */
+export type OnStoreError = 'open' | 'closed' | 'local'
+
+/** Where a rule counts: in Redis; in each process, whole or divided by `instances`; or in leases from Redis. */
+export type Scope = 'shared' | 'local' | 'split' | 'leased'
+
+export type Period = 'day' | 'week' | 'month' | 'year'
+
+/** What stays the same from one check of a rule to the next. It counts each client key apart. */
+export interface Counter extends KeyShape {
+  readonly rule: string
+  /** Counters with the same identity share their counts. */
+  readonly identity: string
+  /** Counters with the same lock identity share their lockouts. For a named rule it outlasts a new window or algorithm. */
+  readonly lockIdentity: string
+  readonly algorithm: AlgorithmName
+  readonly traits: Traits
+  /** For a calendar period, its usual length. */
+  readonly windowMs: number
+  readonly period: Period | undefined
+  readonly maxDelayMs: number
+  /** For a leased rule: how long a grant may be spent, and so how much longer than the window a log keeps it. */
+  readonly leaseMs: number
+  readonly blockForMs: readonly number[]
+  /** The lockout starts with the charge that reaches the limit, and ends with a fresh count. */
+  readonly locksWhenFull: boolean
+  /** A charge has effects that giving it back would not undo, so it waits until the request's other rules have passed. */
+  readonly chargesLast: boolean
+  readonly dryRun: boolean
+  readonly scope: Scope
+  /** Undefined leaves it to the kind of call. */
+  readonly onStoreError: OnStoreError | undefined
+}
+
+/** One question to one counter about one client. */
+export interface Check {
+  readonly counter: Counter
+  /** The whole client key: see client-key.ts. */
+  readonly key: string
+  readonly limit: number
+  readonly burst: number
+  readonly cost: number
+  /** Gives the periods, when the counter has one. */
+  readonly calendar: Calendar | undefined
+}
+
+/** Whether the cost is more than the rule can ever hold. A queue holds `burst` besides the one that is leaving. */
+export function neverFits({ counter, limit, burst, cost }: Check): boolean {
+  return limit === 0 || (cost > burst && (cost > burst + 1 || !counter.traits.queues))
+}
+
+/** The check as one of `instances` processes makes it, with its share of the limit. */
+export function shareOf(check: Check, instances: number): Check {
+  return { ...check, limit: Math.ceil(check.limit / instances), burst: Math.ceil(check.burst / instances) }
+}
+
+/** What deciding a check may change: a sum of `LOCKS_OUT` and `CHARGES`. */
+export type Mode = number
+/** A cost that does not fit starts the rule's lockout, if it has one. */
+export const LOCKS_OUT: Mode = 1
+/** A cost that fits is charged. */
+export const CHARGES: Mode = 2
+export const PEEK: Mode = 0
+export const CONSUME: Mode = LOCKS_OUT + CHARGES

@@ -1,0 +1,80 @@
+import type { Check } from './check.js'
+
+// The verdicts. Those from `LIMITED` on are denials.
+/** Not asked, or asked of a Redis that did not answer. */
+export const UNDECIDED = 0
+export const CHARGED = 1
+/** It would pass, and nothing is charged. */
+export const FITS = 2
+export const LIMITED = 3
+export const BLOCKED = 4
+/** The cost is more than the rule can ever hold. */
+export const NEVER = 5
+/** Redis is down and the rule fails closed. */
+export const UNAVAILABLE = 6
+
+/** What a store needs to find a charge again. Only stores read its numbers. */
+export interface Receipt {
+  readonly at: number
+  readonly chargeId: number
+  readonly generation: number
+  /** The limiter sets this when it settles the charge, which it does once. */
+  settled: boolean
+}
+
+/** A store's answer to a check. */
+export interface Outcome {
+  /** As it was decided: where a process has a share of the limit, with that share. */
+  readonly check: Check
+  readonly verdict: number
+  /** Above the limit after debt. */
+  readonly used: number
+  readonly remaining: number
+  readonly resetMs: number
+  /** On a denial, until a retry; otherwise until the caller's turn. */
+  readonly waitMs: number
+  /** Redis should have decided this, and did not. */
+  readonly degraded: boolean
+  /** Only with the verdict `CHARGED`. */
+  readonly receipt: Receipt | undefined
+}
+
+export function outcomeOf(
+  check: Check,
+  verdict: number,
+  used: number,
+  remaining: number,
+  resetMs: number,
+  waitMs: number,
+  receipt?: Receipt,
+): Outcome {
+  return {
+    check,
+    verdict,
+    used,
+    remaining: Math.max(0, remaining),
+    resetMs,
+    waitMs,
+    degraded: false,
+    receipt,
+  }
+}
+
+export function receiptOf(at: number, chargeId: number, generation: number): Receipt {
+  return { at, chargeId, generation, settled: false }
+}
+
+/** For a check that was not asked, because another rule had denied the request already. */
+export const unasked = (check: Check): Outcome => outcomeOf(check, UNDECIDED, 0, 0, 0, 0)
+
+/** For a check that Redis did not answer. */
+export const unanswered = (check: Check): Outcome => ({ ...unasked(check), degraded: true })
+
+export function denies({ verdict, check }: Outcome): boolean {
+  return verdict >= LIMITED && !check.counter.dryRun
+}
+
+/** Whether there are numbers to report. */
+export function isCounted({ verdict }: Outcome): boolean {
+  return verdict !== UNDECIDED && verdict !== UNAVAILABLE
+}

@@ -1,0 +1,52 @@
+import { Log } from '../base/log.js'
+import type { History } from '../core/history.js'
+import type { Health, Store } from '../core/store.js'
+import type { PolicySource, Watch } from '../sources/source.js'
+import { MemoryHistory } from '../stores/memory/history.js'
+import { Connection } from '../stores/redis/connection.js'
+import { RedisHistory } from '../stores/redis/history.js'
+import { DEFAULT_PREFIX } from '../stores/redis/options.js'
+import { RedisStore } from '../stores/redis/redis-store.js'
+import { Events } from './events.js'
+import { type CommonOptions, timeoutOf } from './options.js'
+
+/** What a limiter is given to stand on. This is the one file of the limiter that knows Redis. */
+export interface Backend {
+  readonly log: Log
+  readonly events: Events
+  /** The store that servers share. Without one, everything counts in this process. */
+  readonly shared: Store | undefined
+  readonly history: History
+  /** Follows a source, and hands each policy to `apply`. */
+  watch(source: PolicySource, apply: (policy: unknown) => void): Watch
+  health(): Promise<Health>
+  /** Lets what is under way finish, and closes what it opened. */
+  close(): Promise<void>
+}
+
+/** `options` have passed their schema. */
+export function backendOf(options: CommonOptions<never, never>): Backend {
+  const { redis, prefix = DEFAULT_PREFIX } = options
+  const log = new Log(options.logger ?? console)
+  const events = new Events(log)
+  const connection = redis ? new Connection(redis) : undefined
+  const shared =
+    connection && new RedisStore(connection, { prefix, timeoutMs: timeoutOf(options), log, events })
+  if (redis === undefined && globalThis.process?.env.NODE_ENV === 'production') {
+    log.warn(
+      'without `redis`, each process counts on its own: set it, or say `redis: false` if that is meant',
+    )
+  }
+  return {
+    log,
+    events,
+    shared,
+    history: connection ? new RedisHistory(connection, prefix) : new MemoryHistory(),
+    watch: (source, apply) => source.watch({ connection, prefix, log, apply }),
+    health: async () => shared?.health() ?? { ok: true },
+    async close() {
+      await shared?.close()
+      connection?.client.close()
+    },
+  }
+}

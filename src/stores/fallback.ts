@@ -1,0 +1,83 @@
+import { after, type Eventually } from '../base/eventually.js'
+import type { Adjusted, Adjustment } from '../core/adjustment.js'
+import {
+  type Check,
+  LOCKS_OUT,
+  type Mode,
+  neverFits,
+  type OnStoreError,
+  PEEK,
+  shareOf,
+} from '../core/check.js'
+import { BLOCKED, denies, type Outcome, outcomeOf, UNAVAILABLE } from '../core/outcome.js'
+import type { Store } from '../core/store.js'
+import type { MemoryStore } from './memory/memory-store.js'
+import { undone } from './spread.js'
+
+export const UNAVAILABLE_RETRY_MS = 1000
+
+const usesRedis = ({ counter: { scope } }: Check) => scope === 'shared' || scope === 'leased'
+
+/** Applies `onStoreError` to the checks that Redis leaves unanswered. */
+export class Fallback implements Store {
+  /** `byDefault` is the `onStoreError` of rules that have none. */
+  constructor(
+    private readonly store: Store,
+    private readonly memory: MemoryStore,
+    private readonly instances: () => number,
+    private readonly byDefault: OnStoreError,
+  ) {}
+
+  decide(checks: readonly Check[], mode: Mode): Eventually<readonly Outcome[]> {
+    return after(this.store.decide(checks, mode), (outcomes) => {
+      let degraded = false
+      for (let i = 0; i < outcomes.length; i++) {
+        const outcome = outcomes[i]!
+        degraded ||= outcome.degraded
+        if (outcome.verdict === BLOCKED && mode !== PEEK) this.#keepLockout(outcome)
+      }
+      return degraded ? this.#decideWithoutRedis(outcomes, mode) : outcomes
+    })
+  }
+
+  adjust(adjustment: Adjustment): Eventually<Adjusted> {
+    // A charge that was made in process during an outage is settled there.
+    if ('charge' in adjustment && adjustment.charge.degraded) return this.memory.adjust(adjustment)
+    if (!('charge' in adjustment) && usesRedis(adjustment.check)) this.memory.adjust(adjustment)
+    return this.store.adjust(adjustment)
+  }
+
+  #decideWithoutRedis(given: readonly Outcome[], mode: Mode): Outcome[] {
+    const outcomes = [...given]
+    const local = new Map<number, Check>()
+    for (const [i, { check, degraded }] of given.entries()) {
+      if (!degraded) continue
+      const onStoreError = this.#onStoreError(check)
+      const share = onStoreError === 'local' ? shareOf(check, this.instances()) : check
+      if (neverFits(check)) {
+        local.set(i, check)
+      } else if (onStoreError === 'closed' || neverFits(share)) {
+        // A cost that is too much only for this process's share must not be told that it can never fit.
+        outcomes[i] = { ...outcomeOf(check, UNAVAILABLE, 0, 0, 0, UNAVAILABLE_RETRY_MS), degraded: true }
+      } else if (onStoreError === 'local') {
+        local.set(i, share)
+      }
+    }
+
+    if (local.size > 0) {
+      const answers = this.memory.decide([...local.values()], outcomes.some(denies) ? mode & LOCKS_OUT : mode)
+      for (const [n, i] of [...local.keys()].entries()) outcomes[i] = { ...answers[n]!, degraded: true }
+    }
+    return outcomes.some(denies) ? outcomes.map((outcome) => undone(this, outcome)) : outcomes
+  }
+
+  /** A lockout that Redis reported still holds here if Redis goes down. */
+  #keepLockout({ check, waitMs }: Outcome): void {
+    if (!usesRedis(check) || this.#onStoreError(check) !== 'local') return
+    this.memory.adjust({ kind: 'block', check, durationMs: waitMs })
+  }
+
+  #onStoreError({ counter }: Check): OnStoreError {
+    return counter.onStoreError ?? this.byDefault
+  }
+}

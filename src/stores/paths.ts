@@ -1,0 +1,48 @@
+import type { OnStoreError, Scope } from '../core/check.js'
+import type { Store } from '../core/store.js'
+import { RememberedDenials } from './denials.js'
+import { Fallback } from './fallback.js'
+import { Leases } from './leases.js'
+import type { MemoryStore } from './memory/memory-store.js'
+import { Scopes } from './scopes.js'
+
+/** A limiter's stores, and the shortest path through them for each kind of plan. */
+export class Paths {
+  /** Takes any check or adjustment. */
+  readonly any: Store
+  /** Like `any`, but rules without an `onStoreError` count in process while Redis is down. */
+  readonly anyOrLocal: Store
+  /** For a plan whose rules all have that scope. */
+  readonly byScope: Readonly<Record<Scope | 'mixed', Store>>
+  readonly #scopes: Scopes
+  readonly #leases: Leases | undefined
+
+  /** Without `redis`, every scope counts in `memory`. */
+  constructor(memory: MemoryStore, redis: Store | undefined, instances: () => number) {
+    const shared = redis ? new RememberedDenials(redis) : memory
+    this.#leases = redis && new Leases(shared)
+    const scopes = new Scopes(
+      { shared, leased: this.#leases ?? memory, local: memory, split: memory },
+      instances,
+    )
+    const guarded = (store: Store, byDefault: OnStoreError = 'open') =>
+      redis ? new Fallback(store, memory, instances, byDefault) : store
+
+    this.#scopes = scopes
+    this.any = guarded(scopes)
+    this.anyOrLocal = guarded(scopes, 'local')
+    this.byScope = {
+      shared: guarded(shared),
+      local: memory,
+      split: scopes,
+      leased: this.any,
+      mixed: this.any,
+    }
+  }
+
+  /** Lets the requests that are under way finish, and then gives back what the leases hold. */
+  async close(): Promise<void> {
+    await this.#scopes.idle()
+    await this.#leases?.close()
+  }
+}

@@ -1,0 +1,21 @@
+import type { Adjustment } from '../../core/adjustment.js'
+import type { Check, Mode } from '../../core/check.js'
+import type { Outcome } from '../../core/outcome.js'
+
+/** One request's checks on their way to Redis, or one adjustment with its check. */
+export interface Request {
+  readonly checks: readonly Check[]
+  readonly mode: Mode
+  readonly adjustment: Adjustment | undefined
+  /** Called once, with the outcomes that Redis gave or with unanswered ones. */
+  readonly resolve: (outcomes: Outcome[]) => void
+}
+
+/** A request's share of the time that one script may hold Redis, in plain checks. */
+export function weightOf({ checks, adjustment }: Request): number {
+  // A refund may rewrite a log.
+  if (adjustment?.kind === 'refund' && checks[0]!.counter.traits.family === 'log') return 4
+  let weight = 0
+  for (let i = 0; i < checks.length; i++) weight += checks[i]!.counter.traits.hasSet ? 2 : 1
+  return weight
+}

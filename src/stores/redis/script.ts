@@ -1,0 +1,102 @@
+import { DAY_MS } from '../../base/duration.js'
+import { FORCE, LOOK, MAX_COUNT, TAKE } from '../../core/algorithms/algorithm.js'
+import { MAX_REFILL_MS } from '../../core/algorithms/bucket.js'
+import { algorithms, type Traits } from '../../core/algorithms/index.js'
+import { SLICES } from '../../core/algorithms/rolling-window.js'
+import { WRAP as LOG_WRAP, MAX_REWRITE } from '../../core/algorithms/sliding-log.js'
+import { CHARGES, CONSUME, LOCKS_OUT, PEEK } from '../../core/check.js'
+import { GENERATIONS, STRIKES_KEPT_MS } from '../../core/judge.js'
+import { BLOCKED, CHARGED, FITS, LIMITED, NEVER } from '../../core/outcome.js'
+import * as layouts from './layouts.js'
+import { DECIDE } from './lua.generated.js'
+
+/** What a batch can need of the script. A batch's features are the sum of its own and those of its algorithms. */
+export const Feature = {
+  /** Any other number of checks than one. */
+  BATCH: 1 << 0,
+  /** A request with more than one check. */
+  SEVERAL: 1 << 1,
+  LOCKS: 1 << 2,
+  ADJUSTS: 1 << 3,
+  /** An algorithm that keeps a sorted set. */
+  SETS: 1 << 4,
+  /** More than one algorithm. `scriptFor` works this out. */
+  MIXED: 1 << 5,
+  CLOCK_FROM_TTL: 1 << 6,
+} as const
+
+const ALGORITHM_SHIFT = 7
+
+export const featuresOf = ({ code, hasSet }: Traits) =>
+  (1 << (ALGORITHM_SHIFT + code)) | (hasSet ? Feature.SETS : 0)
+
+/** By the name that the Lua has for each algorithm, such as ROLLING_WINDOW. */
+const eachAlgorithm = (numberOf: (traits: Traits) => number) =>
+  Object.fromEntries(
+    Object.entries(algorithms).map(([name, traits]) => [
+      name.toUpperCase().replace('-', '_'),
+      numberOf(traits),
+    ]),
+  )
+
+const FEATURES: Readonly<Record<string, number>> = {
+  ...Feature,
+  ...eachAlgorithm(({ code }) => 1 << (ALGORITHM_SHIFT + code)),
+}
+
+/** The names that the Lua shares with this code. */
+const CONSTANTS: Readonly<Record<string, unknown>> = {
+  ...layouts,
+  ...eachAlgorithm(({ code }) => code),
+  ...{ LOOK, TAKE, FORCE, PEEK, LOCKS_OUT, CHARGES, CONSUME, CHARGED, FITS, LIMITED, BLOCKED, NEVER },
+  ...{ MAX_COUNT, MAX_REFILL_MS, MAX_REWRITE, LOG_WRAP, SLICES, GENERATIONS, STRIKES_KEPT_MS },
+  // An expiry further off than any that is written is a sign of damage.
+  MAX_LIFE_MS: MAX_REFILL_MS + 1000 * DAY_MS,
+}
+
+const scripts = new Map<number, string>()
+
+/** lua/decide.lua, with only what these features need. */
+export function scriptFor(features: number): string {
+  let script = scripts.get(features)
+  if (script === undefined) {
+    const used = features >> ALGORITHM_SHIFT
+    const isMixed = (used & (used - 1)) !== 0
+    script = withConstants(partsFor(DECIDE, features | (isMixed ? Feature.MIXED : 0)))
+    scripts.set(features, script)
+  }
+  return script
+}
+
+/** `--@if` on a line of its own starts a part that `--@else` or `--@end` ends. After code, it is for that line. */
+function partsFor(source: string, features: number): string {
+  const open: boolean[] = []
+  const kept: string[] = []
+  for (const line of source.split('\n')) {
+    const [, code = '', directive, condition = ''] = /^(.*?) *(?:--@(if|else|end) ?(.*))?$/.exec(line.trim())!
+    if (directive === 'end') open.pop()
+    else if (directive === 'else') open.push(!open.pop())
+    else if (directive && !code) open.push(holds(condition, features))
+    else if (!open.includes(false) && (!directive || holds(condition, features))) kept.push(code)
+  }
+  return kept.join('\n')
+}
+
+/** A condition is names of features, with `not`, `and` and `or`. */
+function holds(condition: string, features: number): boolean {
+  const has = (term: string): boolean => {
+    if (term.startsWith('not ')) return !has(term.slice(4))
+    if (!(term in FEATURES))
+      throw new Error(`headgate: the script asks for a feature '${term}' that does not exist`)
+    return (features & FEATURES[term]!) !== 0
+  }
+  return condition.split(' or ').some((all) => all.split(' and ').every(has))
+}
+
+const literalOf = (value: unknown) => (value === Number.POSITIVE_INFINITY ? '1e999' : JSON.stringify(value))
+
+function withConstants(source: string): string {
+  return source.replace(/"[^"]*"|'[^']*'|\b[A-Z][A-Z_]+\b/g, (word) =>
+    word in CONSTANTS ? `(${literalOf(CONSTANTS[word])})` : word,
+  )
+}
