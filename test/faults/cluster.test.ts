@@ -156,7 +156,7 @@ describe('under steady traffic through every client', () => {
   test.for([
     ['frozen', (node) => node.freeze(), (node) => node.thaw()],
     ['killed', (node) => node.kill(), (node) => node.start()],
-  ])('a master that is %s degrades only its own keys, and recovers', async ([, fault, mend], { rig }) => {
+  ])('a master that is %s degrades only its own keys, and recovers', async ([, fault, fix], { rig }) => {
     const drives = await driveEveryClient(rig)
     const [, sick] = cluster.nodes
     const affected = await peopleOn(sick, rig)
@@ -164,7 +164,7 @@ describe('under steady traffic through every client', () => {
     await fault(sick)
     await setTimeout(1000)
     const during = await Promise.all(drives.map(({ traffic }) => traffic.next(10 * people.length)))
-    await mend(sick)
+    await fix(sick)
     await cluster.ready()
 
     for (const [index, drive] of drives.entries()) {

@@ -1,6 +1,6 @@
 // A master is lost, and its replica takes over.
 import { vi } from 'vitest'
-import { clusterClients, sentinelClients } from '../support/clients.js'
+import { clientNamed, clusterClients, sentinelClients } from '../support/clients.js'
 import { burst, charged, test } from '../support/rig.js'
 import { until } from '../support/until.js'
 
@@ -15,40 +15,38 @@ async function replicated(master) {
   await until(async () => (await read('offset=')) >= written)
 }
 
+const kinds = [...clusterClients, ...['the URL of a Cluster node', 'node-redis 5 Cluster'].map(clientNamed)]
 const people = Array.from({ length: 12 }, (_, index) => `person-${index}`)
 
 test.concurrent.for([
-  ['killed', 'kill', clusterClients],
-  ['frozen', 'freeze', clusterClients],
-])(
-  'Cluster clients follow the failover of a master that is %s',
-  async ([, fault, kinds], { rig, expect }) => {
-    const cluster = await rig.cluster(['--cluster-node-timeout', 1000])
-    const [master] = cluster.nodes
-    const replica = await cluster.addReplica(master)
-    const limiters = kinds.map((kind) =>
-      rig.limiter({ redis: rig.open(kind, cluster).redis, name: kind.name, limit: 10_000, window: '1h' }),
-    )
-    const spent = people.map((person) => `spent-${person}`)
-    await Promise.all(limiters.flatMap((limiter) => spent.map((who) => limiter.consume(who, { cost: 9999 }))))
-    await replicated(master)
-    const traffics = limiters.map((limiter) => rig.traffic(limiter, people))
-    await Promise.all(traffics.map((traffic) => traffic.untilHealthy()))
+  ['killed', 'kill'],
+  ['frozen', 'freeze'],
+])('Cluster clients follow the failover of a master that is %s', async ([, fault], { rig, expect }) => {
+  const cluster = await rig.cluster(['--cluster-node-timeout', 1000])
+  const [master] = cluster.nodes
+  const replica = await cluster.addReplica(master)
+  const limiters = kinds.map((kind) =>
+    rig.limiter({ redis: rig.open(kind, cluster).redis, name: kind.name, limit: 10_000, window: '1h' }),
+  )
+  const spent = people.map((person) => `spent-${person}`)
+  await Promise.all(limiters.flatMap((limiter) => spent.map((who) => limiter.consume(who, { cost: 9999 }))))
+  await replicated(master)
+  const traffics = limiters.map((limiter) => rig.traffic(limiter, people))
+  await Promise.all(traffics.map((traffic) => traffic.untilHealthy()))
 
-    await master[fault]()
-    await expect.poll(() => replica.call('INFO', 'replication'), { timeout: 15_000 }).toContain('role:master')
-    for (const [index, traffic] of traffics.entries()) {
-      await traffic.untilHealthy()
-      expect((await traffic.stop()).filter(({ allowed }) => !allowed)).toEqual([])
-      for (const who of spent) {
-        await expect
-          .poll(async () => (await limiters[index].peek(who)).degraded, { timeout: 10_000 })
-          .toBe(false)
-        expect(await burst(limiters[index], who, 2)).toEqual({ allowed: 1, degraded: 0 })
-      }
+  await master[fault]()
+  await expect.poll(() => replica.call('INFO', 'replication'), { timeout: 15_000 }).toContain('role:master')
+  for (const [index, traffic] of traffics.entries()) {
+    await traffic.untilHealthy()
+    expect((await traffic.stop()).filter(({ allowed }) => !allowed)).toEqual([])
+    for (const who of spent) {
+      await expect
+        .poll(async () => (await limiters[index].peek(who)).degraded, { timeout: 10_000 })
+        .toBe(false)
+      expect(await burst(limiters[index], who, 2)).toEqual({ allowed: 1, degraded: 0 })
     }
-  },
-)
+  }
+})
 
 const failovers = sentinelClients.flatMap((kind) => [
   { kind, name: kind.name, fault: 'kill' },

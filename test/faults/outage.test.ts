@@ -103,7 +103,7 @@ describe.for(singleClients)('$name', { concurrent: true }, (kind) => {
     await traffic.next(200)
     expect(proxy.swallowedBytes - swallowed).toBeLessThan(2000)
 
-    proxy.mend()
+    proxy.fix()
     // The limiter replaces a dead connection of its own. One that belongs to the app is left to TCP.
     if (kind !== url) proxy.cut()
     await traffic.untilHealthy()

@@ -1,6 +1,6 @@
 import { RESP_TYPES } from 'redis'
 import { afterAll, beforeAll, describe, expect, vi } from 'vitest'
-import { allClients, clientNamed, clusterClients, singleClients } from '../support/clients.js'
+import { allClients, clientNamed, clusterClients, otherClients, singleClients } from '../support/clients.js'
 import { startCluster, startRedis, startSentinel } from '../support/redis.js'
 import { burst, charged, tally, test } from '../support/rig.js'
 import { until } from '../support/until.js'
@@ -27,7 +27,7 @@ async function expectFiveEach(limiter) {
   expect(outcomes).toEqual(people.map(() => ({ allowed: 5, degraded: 0 })))
 }
 
-describe.for(allClients)('$name', (kind) => {
+describe.for([...allClients, ...otherClients])('$name', (kind) => {
   const connect = (rig) => rig.open(kind, targets[kind.topology])
 
   test('counts exactly with every algorithm, from before it is connected', async ({ rig }) => {
@@ -147,7 +147,7 @@ describe.for(['app:', '{app}:'])('with the keyPrefix %s', (keyPrefix) => {
 
 test.for([
   ['single', singleClients],
-  ['cluster', clusterClients],
+  ['cluster', [...clusterClients, clientNamed('the URL of a Cluster node')]],
 ])('every %s client shares the same counters', async ([topology, kinds], { rig }) => {
   const left = []
   for (const kind of kinds) {

@@ -15,36 +15,36 @@ const refusals = [
   {
     fault: 'out of memory',
     cause: ['CONFIG', 'SET', 'maxmemory', 1],
-    mend: ['CONFIG', 'SET', 'maxmemory', 0],
+    fix: ['CONFIG', 'SET', 'maxmemory', 0],
     line: /OOM.*maxmemory/,
   },
   {
     fault: 'a read-only replica',
     cause: async (rig) => ['REPLICAOF', '127.0.0.1', (await rig.redis(['--requirepass', 'no-sync'])).port],
-    mend: ['REPLICAOF', 'NO', 'ONE'],
+    fix: ['REPLICAOF', 'NO', 'ONE'],
     line: /READONLY.*(master|primary)/,
   },
   {
     fault: 'a bad password',
     cause: acl('resetpass', '>other'),
-    mend: everything,
+    fix: everything,
     line: /WRONGPASS.*password/,
   },
   {
     fault: 'an ACL without scripting',
     cause: acl('-@scripting'),
-    mend: everything,
+    fix: everything,
     line: /NOPERM.*\+@scripting/,
   },
   {
     fault: 'an ACL without the keys',
     cause: acl('resetkeys', '~other:*'),
-    mend: everything,
+    fix: everything,
     line: /NOPERM.*ACL/,
   },
 ]
 
-describe.for(refusals)('$fault', ({ cause, mend, line }) => {
+describe.for(refusals)('$fault', ({ cause, fix, line }) => {
   test.concurrent.for(singleClients)('with $name: onStoreError, and one line', async (kind, { rig }) => {
     const server = await rig.redis()
     await server.call(...everything)
@@ -55,7 +55,7 @@ describe.for(refusals)('$fault', ({ cause, mend, line }) => {
     const refused = await traffic.next(60)
     expect(new Set(refused.map(({ reason }) => reason))).toEqual(new Set(['store-error']))
 
-    await server.call(...mend)
+    await server.call(...fix)
     await traffic.untilHealthy()
     const samples = await traffic.stop()
     expect(await charged(limiter, 'steady')).toBe(samples.filter(({ allowed }) => allowed).length)

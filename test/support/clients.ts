@@ -2,7 +2,8 @@
 // error listener.
 import * as ioredis6 from 'ioredis'
 import * as ioredis5 from 'ioredis5'
-import { createClient, createCluster } from 'redis'
+import * as redis6 from 'redis'
+import * as redis5 from 'redis5'
 
 const urlOf = ({ host, port }) => `redis://${host}:${port}`
 const addressOf = ({ host, port }) => ({ host, port })
@@ -16,7 +17,7 @@ const ioredis = (redis) => ({
 function nodeRedis(redis) {
   // Not awaited: the limiter must cope with a client that is still connecting.
   redis.connect().catch(() => {})
-  return { redis, isReady: () => redis.isReady, close: () => redis.isOpen && redis.destroy() }
+  return { redis, isReady: () => redis.isReady ?? redis.isOpen, close: () => redis.isOpen && redis.destroy() }
 }
 
 const versions = [
@@ -45,7 +46,7 @@ export const singleClients = [
   {
     name: 'node-redis',
     topology: 'single',
-    open: (server, options = {}) => nodeRedis(createClient({ url: urlOf(server), ...options })),
+    open: (server, options = {}) => nodeRedis(redis6.createClient({ url: urlOf(server), ...options })),
   },
 ]
 
@@ -62,7 +63,7 @@ export const clusterClients = [
     topology: 'cluster',
     open: ({ nodes, detours }, options = {}) =>
       nodeRedis(
-        createCluster({
+        redis6.createCluster({
           rootNodes: nodes.map((node) => ({ url: urlOf(node) })),
           ...(detours && { nodeAddressMap: detours }),
           ...options,
@@ -77,10 +78,31 @@ export const sentinelClients = versions.map(([name, { Redis }]) => ({
   open: (deployment, options = {}) => ioredis(new Redis({ ...deployment.options, ...options })),
 }))
 
+/** These differ from those above only in how they connect, so fewer tests take them. */
+export const otherClients = [
+  { name: 'the URL of a Cluster node', topology: 'cluster', open: ({ nodes }) => url.open(nodes[0]) },
+  {
+    name: 'node-redis 5',
+    topology: 'single',
+    open: (server) => nodeRedis(redis5.createClient({ url: urlOf(server) })),
+  },
+  {
+    name: 'node-redis 5 Cluster',
+    topology: 'cluster',
+    open: ({ nodes }) =>
+      nodeRedis(redis5.createCluster({ rootNodes: nodes.map((node) => ({ url: urlOf(node) })) })),
+  },
+  ...Object.entries({ 5: redis5, 6: redis6 }).map(([version, { createClientPool }]) => ({
+    name: `node-redis ${version} pool`,
+    topology: 'single',
+    open: (server, options = {}) => nodeRedis(createClientPool({ url: urlOf(server) }, options)),
+  })),
+]
+
 export const allClients = [...singleClients, ...clusterClients, ...sentinelClients]
 
 export function clientNamed(name: string) {
-  const client = allClients.find((candidate) => candidate.name === name)
+  const client = [...allClients, ...otherClients].find((candidate) => candidate.name === name)
   if (!client) throw new Error(`No client is called "${name}".`)
   return client
 }

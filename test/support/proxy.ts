@@ -6,9 +6,11 @@ export async function startProxy(target: { host: string; port: number }) {
   const host = '127.0.0.1'
   const links = new Set<{ swallowing: boolean; cut: () => void }>()
   let swallowingNew = false
+  let refusing = false
   let doomed: string | undefined
 
   const server = createServer({ noDelay: true }, (client) => {
+    if (refusing) return client.destroy()
     const upstream = connect({ host: target.host, port: target.port, noDelay: true })
     let cutOnReply = false
     const link = {
@@ -46,14 +48,19 @@ export async function startProxy(target: { host: string; port: number }) {
     port: (server.address() as { port: number }).port,
     swallowedBytes: 0,
     lostReplies: 0,
-    /** Connections stay open and carry nothing, now and until `mend`. */
+    /** Connections stay open and carry nothing, now and until `fix`. */
     swallow() {
       swallowingNew = true
       for (const link of links) link.swallowing = true
     },
+    /** Every connection is closed at once, now and until `fix`. */
+    refuse() {
+      refusing = true
+      proxy.cut()
+    },
     /** New connections work again. Those that swallowed bytes stay dead. */
-    mend() {
-      swallowingNew = false
+    fix() {
+      swallowingNew = refusing = false
     },
     /** Closes every connection, as TCP does once it gives up. */
     cut() {

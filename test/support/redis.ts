@@ -159,6 +159,14 @@ export async function startCluster(args: (string | number)[] = []) {
   return { nodes, ready, addReplica, stop: () => stopAll([...nodes, ...replicas]) }
 }
 
+/** One endpoint that refuses scripts whose keys span slots, as Azure's Enterprise policy and sharded Redis Cloud do. */
+export async function startSlotEnforcing() {
+  const server = await startRedis(['--cluster-enabled', 'yes'])
+  await server.call('CLUSTER', 'ADDSLOTS', ...Array.from({ length: SLOTS }, (_, slot) => slot))
+  await until(async () => /cluster_state:ok/.test(String(await server.call('CLUSTER', 'INFO'))))
+  return server
+}
+
 /** A master, its replica and one Sentinel. `options` is what ioredis needs to find the master. */
 export async function startSentinel() {
   const name = 'main'

@@ -18,15 +18,15 @@ const LASTING: readonly Fix[] = [
   [/alert.*certificate|certificate required/, 'Redis wants a client certificate: pass a client that has one'],
   [/certificate/i, "Redis's certificate is out of date or not trusted: name its CA in NODE_EXTRA_CA_CERTS"],
   [/\b(TLS|SSL)\b/, 'check that this port speaks TLS: if it does not, use redis://'],
-  [
-    /before its first reply/,
-    'if this port speaks TLS, use rediss://; if it is a proxy, check the Redis behind it',
-  ],
   [/ENOTFOUND/, 'check the host name'],
   [/MISCONF/, 'Redis cannot save to disk: fix that, or turn persistence off'],
   [/^MOVED/, 'this is one node of a Redis Cluster: pass its URL, or a Cluster client, as `redis`'],
   [/unknown .*command|not allowed from|'struct'/i, 'this server cannot run the Lua scripts of Redis 6.2'],
   [/client is closed/i, 'call its connect(), and keep it open for as long as the limiter is'],
+  [
+    /ECONNRESET|EPIPE|closed/,
+    'the server hangs up: if it is full, raise maxclients; if it wants TLS, use rediss://; if it is a proxy, pass its URL',
+  ],
 ]
 
 const PASSING: readonly Fix[] = [
@@ -37,10 +37,6 @@ const PASSING: readonly Fix[] = [
   [/redirections/i, 'a master of the Cluster is out of reach: check the address that it announces'],
   [/is not connected/, 'Redis is frozen, out of reach, or slow to take a connection'],
   [/no reply within/, 'Redis is frozen or out of reach; if it is only far away, raise `timeout`'],
-  [
-    /ECONNRESET|EPIPE|closed/,
-    'if Redis is up, check that the client uses TLS where Redis does, and RESP2 with no ready check behind a proxy',
-  ],
 ]
 
 const fixIn = (fixes: readonly Fix[], cause: unknown) =>
@@ -57,10 +53,20 @@ export const lastingFix = (cause: unknown) => fixIn(LASTING, cause)
 
 const matching = (pattern: RegExp) => (error: unknown) => pattern.test(messageOf(error))
 
+/** How the system, ioredis and node-redis say that a connection broke. */
+const DROPS = [
+  '^(read|write) E[A-Z]+$',
+  '^Connection is closed',
+  'due to connection close',
+  "^Stream isn't writeable",
+  '^Cluster is ended',
+  '^None of startup nodes',
+  '^Socket closed unexpectedly',
+  '^The client is offline',
+]
+
 /** A connection broke, which says nothing about Redis: the next one may well work. */
-export const isDrop = matching(
-  /^(read|write) E[A-Z]+$|^Connection is closed|^Socket closed unexpectedly|due to connection close|^Stream isn't writeable|^The client is offline/,
-)
+export const isDrop = matching(new RegExp(DROPS.join('|')))
 export const isMissingScript = matching(/NOSCRIPT/)
 export const isRedirect = matching(/^MOVED /)
 export const isCrossSlot = matching(/CROSSSLOT/)

@@ -33,6 +33,8 @@ export function dialCluster(seed: Redis, others: readonly Address[] = []): Clust
   const cluster = new Cluster([{ host, port }, ...others], {
     lazyConnect: true,
     clusterRetryStrategy: null,
+    // For a command whose connection was dropped. Its own 100 ms would use up much of `timeout`.
+    retryDelayOnFailover: 20,
     // A master that is lost must not keep us from the others.
     enableReadyCheck: false,
     // Otherwise the name is replaced by its address, which a certificate does not hold.

@@ -43,7 +43,12 @@ export function fromIoRedis(redis: IoRedis): Client {
       if (redis.status === 'wait') connect()
       return watch.refused || redis.status === 'end' ? 'down' : 'connecting'
     },
-    cause: () => watch.cause ?? (redis.status === 'end' ? new Error('the client is closed') : undefined),
+    cause() {
+      if (watch.cause) return watch.cause
+      if (redis.status === 'end') return new Error('the client is closed')
+      // It reports no error when a server hangs up in good order, as a full one does.
+      if (redis.retryAttempts) return new Error('Connection is closed by the server')
+    },
     run: (command, script, keys, args) =>
       redis[command === 'eval' ? 'evalBuffer' : 'evalshaBuffer'](script, keys.length, [...keys, ...args]),
     follow: (key, argument) => follow(redis, key, argument),

@@ -1,5 +1,5 @@
 import type { Log } from '../../base/log.js'
-import { explain, lastingFix } from './causes.js'
+import { explain, isDrop, lastingFix } from './causes.js'
 
 const REPEAT_MS = 60_000
 
@@ -14,7 +14,7 @@ export interface OutageEvents {
  */
 export class Outage {
   readonly #down = new Set<object>()
-  /** The fixes that were logged in the last minute. */
+  /** When each fix was last logged in this outage. */
   readonly #loggedAt = new Map<string | undefined, number>()
 
   constructor(
@@ -27,6 +27,8 @@ export class Outage {
     const starts = this.#down.size === 0
     this.#down.add(part)
     const fix = lastingFix(cause)
+    // Connections break in any outage. That is a cause of its own only if it goes on.
+    if (isDrop(cause) && !this.#loggedAt.has(fix)) this.#loggedAt.set(fix, Date.now())
     const isDue = fix && Math.abs(Date.now() - (this.#loggedAt.get(fix) ?? 0)) >= REPEAT_MS
     if (!starts && !isDue) return
     this.#loggedAt.set(fix, Date.now())

@@ -113,7 +113,8 @@ class OwnClient implements Client {
 
   #hangUp(): void {
     clearTimeout(this.#retry)
-    this.#link?.redis.disconnect()
+    // A Cluster client that has ended would start to queue its commands again.
+    if (this.#link?.redis.status !== 'end') this.#link?.redis.disconnect()
     this.#link = undefined
   }
 

@@ -5,9 +5,10 @@ export const MAX_IN_FLIGHT = 32
  * Works out the deadlines of one channel's batches, and how many may be in flight.
  *
  * Redis sends no reply until it has served every connection that has something to say. When a whole fleet bursts,
- * that can take longer than `timeout`, and to each connection a healthy Redis looks frozen. So a deadline comes
- * early, at half of `timeout`: Redis then skips what is late, and gets to its replies in time. Those who were late
- * send less and wait their turn. The deadline moves out again for a Redis that is far away or always slow.
+ * such a round can take longer than `timeout`, and to each connection a healthy Redis looks frozen. So a deadline
+ * comes early: Redis then skips what is late, and gets to its replies in time. It is a quarter of `timeout`, because
+ * a batch can wait out one round and then its own. Those who were late send less, and wait their turn. The deadline
+ * moves out again for a Redis that is far away or always slow.
  *
  * Times named `…At` are on `elapsedMs()`, and `redisNow` is on Redis's clock.
  */
@@ -25,7 +26,7 @@ export class Pace {
     private readonly timeoutMs: number,
     private readonly maxRoom: number,
   ) {
-    this.#patienceMs = timeoutMs / 2
+    this.#patienceMs = timeoutMs / 4
   }
 
   /**
@@ -58,7 +59,7 @@ export class Pace {
   onTime(sentAt: number, redisNow: number, receivedAt: number, backlog: boolean): void {
     const delayMs = this.#delayOf(sentAt, redisNow, receivedAt)
     this.#lateRounds = 0
-    this.#patienceMs = Math.max(this.timeoutMs / 2, delayMs + this.timeoutMs / 8)
+    this.#patienceMs = Math.max(this.timeoutMs / 4, delayMs + this.timeoutMs / 16)
     if (backlog && this.room < this.maxRoom) this.room++
   }
 
@@ -76,7 +77,7 @@ export class Pace {
       this.#patienceMs = 2 * delayMs
       return 0
     }
-    this.#patienceMs += this.timeoutMs / 8
+    if (this.#lateRounds > 2) this.#patienceMs = Math.max(this.#patienceMs, delayMs) + this.timeoutMs / 16
     return Math.random() * this.timeoutMs * Math.min(4, 2 ** (this.#lateRounds - 2))
   }
 

@@ -1,0 +1,220 @@
+// Redis as hosted services offer it. Each must work with no option.
+import { execFile } from 'node:child_process'
+import { randomInt } from 'node:crypto'
+import { fileURLToPath } from 'node:url'
+import { promisify } from 'node:util'
+import { afterAll, beforeAll, describe, expect } from 'vitest'
+import { fromRedis, publishPolicy } from '../../src/policy.js'
+import { clientNamed, singleClients } from '../support/clients.js'
+import { makeCertificate, startTlsFront, startTwemproxy } from '../support/fronts.js'
+import { startCluster, startRedis, startSlotEnforcing } from '../support/redis.js'
+import { burst, tally, test } from '../support/rig.js'
+import { until } from '../support/until.js'
+
+const five = { name: 'five', limit: 5, window: '1h', timeout: '2s' }
+const people = Array.from({ length: 24 }, (_, index) => `person-${index}`)
+const exact = { allowed: 5 * people.length, degraded: 0 }
+
+const certificate = makeCertificate()
+const tlsPorts = new Map()
+let shards
+let enforcing
+let cluster
+beforeAll(async () => {
+  const { cert, key } = certificate
+  const tls = ['--tls-cert-file', cert, '--tls-key-file', key, '--tls-auth-clients', 'no']
+  ;[enforcing, cluster, ...shards] = await Promise.all([
+    startSlotEnforcing(),
+    startCluster(tls),
+    startRedis(),
+    startRedis(),
+  ])
+  for (const node of cluster.nodes) {
+    // A port that is taken is refused, and another is tried.
+    await until(() => {
+      tlsPorts.set(node, randomInt(10_000, 12_000))
+      return node.call('CONFIG', 'SET', 'tls-port', tlsPorts.get(node)).catch(() => false)
+    })
+  }
+})
+afterAll(() => Promise.all([enforcing, cluster, ...shards, certificate].map((each) => each.stop())))
+
+/** Eight checks a person, all at once and spread over the limiters. */
+async function eightEach(...limiters) {
+  const checks = people.flatMap((person) =>
+    Array.from({ length: 8 }, (_, n) => limiters[n % limiters.length].consume(person)),
+  )
+  return tally(await Promise.all(checks))
+}
+
+async function expectEverythingWorks(rig, redis) {
+  const limiters = [0, 1, 2, 3].map(() => rig.limiter({ redis, ...five }))
+  expect(await eightEach(...limiters)).toEqual(exact)
+  expect(await limiters[3].top({ count: 100 })).not.toEqual([])
+  expect(await limiters[1].block('ann', '1m')).toEqual({ degraded: false })
+  expect(await limiters[2].consume('ann')).toMatchObject({ reason: 'blocked', degraded: false })
+  expect(await limiters[3].health()).toEqual({ ok: true })
+
+  await publishPolicy(
+    redis,
+    { rules: { published: { by: 'global', limit: 7, window: '1m' } } },
+    { prefix: rig.prefix },
+  )
+  const follower = rig.limiter({ redis, timeout: '2s', policy: fromRedis() })
+  await until(async () => (await follower.peek('ann')).limit === 7)
+  expect(rig.warnings).toEqual([])
+}
+
+/** Runs a script of this package in a process that trusts the certificate, and parses what it prints. */
+async function run(script, ...args) {
+  const path = fileURLToPath(new URL(script, import.meta.url))
+  const env = { ...process.env, NODE_EXTRA_CA_CERTS: certificate.cert }
+  return JSON.parse((await promisify(execFile)(process.execPath, [path, ...args], { env })).stdout)
+}
+const burstInProcess = (rig, redis) =>
+  run('../support/processes/burst.js', JSON.stringify({ redis, prefix: rig.prefix, ...five }))
+const inspect = (rig, redis) =>
+  run('../../dist/esm/cli/main.js', 'inspect', 'person-1', '--json', '--redis', redis, '--prefix', rig.prefix)
+
+async function expectCommandWorks(rig, redis, sameRedis = redis) {
+  const limiter = rig.limiter({ redis: sameRedis, ...five })
+  await burst(limiter, 'person-1', 6)
+  await limiter.close()
+  expect(await inspect(rig, redis)).toMatchObject([{ rule: 'five', remaining: 0 }])
+}
+
+describe('one endpoint that enforces hash slots', () => {
+  test.for([...singleClients, clientNamed('node-redis 6 pool')])('works with $name', (kind, { rig }) =>
+    expectEverythingWorks(rig, rig.open(kind, enforcing).redis),
+  )
+
+  test('works with the command', ({ rig }) => expectCommandWorks(rig, enforcing.url))
+
+  test('is recognised when it was out of reach at the start', async ({ rig }) => {
+    const proxy = await rig.proxy(enforcing)
+    proxy.refuse()
+    const limiter = rig.limiter({ redis: `redis://${proxy.host}:${proxy.port}`, ...five })
+    expect(await limiter.peek('ann')).toMatchObject({ degraded: true })
+    proxy.fix()
+    await until(() => rig.notices.length > 0)
+    expect(await eightEach(limiter)).toEqual(exact)
+    expect([rig.warnings.length, rig.notices.length]).toEqual([1, 1])
+  })
+
+  test('decides the requests that wait for the first reply, although close() is called', async ({ rig }) => {
+    const limiter = rig.limiter({ redis: enforcing.url, ...five })
+    const [outcomes] = await Promise.all([eightEach(limiter), limiter.close()])
+    expect(outcomes).toEqual(exact)
+  })
+})
+
+describe('one node of a Cluster', () => {
+  test('leads to the rest, by its URL', ({ rig }) => expectEverythingWorks(rig, cluster.nodes[1].url))
+
+  test('does not keep the process alive', async ({ rig }) => {
+    expect(await burstInProcess(rig, cluster.nodes[0].url)).toEqual(exact)
+  })
+
+  test("is named as the mistake behind the app's plain client", async ({ rig }) => {
+    const limiter = rig.limiter({
+      redis: rig.open(clientNamed('ioredis 6'), cluster.nodes[0]).redis,
+      ...five,
+    })
+    await eightEach(limiter)
+    expect(rig.warnings).toEqual([expect.stringContaining('pass its URL, or a Cluster client')])
+  })
+})
+
+describe('behind Twemproxy', () => {
+  async function behindProxy(rig) {
+    const proxy = await startTwemproxy(shards)
+    rig.defer(proxy.stop)
+    return proxy.path
+  }
+
+  test('limits are exact', async ({ rig }) => expectEverythingWorks(rig, await behindProxy(rig)))
+  test('the command works', async ({ rig }) => expectCommandWorks(rig, await behindProxy(rig)))
+})
+
+describe('TLS', () => {
+  test.for(['rediss', 'valkeys'])('%s:// sends the name of the server', async (scheme, { rig }) => {
+    const front = await startTlsFront(shards[0], certificate)
+    rig.defer(front.stop)
+    expect(await burstInProcess(rig, `${scheme}://localhost:${front.port}`)).toEqual(exact)
+  })
+
+  test('names a certificate that is not trusted', async ({ rig }) => {
+    const limiter = rig.limiter({ redis: `rediss://localhost:${tlsPorts.get(cluster.nodes[0])}`, ...five })
+    expect((await limiter.health()).cause).toMatch(/self.signed certificate.*NODE_EXTRA_CA_CERTS/)
+  })
+
+  test('names a port that wants it, and one that does not', async ({ rig }) => {
+    const urls = [
+      `redis://127.0.0.1:${tlsPorts.get(cluster.nodes[0])}`,
+      `rediss://localhost:${shards[0].port}`,
+    ]
+    const [wanted, unwanted] = await Promise.all(
+      urls.map((redis) => rig.limiter({ redis, ...five }).health()),
+    )
+    expect(wanted.cause).toContain('use rediss://')
+    expect(unwanted.cause).toContain('use redis://')
+  })
+
+  test('reaches a Cluster that announces addresses, while its certificate names a host', async ({ rig }) => {
+    // From here on, the nodes send their clients to the TLS ports.
+    for (const node of cluster.nodes)
+      await node.call('CONFIG', 'SET', 'cluster-announce-port', tlsPorts.get(node))
+    const announced = async (node) =>
+      (await node.call('CLUSTER', 'SLOTS')).map(([, , [, port]]) => port).sort()
+    for (const node of cluster.nodes)
+      await expect.poll(() => announced(node), { timeout: 10_000 }).toEqual([...tlsPorts.values()].sort())
+
+    const redis = `rediss://localhost:${tlsPorts.get(cluster.nodes[0])}`
+    expect(await burstInProcess(rig, redis)).toEqual(exact)
+    const args = ['--json', '--redis', redis, '--prefix', rig.prefix]
+    const file = fileURLToPath(new URL('../fixtures/five.yaml', import.meta.url))
+    await run('../../dist/esm/cli/main.js', 'policy', 'push', file, ...args)
+    expect(await inspect(rig, redis)).toMatchObject([{ rule: 'five', remaining: 0 }])
+  })
+})
+
+describe('a URL', () => {
+  const connections = async (server) =>
+    String(await server.call('CLIENT', 'LIST'))
+      .trim()
+      .split('\n').length - 1
+
+  test('is one connection, however many limiters have it, until the last is closed', async ({ rig }) => {
+    const server = await rig.redis()
+    const spellings = [server.url, server.url.replace('redis', 'valkey'), `${server.url}\n`]
+    const limiters = spellings.map((redis) => rig.limiter({ redis, ...five }))
+    expect(await eightEach(...limiters)).toEqual(exact)
+    await expect.poll(() => connections(server)).toBe(1)
+
+    await Promise.all(limiters.slice(1).flatMap((limiter) => [limiter.close(), limiter.close()]))
+    expect(await burst(limiters[0], 'ann', 6)).toEqual({ allowed: 5, degraded: 0 })
+    await limiters[0].close()
+    await expect.poll(() => connections(server)).toBe(0)
+    expect(await burst(rig.limiter({ redis: server.url, ...five }), 'bob', 6)).toEqual({
+      allowed: 5,
+      degraded: 0,
+    })
+  })
+
+  test('gives a new limiter a fresh try, while an older one waits to retry', async ({ rig }) => {
+    const proxy = await rig.proxy(shards[0])
+    const redis = `redis://${proxy.host}:${proxy.port}`
+    proxy.refuse()
+    expect(await rig.limiter({ redis, ...five }).health()).toMatchObject({ ok: false })
+    proxy.fix()
+    expect(await eightEach(rig.limiter({ redis, ...five }))).toEqual(exact)
+  })
+
+  test('carries a user, an encoded password and a database', async ({ rig }) => {
+    const password = 'p%s/s@w#o?r:d'
+    await shards[0].call('ACL', 'SETUSER', 'app', 'on', `>${password}`, '~*', '+@all')
+    const redis = `redis://app:${encodeURIComponent(password)}@127.0.0.1:${shards[0].port}/3`
+    expect(await eightEach(rig.limiter({ redis, ...five }))).toEqual(exact)
+    expect(await shards[0].call('INFO', 'keyspace')).toContain('db3:')
+  })
+})
