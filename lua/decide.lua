@@ -25,7 +25,7 @@ local now = time[2] / 1000
 now = time[1] * 1000 + now - now % 1
 --@end
 
-local serial, deadline, checkCount, termsCount, stateCount, lockCount = unpack(HEADER, batch)
+local serial, deadline, checkCount, stateCount, lockCount = unpack(HEADER, batch)
 local lastState = RECEIPT + stateCount
 local lastLock = lastState + lockCount
 local values = call('MGET', spread(keys, 1, lastLock))
@@ -44,7 +44,7 @@ if now > deadline then return pack(REPLY_HEADER, serial, now) end
 -- This batch came without locks, since its sender knew of none under its rules.
 local lockIndex = values[LOCK_INDEX]
 if lockIndex and #lockIndex == LOCK_INDEX_SIZE then
-  for from = firstTerms, firstTerms + (termsCount - 1) * TERMS_SIZE, TERMS_SIZE do
+  for from = firstTerms, #batch, TERMS_SIZE do
     if unpack('>I6', lockIndex, 1 + 6 * unpack('B', batch, from)) > now then
       return pack(REPLY_HEADER, serial, now) .. '!'
     end
@@ -59,16 +59,15 @@ end
 --@include decide/adjust.lua
 --@include decide/values.lua
 
+-- A receipt lives to the end of the next half minute, so most can be written over the last, which is quicker.
+local receiptUntil = now - now % RECEIPT_MS + 2 * RECEIPT_MS
 --@if SETS
 -- Sets are written as the batch goes, and at maxmemory Redis checks only a script's first write.
-call('SET', keys[RECEIPT], '', 'PXAT', text(now + RECEIPT_MS))
-receiptAt = 0
+call('SET', keys[RECEIPT], '', 'PXAT', text(receiptUntil))
 --@end
 
 --@include decide/checks.lua
 
--- A receipt lives to the end of the next half minute, so most can be written over the last, which is quicker.
-local receiptUntil = now - now % RECEIPT_MS + 2 * RECEIPT_MS
 if receiptUntil == receiptAt - receiptAt % RECEIPT_MS + 2 * RECEIPT_MS then
   call('SETRANGE', keys[RECEIPT], '0', reply)
 else

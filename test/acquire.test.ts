@@ -37,6 +37,21 @@ describe.each(STORES)('on %s', (store) => {
     for (const call of calls) expect(call).toMatchObject({ delayMs: 0, degraded: false, subject: 'a' })
   })
 
+  test('waiting starts no lockout', async () => {
+    const calls = many(3, limiterOf('rolling-window', 2, { blockFor: '1h' }))
+    await runTo(2000)
+    expect(times(calls)).toEqual([0, 0, 1000])
+  })
+
+  test("under scope 'split', settling wakes a waiter at once", async () => {
+    const limiter = limiterOf('rolling-window', 4, { window: '1m', scope: 'split', instances: 2 })
+    const [first, , third] = many(3, limiter)
+    await runTo(300)
+    await limiter.settle(first.decision, 0)
+    await runTo(400)
+    expect(third).toMatchObject({ at: 300, allowed: true })
+  })
+
   test('concurrency serves the next waiter as soon as a slot is settled', async () => {
     const limiter = limiterOf('concurrency', 2, { window: '1m' })
     const calls = many(4, limiter)

@@ -46,6 +46,15 @@ describe.each(STORES)('on %s', (store) => {
     expect((await limiter.peek('a')).remaining).toBe(1)
   })
 
+  test('a slot that was reset is not put back by its renewal', async () => {
+    const limiter = world.limiter(store, options)
+    await passes(limiter, 2)
+    await limiter.reset('a')
+    expect(await passes(limiter, 1)).toBe(1)
+    await stayAlive(limiter, 7)
+    expect(await passes(limiter, 3)).toBe(1)
+  })
+
   test('a slot lapses `window` after it was last renewed', async () => {
     const limiter = world.limiter(store, options)
     await passes(limiter, 2)

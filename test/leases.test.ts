@@ -33,6 +33,26 @@ async function asksRedis(limiter) {
   return roundTrips > 0
 }
 
+test('peek counts what this process holds as free, as consume does', async () => {
+  const [holder] = twoProcesses()
+  await spend(holder, 10)
+  for (const [cost, allowed] of [
+    [5, true],
+    [LIMIT - 10, true],
+    [LIMIT - 9, false],
+  ]) {
+    expect(await holder.peek(ann, { cost })).toMatchObject({ allowed, remaining: LIMIT - 10 })
+  }
+  expect((await holder.consume(ann, { cost: LIMIT - 10 })).allowed).toBe(true)
+})
+
+test('close answers the checks that wait for a grant from Redis', async () => {
+  const [holder] = twoProcesses()
+  const passed = passes(holder, 5000, ann)
+  await holder.close()
+  expect(await passed).toBe(LIMIT)
+})
+
 describe('a grant', () => {
   test('is spent without Redis until the lease time is over, and no longer', async () => {
     const [holder] = twoProcesses()

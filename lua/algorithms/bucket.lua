@@ -21,8 +21,9 @@ end
 
 function take(state, expiresAt, used, amount, patienceMs)
   local rate = limit > 0 and limit or 1
-  local at, lifeMs, credit, total, busyMs, drained = now, nil, nil, nil, nil, nil
+  local at, credit, total, busyMs = now, 0, 0, 0
   if state then
+    local lifeMs, drained
     used, lifeMs, credit, total, busyMs = decode(state, used)
     local storedAt = expiresAt - lifeMs
     if storedAt > now then at = storedAt end
@@ -56,7 +57,8 @@ function give(state, expiresAt, count, amount)
   local used, lifeMs, credit, total, busyMs = decode(state, count)
   local storedAt = expiresAt - lifeMs
   if chargedAt < storedAt - busyMs then return end
-  local at, drained = math.max(now, storedAt), nil
+  local at = math.max(now, storedAt)
+  local drained
   drained, credit = mulDiv(at - storedAt, rate, credit, windowMs)
   used = used - drained
   local behind = (total - chargeId) % WRAP

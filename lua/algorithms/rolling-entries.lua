@@ -13,7 +13,8 @@ local WORDS = '>I1>I2>I3>I4>I5'
 
 -- Returns the entry's time and count, and where the next one starts.
 function readEntry(entries, from, previousAt, layout)
-  local sliced, other, word = layout % 2, 1, nil
+  local sliced, other = layout % 2, 1
+  local word
   local tag = entries:byte(from)
   if tag == IN_FULL then
     word, other, from = unpack('>xI5I5', entries, from)

@@ -43,6 +43,9 @@ export function undone(store: Store, outcome: Outcome): Outcome {
   return { ...outcomeOf(check, FITS, used - check.cost, left, resetMs, waitMs), degraded }
 }
 
+const chargesLast = ({ checks }: Part) => checks.some(({ counter }) => counter.chargesLast)
+const hasQueue = ({ checks }: Part) => checks.some(({ counter }) => counter.traits.queues)
+
 /** After this many rounds, a request that keeps losing races to other processes is denied. */
 const MAX_ROUNDS = 4
 
@@ -95,20 +98,26 @@ export class Spread {
   async #round(): Promise<void> {
     const attempts = this.#waiting.splice(0)
     await all(attempts.map((attempt) => attempt.begin()))
-    await all(
-      attempts.map((attempt) =>
-        after(attempt.finish(attempt.mode & CHARGES), (outcomes) => {
-          if (attempt.lostRace && attempt.rounds < MAX_ROUNDS) this.#join(attempt)
-          else attempt.resolve!(outcomes)
-        }),
-      ),
-    )
+    const finishing: Eventually<void>[] = []
+    for (const attempt of attempts) {
+      finishing.push(
+        after(attempt.finish(attempt.mode & CHARGES), (outcomes) => this.#conclude(attempt, outcomes)),
+      )
+      // A place in a queue can be given back only while nobody stands behind it.
+      if (attempt.last.filter(hasQueue).length > 1) await finishing.at(-1)
+    }
+    await all(finishing)
+  }
+
+  #conclude(attempt: Attempt, outcomes: readonly Outcome[]): void {
+    if (attempt.lostRace && attempt.rounds < MAX_ROUNDS) this.#join(attempt)
+    else attempt.resolve!(outcomes)
   }
 }
 
 /** One request's way through its parts. */
 class Attempt {
-  /** The parts that are charged last. */
+  /** The parts that are charged last, with queues at the very end. */
   readonly last: readonly Part[]
   rounds = 0
   /** Every part had room at first, and then one had none. */
@@ -120,8 +129,8 @@ class Attempt {
     private readonly parts: readonly Part[],
     readonly mode: Mode,
   ) {
-    this.last =
-      mode & CHARGES ? parts.filter(({ checks }) => checks.some(({ counter }) => counter.chargesLast)) : []
+    const last = mode & CHARGES ? parts.filter(chargesLast) : []
+    this.last = last.length > 1 ? last.sort((a, b) => Number(hasQueue(a)) - Number(hasQueue(b))) : last
   }
 
   /** Charges the ordinary parts, and looks at the others. */

@@ -12,7 +12,9 @@ const TOLD_THE_TIME = `
 local real, toldMs = redis.call, tonumber(ARGV[2])
 local inAnHour = string.format('%.0f', (real('TIME')[1] + 3600) * 1000)
 -- The expiries that the script asked for are kept in another database, to check writes in place against.
+-- A Cluster has no other database, so there they go unchecked.
 local function asked(command, ...)
+  if KEYS[1]:find('{') then return math.huge end
   real('SELECT', 1)
   local reply = real(command, 'expiries', ...)
   real('SELECT', 0)

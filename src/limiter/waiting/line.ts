@@ -1,5 +1,5 @@
 import { all } from '../../base/eventually.js'
-import { type Check, CONSUME, PEEK } from '../../core/check.js'
+import { CHARGES, type Check, PEEK } from '../../core/check.js'
 import { BLOCKED, denies, NEVER, type Outcome } from '../../core/outcome.js'
 import { tightestOf } from '../decision.js'
 import type { Engine } from '../engine.js'
@@ -91,8 +91,9 @@ export class Line {
     const places = nextRound(this.#queue, previous, this.#deadlines.soonest < performance.now())
     this.#stale = false
     this.#unblockedAt = performance.now()
+    // A caller who waits is not over the limit, so its ask starts no lockout.
     const answers = await all(
-      places.map(({ checks }) => this.engine.stores.anyOrLocal.decide(checks, CONSUME)),
+      places.map(({ checks }) => this.engine.stores.anyOrLocal.decide(checks, CHARGES)),
     )
     const turns = places.map(({ cost }, i) => ({ cost, outcomes: answers[i]! }))
 

@@ -130,9 +130,8 @@ export class Encoder {
     view.setFloat64(0, stamp.serial, true)
     view.setFloat64(8, stamp.deadline, true)
     scratch[16] = count
-    scratch[17] = termsCount
-    scratch[18] = keys.length - 2
-    scratch[19] = locks.length
+    scratch[17] = keys.length - 2
+    scratch[18] = locks.length
     if (withLocks || sets.length > 0) keys.push(...locks, ...sets)
     if (stamp.clockFromTtl) {
       features |= Feature.CLOCK_FROM_TTL

@@ -1,9 +1,9 @@
 // What the two ends of lua/decide.lua agree on. The script gets each of these by its name.
 // Formats are those of Lua's `struct`: `B` is a byte, `d` a double, and `I6` a whole number of six bytes.
 
-/** serial, deadline, and how many checks, terms, states and locks there are. */
-export const HEADER = '<ddBBBB'
-export const HEADER_SIZE = 20
+/** serial, deadline, and how many checks, states and locks there are. */
+export const HEADER = '<ddBBB'
+export const HEADER_SIZE = 19
 
 /** A byte each: whether it ends its request; its mode, or its kind of adjustment; its terms, state, lock and set. */
 export const CHECK_SIZE = 6
