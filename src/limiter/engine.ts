@@ -77,7 +77,7 @@ export class Engine {
       throw error
     }
     this.memory = new MemoryStore(clock, maxKeys)
-    this.stores = new Paths(this.memory, backend.shared, instancesOf(instances, this.log))
+    this.stores = new Paths(this.memory, backend.shared, instancesOf(instances, this.log), this.log)
     this.charges = new Charges(this.stores.any, this.context)
     this.top = new Top(clock, backend.history)
   }

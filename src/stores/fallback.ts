@@ -11,6 +11,8 @@ import {
 } from '../core/check.js'
 import { BLOCKED, denies, type Outcome, outcomeOf, UNAVAILABLE } from '../core/outcome.js'
 import type { Store } from '../core/store.js'
+import type { Backlog } from './backlog.js'
+import type { KnownLockouts } from './known-lockouts.js'
 import type { MemoryStore } from './memory/memory-store.js'
 import { undone } from './spread.js'
 
@@ -24,17 +26,20 @@ export class Fallback implements Store {
   constructor(
     private readonly store: Store,
     private readonly memory: MemoryStore,
+    private readonly backlog: Backlog,
+    private readonly lockouts: KnownLockouts,
     private readonly instances: () => number,
     private readonly byDefault: OnStoreError,
   ) {}
 
   decide(checks: readonly Check[], mode: Mode): Eventually<readonly Outcome[]> {
+    if (!this.backlog.isEmpty) for (const check of checks) this.backlog.sendFor(check)
     return after(this.store.decide(checks, mode), (outcomes) => {
       let degraded = false
       for (let i = 0; i < outcomes.length; i++) {
         const outcome = outcomes[i]!
         degraded ||= outcome.degraded
-        if (outcome.verdict === BLOCKED && mode !== PEEK) this.#keepLockout(outcome)
+        if (outcome.verdict === BLOCKED || this.memory.locks.size > 0) this.#copyLockout(outcome, mode)
       }
       return degraded ? this.#decideWithoutRedis(outcomes, mode) : outcomes
     })
@@ -43,8 +48,16 @@ export class Fallback implements Store {
   adjust(adjustment: Adjustment): Eventually<Adjusted> {
     // A charge that was made in process during an outage is settled there.
     if ('charge' in adjustment && adjustment.charge.degraded) return this.memory.adjust(adjustment)
-    if (!('charge' in adjustment) && usesRedis(adjustment.check)) this.memory.adjust(adjustment)
-    return this.store.adjust(adjustment)
+    if (!usesRedis(adjustment.check)) return this.store.adjust(adjustment)
+    if ('charge' in adjustment) return this.backlog.adjust(adjustment)
+    // In process only once Redis has answered or failed: until then, older answers could still undo it.
+    return after(this.backlog.adjust(adjustment), (adjusted) => {
+      const { check } = adjustment
+      if (adjustment.kind === 'block' && this.#onStoreError(check) === 'local')
+        this.lockouts.keep(check, adjustment.durationMs)
+      else this.memory.adjust(adjustment)
+      return adjusted
+    })
   }
 
   #decideWithoutRedis(given: readonly Outcome[], mode: Mode): Outcome[] {
@@ -54,8 +67,11 @@ export class Fallback implements Store {
       if (!degraded) continue
       const onStoreError = this.#onStoreError(check)
       const share = onStoreError === 'local' ? shareOf(check, this.instances()) : check
+      const blockedMs = this.backlog.blockedMs(check)
       if (neverFits(check)) {
         local.set(i, check)
+      } else if (blockedMs > 0 && onStoreError !== 'local') {
+        outcomes[i] = { ...outcomeOf(check, BLOCKED, 0, 0, blockedMs, blockedMs), degraded: true }
       } else if (onStoreError === 'closed' || neverFits(share)) {
         // A cost that is too much only for this process's share must not be told that it can never fit.
         outcomes[i] = { ...outcomeOf(check, UNAVAILABLE, 0, 0, 0, UNAVAILABLE_RETRY_MS), degraded: true }
@@ -71,10 +87,13 @@ export class Fallback implements Store {
     return outcomes.some(denies) ? outcomes.map((outcome) => undone(this, outcome)) : outcomes
   }
 
-  /** A lockout that Redis reported still holds here if Redis goes down. */
-  #keepLockout({ check, waitMs }: Outcome): void {
-    if (!usesRedis(check) || this.#onStoreError(check) !== 'local') return
-    this.memory.adjust({ kind: 'block', check, durationMs: waitMs })
+  /** A lockout that Redis reports still holds here if Redis goes down, and one that it has lifted does not. */
+  #copyLockout(outcome: Outcome, mode: Mode): void {
+    const { check, verdict, waitMs } = outcome
+    if (!usesRedis(check)) return
+    this.lockouts.correct(outcome)
+    if (verdict === BLOCKED && mode !== PEEK && this.#onStoreError(check) === 'local')
+      this.lockouts.keep(check, waitMs)
   }
 
   #onStoreError({ counter }: Check): OnStoreError {

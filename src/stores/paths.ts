@@ -1,7 +1,10 @@
+import type { Log } from '../base/log.js'
 import type { OnStoreError, Scope } from '../core/check.js'
 import type { Store } from '../core/store.js'
+import { Backlog } from './backlog.js'
 import { RememberedDenials } from './denials.js'
 import { Fallback } from './fallback.js'
+import { KnownLockouts } from './known-lockouts.js'
 import { Leases } from './leases.js'
 import type { MemoryStore } from './memory/memory-store.js'
 import { Scopes } from './scopes.js'
@@ -16,17 +19,21 @@ export class Paths {
   readonly byScope: Readonly<Record<Scope | 'mixed', Store>>
   readonly #scopes: Scopes
   readonly #leases: Leases | undefined
+  readonly #backlog: Backlog
+  readonly #lockouts: KnownLockouts
 
   /** Without `redis`, every scope counts in `memory`. */
-  constructor(memory: MemoryStore, redis: Store | undefined, instances: () => number) {
+  constructor(memory: MemoryStore, redis: Store | undefined, instances: () => number, log: Log) {
     const shared = redis ? new RememberedDenials(redis) : memory
     this.#leases = redis && new Leases(shared)
     const scopes = new Scopes(
       { shared, leased: this.#leases ?? memory, local: memory, split: memory },
       instances,
     )
+    this.#backlog = new Backlog(scopes, log)
+    this.#lockouts = new KnownLockouts(memory, shared)
     const guarded = (store: Store, byDefault: OnStoreError = 'open') =>
-      redis ? new Fallback(store, memory, instances, byDefault) : store
+      redis ? new Fallback(store, memory, this.#backlog, this.#lockouts, instances, byDefault) : store
 
     this.#scopes = scopes
     this.any = guarded(scopes)
@@ -42,6 +49,8 @@ export class Paths {
 
   /** Lets the requests that are under way finish, and then gives back what the leases hold. */
   async close(): Promise<void> {
+    this.#lockouts.close()
+    this.#backlog.close()
     await this.#scopes.idle()
     await this.#leases?.close()
   }

@@ -1,9 +1,10 @@
 // Redis as hosted services offer it. Each must work with no option.
 import { execFile } from 'node:child_process'
 import { randomInt } from 'node:crypto'
+import { setTimeout } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import { promisify } from 'node:util'
-import { afterAll, beforeAll, describe, expect } from 'vitest'
+import { afterAll, beforeAll, describe, expect, vi } from 'vitest'
 import { fromRedis, publishPolicy } from '../../src/policy.js'
 import { clientNamed, singleClients } from '../support/clients.js'
 import { makeCertificate, startTlsFront, startTwemproxy } from '../support/fronts.js'
@@ -106,6 +107,42 @@ describe('one endpoint that enforces hash slots', () => {
     const [outcomes] = await Promise.all([eightEach(limiter), limiter.close()])
     expect(outcomes).toEqual(exact)
   })
+})
+
+describe.for([
+  ['has no TIME', ['--rename-command', 'TIME', '']],
+  ['has an ACL without TIME', ['--user', 'default', 'on', 'nopass', '~*', '+@all', '-time']],
+])('a server that %s', ([, args]) => {
+  let server
+  beforeAll(async () => {
+    server = await startRedis(args)
+  })
+  afterAll(() => server.stop())
+
+  test.for(singleClients)('works with $name', (kind, { rig }) =>
+    expectEverythingWorks(rig, rig.open(kind, server).redis),
+  )
+
+  test("still decides by its own clock, whatever the app's says", async ({ rig }) => {
+    const brief = { redis: server.url, ...five, limit: 1, window: '400ms' }
+    expect(await burst(rig.limiter(brief), 'ann', 2)).toEqual({ allowed: 1, degraded: 0 })
+    const ahead = vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 3_600_000)
+    rig.defer(() => ahead.mockRestore())
+    const limiter = rig.limiter(brief)
+    const denial = await limiter.consume('ann')
+    expect(denial).toMatchObject({ allowed: false, degraded: false })
+    await setTimeout(denial.retryAfterMs + 2)
+    expect(await limiter.consume('ann')).toMatchObject({ allowed: true, degraded: false })
+  })
+})
+
+test('a server that starts to refuse TIME is back after one probe', async ({ rig }) => {
+  const server = await rig.redis()
+  const limiter = rig.limiter({ redis: server.url, ...five })
+  await burst(limiter, 'ann', 2)
+  await server.call('ACL', 'SETUSER', 'default', '-time')
+  await until(async () => !(await limiter.peek('ann')).degraded)
+  expect(await burst(limiter, 'ann', 5)).toEqual({ allowed: 3, degraded: 0 })
 })
 
 describe('one node of a Cluster', () => {

@@ -7,6 +7,7 @@ export async function startProxy(target: { host: string; port: number }) {
   const links = new Set<{ swallowing: boolean; cut: () => void }>()
   let swallowingNew = false
   let refusing = false
+  let muted = false
   let doomed: string | undefined
 
   const server = createServer({ noDelay: true }, (client) => {
@@ -37,7 +38,7 @@ export async function startProxy(target: { host: string; port: number }) {
       if (cutOnReply) {
         proxy.lostReplies++
         link.cut()
-      } else if (!link.swallowing) client.write(bytes)
+      } else if (!link.swallowing && !muted) client.write(bytes)
     })
     for (const socket of [client, upstream]) socket.on('error', link.cut).on('close', link.cut)
   })
@@ -53,6 +54,10 @@ export async function startProxy(target: { host: string; port: number }) {
       swallowingNew = true
       for (const link of links) link.swallowing = true
     },
+    /** Redis gets every command, and its replies are lost, now and until `fix`. */
+    swallowReplies() {
+      muted = true
+    },
     /** Every connection is closed at once, now and until `fix`. */
     refuse() {
       refusing = true
@@ -60,7 +65,7 @@ export async function startProxy(target: { host: string; port: number }) {
     },
     /** New connections work again. Those that swallowed bytes stay dead. */
     fix() {
-      swallowingNew = refusing = false
+      swallowingNew = refusing = muted = false
     },
     /** Closes every connection, as TCP does once it gives up. */
     cut() {
