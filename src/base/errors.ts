@@ -23,12 +23,17 @@ export function printable(text: string): string {
   )
 }
 
+/** Whether the text looks like a connection string, however it is misspelt. */
+export function mayHoldPassword(text: string): boolean {
+  return /(redis|valkey)s?:\/|:\S*@|password=/i.test(text.slice(0, 1000))
+}
+
 function show(value: unknown, secret: boolean): string {
   if (value === undefined) return 'missing'
   if (typeof value === 'string') {
     // In a mistyped connection string the password can be anywhere, so only the scheme is shown.
     const start = value.slice(0, 1000)
-    const hidden = (secret && value !== '') || /(redis|valkey)s?:\/|:\S*@|password=/i.test(start)
+    const hidden = (secret && value !== '') || mayHoldPassword(start)
     const text = hidden ? `${/^\w+:\/\//.exec(start)?.[0] ?? ''}***` : start
     return `'${text.length > 80 ? `${text.slice(0, 80)}…` : text}'`
   }

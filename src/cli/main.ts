@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { messageOf, printable } from '../base/errors.js'
+import { mayHoldPassword, messageOf, printable } from '../base/errors.js'
 import { type Flags, HELP, parseCommandLine, UsageError } from './arguments.js'
 import { jsonText, type Report } from './report.js'
 
@@ -29,8 +29,10 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
 
 run().catch((error: unknown) => {
   const isUsage = error instanceof UsageError
-  process.stderr.write(
-    `headgate: ${printable(messageOf(error))}\n${isUsage ? "See 'headgate --help'.\n" : ''}`,
-  )
+  // An error quotes an argument that is out of place, and that may be the URL.
+  const message = process.argv
+    .filter(mayHoldPassword)
+    .reduce((text, url) => text.replaceAll(url, '***'), messageOf(error))
+  process.stderr.write(`headgate: ${printable(message)}\n${isUsage ? "See 'headgate --help'.\n" : ''}`)
   process.exitCode = isUsage ? 2 : 1
 })

@@ -1,4 +1,6 @@
 // What the user is told when Redis cannot be used: at set-up, in the log, and by health().
+import { spawnSync } from 'node:child_process'
+import { fileURLToPath } from 'node:url'
 import { inspect } from 'node:util'
 import { afterAll, beforeAll, describe, expect, vi } from 'vitest'
 import { createLimiter } from '../../src/index.js'
@@ -58,6 +60,19 @@ describe('at set-up', () => {
   ])('a password in the wrong option is not shown: %j', (options) => {
     expect(refusalOf(options)).toBeInstanceOf(TypeError)
     expect(printed(refusalOf(options))).not.toContain('hunter2')
+  })
+
+  test.for([
+    ['URL', 'top'],
+    ['top', 'URL'],
+    ['policy', 'check', 'URL'],
+    ['top', '--redis', 'URL/x'],
+  ])('the command does not show a URL that is wrong or out of place: %s %s', (words) => {
+    const command = fileURLToPath(new URL('../../dist/esm/cli/main.js', import.meta.url))
+    const args = words.map((word) => word.replace('URL', 'redis://:hunter2@127.0.0.1'))
+    const { stderr } = spawnSync(process.execPath, [command, ...args], { encoding: 'utf8' })
+    expect(stderr).toContain('***')
+    expect(stderr).not.toContain('hunter2')
   })
 
   test.for([
