@@ -1,45 +1,55 @@
 import { messageOf } from '../base/errors.js'
-import { traitsOf } from '../core/algorithms/index.js'
 import { CHARGED, type Outcome } from '../core/outcome.js'
+import { isSlot } from '../limiter/charges.js'
 import type { Engine } from '../limiter/engine.js'
 import type { RuleOptions } from '../policy/policy.js'
 import { ruleOf } from '../policy/rule.js'
+import { OpenAttempts } from './attempts.js'
 import type { Ending } from './result.js'
 import { isThenable } from './subjects.js'
 
-type IsFailure = NonNullable<RuleOptions['isFailure']>
-
 /** Frees a request's slots when it ends, and gives back the charges of rules that do not count its outcome. */
 export class Finisher {
+  readonly attempts = new OpenAttempts()
+
   /** `isFailure` is the limiter's, for rules without their own. */
   constructor(
     private readonly engine: Engine,
-    private readonly isFailure: IsFailure | undefined,
+    private readonly isFailure: RuleOptions['isFailure'],
   ) {}
 
   /** Returns the `finish` of a request that was allowed. */
   start(req: unknown, outcomes: readonly Outcome[]): (ending: Ending<unknown>) => void {
+    const charges = outcomes.filter(({ verdict }) => verdict === CHARGED)
+    for (const charge of charges) if (isAttempt(charge)) this.attempts.open(charge)
     return (ending) => {
-      for (const outcome of outcomes) if (outcome.verdict === CHARGED) void this.#finish(outcome, req, ending)
+      for (const charge of charges) {
+        if (isSlot(charge)) void this.engine.charges.giveBack(charge)
+        else if (isAttempt(charge)) void this.#finishAttempt(charge, req, ending)
+      }
     }
   }
 
-  async #finish(outcome: Outcome, req: unknown, ending: Ending<unknown>): Promise<void> {
+  async #finishAttempt(charge: Outcome, req: unknown, ending: Ending<unknown>): Promise<void> {
     const { charges, log } = this.engine
     try {
-      const keeps = this.#staysCharged(ruleOf(outcome).options, req, ending)
-      if (!(isThenable(keeps) ? await keeps : keeps)) charges.giveBack(outcome)
+      const stays = this.#staysCharged(ruleOf(charge).options, req, ending)
+      // It stays open until Redis has the refund, since a denial may be on its way back in the meantime.
+      if (!(isThenable(stays) ? await stays : stays)) await charges.giveBack(charge)
     } catch (error) {
       log.warnOnce('isFailure', `isFailure threw, so the request stays charged: ${messageOf(error)}`)
     }
+    this.attempts.close(charge)
   }
 
-  #staysCharged(rule: RuleOptions, req: unknown, { answer, decision }: Ending<unknown>) {
-    const { algorithm, count = 'all', isFailure = this.isFailure } = rule
-    if (traitsOf(algorithm).family === 'slots') return false
-    if (count === 'all' || !answer) return true
+  #staysCharged(
+    { count, isFailure = this.isFailure }: RuleOptions,
+    req: unknown,
+    { answer, decision }: Ending<unknown>,
+  ) {
     // A request that a later rule denied has no outcome of its own.
-    if (decision?.allowed === false) return false
+    if (decision?.allowed === false) return !answer
+    if (!answer) return true
     // A redirect may follow a wrong password as well as a right one, so it stays charged under either count.
     if (!isFailure) return count === 'failures' ? !isSuccess(answer.status) : answer.status < 400
 
@@ -48,5 +58,7 @@ export class Finisher {
     return isThenable(failed) ? Promise.resolve(failed).then(isCounted) : isCounted(failed)
   }
 }
+
+const isAttempt = (charge: Outcome) => !isSlot(charge) && (ruleOf(charge).options.count ?? 'all') !== 'all'
 
 const isSuccess = (status: number) => (status >= 200 && status < 300) || status === 304

@@ -78,11 +78,11 @@ function ietfList(remainingKey: string, resetKey: string): Format {
 
 /** The IETF reset. A bucket's `resetMs` is the time until it is full, but it gains its next unit sooner. */
 function untilMoreQuotaMs(outcome: Outcome): number {
-  const { remaining, resetMs } = outcome
+  const { used, resetMs } = outcome
   const { counter, limit, burst } = outcome.check
   if (denies(outcome) && outcome.verdict !== NEVER) return outcome.waitMs
   if (counter.traits.family !== 'bucket' || limit === 0) return resetMs
-  const laterUnits = Math.max(0, burst - remaining - 1)
+  const laterUnits = Math.max(0, Math.min(used, counter.traits.queues ? burst + 1 : burst) - 1)
   return Math.max(0, Math.floor(resetMs - (laterUnits * counter.windowMs) / limit))
 }
 

@@ -1,3 +1,4 @@
+import type { Eventually } from '../base/eventually.js'
 import { CONSUME } from '../core/check.js'
 import type { Outcome } from '../core/outcome.js'
 import { BUILT_IN, type Subject } from '../core/subject.js'
@@ -30,8 +31,6 @@ export interface Arrival<Req> {
   readonly pattern?: Lazy<string | undefined>
 }
 
-type MaybePromise<T> = T | Promise<T>
-
 /**
  * What all adapters share: from a request to a subject, and from a decision to headers and a refusal.
  * It only returns results, and the adapter applies them. Its methods return a promise only if they had to wait.
@@ -62,7 +61,7 @@ export class HttpLimiter<Req, Res> {
   }
 
   /** Decides a request in one stage. `earlier` is what other limiters have decided about it. */
-  check(arrival: Arrival<Req>, earlier: Decision | undefined): MaybePromise<Result<Req, Res>> {
+  check(arrival: Arrival<Req>, earlier: Decision | undefined): Eventually<Result<Req, Res>> {
     const { loading } = this.engine.policy
     if (loading) return loading.then(() => this.check(arrival, earlier))
     return this.decide(this.begin(arrival), 0, earlier)
@@ -100,7 +99,7 @@ export class HttpLimiter<Req, Res> {
     request: RequestState<Req>,
     index: number,
     earlier: Decision | undefined,
-  ): MaybePromise<Result<Req, Res>> {
+  ): Eventually<Result<Req, Res>> {
     const stage = request.stages[index]!
     const { skip } = this.options
     const skipped = skip !== undefined && stage.plan !== EXEMPT && this.#subjects.call(skip, request)
@@ -118,24 +117,25 @@ export class HttpLimiter<Req, Res> {
     return earlier !== undefined && (outcomesOf(earlier)?.some((outcome) => this.#owns(outcome)) ?? false)
   }
 
-  #readAndAsk(request: RequestState<Req>, stage: Stage, skipped: unknown): MaybePromise<Decision> {
+  #readAndAsk(request: RequestState<Req>, stage: Stage, skipped: unknown): Eventually<Decision> {
     request.cost = stage.cost
-    const reading = this.#subjects.read(request, skipped ? stage.screening : stage.readings)
+    const reading = this.#subjects.read(request, stage, skipped ? stage.screening : stage.readings)
     const plan = skipped ? EXEMPT : stage.plan
-    return reading ? reading.then(() => this.#ask(request, stage, plan)) : this.#ask(request, stage, plan)
+    return reading ? reading.then(() => this.#ask(request, plan)) : this.#ask(request, plan)
   }
 
-  #ask({ subject, cost }: RequestState<Req>, stage: Stage, plan: Plan): MaybePromise<Decision> {
-    if (plan !== EXEMPT) this.#subjects.warnOfMissing(subject, stage)
+  #ask({ subject, cost }: RequestState<Req>, plan: Plan): Eventually<Decision> {
+    if (plan !== EXEMPT) this.#subjects.warnOfNoAddress(subject, plan)
     return this.engine.decide({ subject, attributes: subject, plan, cost, mode: CONSUME })
   }
 
   #resultOf(
     { req, subject }: RequestState<Req>,
     stage: Stage,
-    own: Decision,
+    made: Decision,
     earlier: Decision | undefined,
   ): Result<Req, Res> {
+    const own = made.allowed || !stage.awaitsEnd ? made : this.#review(made)
     const ownOutcomes = outcomesOf(own)!
     // Only now, after authentication, may the caller turn out to be exempt.
     const isExemptNow =
@@ -156,6 +156,15 @@ export class HttpLimiter<Req, Res> {
       holdsSlot: stage.hasSlots,
       finish: stage.awaitsEnd && ownOutcomes.length > 0 ? this.#finisher.start(req, ownOutcomes) : undefined,
     }
+  }
+
+  /** Shortens the wait of a denial that is due only to attempts that have not ended. */
+  #review(denial: Decision): Decision {
+    const outcomes = outcomesOf(denial)!
+    const reviewed = outcomes.map((outcome) => this.#finisher.attempts.review(outcome))
+    return reviewed.every((outcome, i) => outcome === outcomes[i])
+      ? denial
+      : decisionOf(denial.subject, reviewed)
   }
 
   /** One decision for this stage and all before it. With `givesBack`, this limiter's earlier charges are undone. */

@@ -42,7 +42,6 @@ export const httpFields = {
   identify: mapOf(attribute, func),
   cost,
   skip: func,
-  onLimit: func,
   headers: orFalse(oneOrMore(oneOf(HEADER_FORMATS))),
   retryAfter: oneOf(['seconds', 'date']),
   retryJitter: duration(0, DAY_MS),

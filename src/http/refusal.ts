@@ -61,7 +61,12 @@ export class Refusals<Req, Res> {
       body += `,"retryAfter":${Math.ceil(waitMs / 1000)}`
     }
     if (decision.rule !== undefined) body += `,"rule":${JSON.stringify(decision.rule)}`
-    const refusal = { status, body: `${body}}`, closes: false, onLimit: rule && this.options.onLimit }
+    const refusal = {
+      status,
+      body: `${body}}`,
+      closes: false,
+      onLimit: rule && (rule.onLimit ?? this.options.onLimit),
+    }
     return { decision, headers, refusal, delayMs: 0, holdsSlot: false, finish: undefined }
   }
 

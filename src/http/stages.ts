@@ -1,6 +1,7 @@
 import { BUILT_IN } from '../core/subject.js'
 import type { CompiledPolicy, Plan } from '../policy/compile.js'
 import type { CompiledRule } from '../policy/rule.js'
+import { type Reading, readingsOfRule, type UserFunction, withoutRepeats } from './readings.js'
 
 /** How an adapter spreads a route's rules over the stages of a request, which are numbered from 0. */
 export interface Staging {
@@ -15,21 +16,14 @@ export interface Staging {
 export const onlyStage = (index: number): Staging => ({ first: index, last: index, stageOf: () => index })
 export const ONE_STAGE = onlyStage(0)
 
-/** A user's function to call before a stage is decided. */
-export interface Reading {
-  /** Undefined for the cost. */
-  readonly attribute: string | undefined
-  readonly read: (req: never) => unknown
-  /** A rule that needs it, to take the blame for an error: a dry run only if no other does. */
-  readonly rule: CompiledRule | undefined
-}
-
 /** The rules of a route that are decided together. */
 export interface Stage {
   readonly plan: Plan
   readonly readings: readonly Reading[]
   /** What a skipped request still needs: the attributes of `deny`. */
   readonly screening: readonly Reading[]
+  /** The index of the first reading that a caller who is denied or exempt does not need; -1 if there is none. */
+  readonly rulesFrom: number
   /** The cost, unless a reading gives it. */
   readonly cost: number
   /** Whether a rule has to hear how the response ends. */
@@ -40,7 +34,7 @@ export interface Stage {
 }
 
 interface Settings {
-  readonly identify: Readonly<Record<string, (req: never) => unknown>>
+  readonly identify: Readonly<Record<string, UserFunction>>
   readonly cost: Plan['cost']
   readonly staging: Staging
 }
@@ -73,10 +67,11 @@ function stagesOf(plan: Plan, policy: CompiledPolicy, { identify, staging, ...se
   const indexOf = (rule: CompiledRule) =>
     staging.stageOf(rule, !needsFunction(rule) && (!someWait || rule.by.includes('ip')))
 
-  function readingsOf(attributes: readonly string[], rule?: CompiledRule): Reading[] {
-    const own = attributes.filter((attribute) => Object.hasOwn(identify, attribute))
-    return own.map((attribute) => ({ attribute, read: identify[attribute]!, rule }))
-  }
+  const functionFor = (attribute: string) => (isRead(attribute) ? identify[attribute] : undefined)
+  const readingsOf = (attributes: readonly string[]): Reading[] =>
+    attributes.flatMap((attribute) =>
+      Object.hasOwn(identify, attribute) ? { attribute, read: identify[attribute]! } : [],
+    )
 
   const used = new Set(plan.rules.map(indexOf))
   const conditions = [policy.deny, plan.rules.length > 0 ? policy.exempt : undefined]
@@ -95,17 +90,15 @@ function stagesOf(plan: Plan, policy: CompiledPolicy, { identify, staging, ...se
 
     const needed = rules
       .toSorted((a, b) => Number(a.options.dryRun ?? false) - Number(b.options.dryRun ?? false))
-      .flatMap((rule) => [
-        ...readingsOf(rule.attributes.filter(isRead), rule),
-        ...rule.readers.map(([attribute, read]) => ({ attribute, read, rule })),
-        ...(typeof cost === 'function' && needsCost(rule)
-          ? [{ attribute: undefined, read: cost, rule }]
-          : []),
-      ])
+      .flatMap((rule) =>
+        readingsOfRule(rule, functionFor, typeof cost === 'function' && needsCost(rule) ? cost : undefined),
+      )
+    const readings = withoutRepeats([...screening, ...exempting, ...needed])
     return {
       plan: rules.length === plan.rules.length ? plan : { ...plan, rules },
-      readings: firstOfEach([...screening, ...exempting, ...needed]),
-      screening: firstOfEach(screening),
+      readings,
+      rulesFrom: policy.deny || policy.exempt ? readings.findIndex(({ rule }) => rule) : -1,
+      screening: withoutRepeats(screening),
       cost: typeof cost === 'number' ? cost : 1,
       awaitsEnd: rules.some(
         ({ options, counter }) => counter.traits.family === 'slots' || (options.count ?? 'all') !== 'all',
@@ -116,10 +109,4 @@ function stagesOf(plan: Plan, policy: CompiledPolicy, { identify, staging, ...se
   }
 
   return Array.from({ length: staging.last + 1 }, (_, index) => stageAt(index))
-}
-
-function firstOfEach(readings: readonly Reading[]): Reading[] {
-  return readings.filter(
-    ({ attribute }, i) => readings.findIndex((other) => other.attribute === attribute) === i,
-  )
 }

@@ -3,7 +3,10 @@ import { invalid, messageOf } from '../base/errors.js'
 import type { AttributeValue } from '../core/subject.js'
 import type { Engine } from '../limiter/engine.js'
 import { requireCost } from '../limiter/question.js'
-import type { Reading, Stage } from './stages.js'
+import type { Plan } from '../policy/compile.js'
+import type { CompiledRule } from '../policy/rule.js'
+import { isAbsent, type Reading } from './readings.js'
+import type { Stage } from './stages.js'
 
 /** Starts with `ip`, `endpoint` and `method`, and gains what the user's functions give. */
 export type HttpSubject = Record<string, AttributeValue>
@@ -40,19 +43,29 @@ export class Subjects {
       : userFunction(req as never)
   }
 
-  /** Calls the functions in turn. Returns a promise only if one of them did. */
-  read(request: RequestState, readings: readonly Reading[], from = 0): Promise<void> | undefined {
+  /** Calls those of the functions that are needed, in turn. Returns a promise only if one of them did. */
+  read(
+    request: RequestState,
+    stage: Stage,
+    readings: readonly Reading[],
+    from = 0,
+    done?: Set<unknown>,
+  ): Promise<void> | undefined {
     for (let i = from; i < readings.length; i++) {
       const reading = readings[i]!
+      if (i === stage.rulesFrom && this.#isDecided(request.subject)) return
       try {
+        if (done?.has(reading.attribute) || reading.isNeeded?.(request.subject) === false) continue
+        // Only a reading that is not always needed can be in the list twice.
+        if (reading.isNeeded) done = (done ?? new Set()).add(reading.attribute)
         const value = this.call(reading.read, request)
         if (isThenable(value)) {
           return Promise.resolve(value)
-            .then((awaited) => this.#keep(request, reading, awaited))
+            .then((awaited) => this.#keep(request, stage, reading, awaited))
             .catch((error: unknown) => this.#rethrowUnlessDryRun(reading, error))
-            .then(() => this.read(request, readings, i + 1))
+            .then(() => this.read(request, stage, readings, i + 1, done))
         }
-        this.#keep(request, reading, value)
+        this.#keep(request, stage, reading, value)
       } catch (error) {
         this.#rethrowUnlessDryRun(reading, error)
       }
@@ -60,28 +73,39 @@ export class Subjects {
     return undefined
   }
 
-  /** Warns when what the stage's rules count by is not there. */
-  warnOfMissing(subject: HttpSubject, { plan, keys }: Stage): void {
-    for (const attribute of keys) this.#notePresence(attribute, subject[attribute])
+  warnOfNoAddress(subject: HttpSubject, plan: Plan): void {
     if (subject.ip !== NO_ADDRESS) return
-    if (!plan.rules.some(({ by }) => by.some((name) => name === 'ip' || !subject[name]))) return
+    const usesAddress = ({ by, options }: CompiledRule) =>
+      by.some((name) => name === 'ip' || (!options.optional && isAbsent(subject[name])))
+    if (!plan.rules.some(usesAddress)) return
     const fix = "set the app's trusted proxies, or `identify.ip`"
     this.engine.log.warnOnce(
       `requests arrive without an address, as on a Unix socket, so they share one key: ${fix}`,
     )
   }
 
-  #keep(request: RequestState, { attribute }: Reading, value: unknown): void {
-    if (attribute === undefined) request.cost = requireCost(value)
-    else if (attribute === 'ip') request.subject.ip = this.#addressIn(value) ?? request.subject.ip
-    else request.subject[attribute] = value as AttributeValue
+  /** Whether the policy's conditions leave the rules nothing to say. */
+  #isDecided(subject: HttpSubject): boolean {
+    const { deny, exempt } = this.engine.policy.current
+    return Boolean(deny?.matches(subject) || exempt?.matches(subject))
+  }
+
+  #keep(request: RequestState, { keys }: Stage, { attribute }: Reading, value: unknown): void {
+    if (attribute === undefined) {
+      request.cost = requireCost(value)
+    } else if (attribute === 'ip') {
+      request.subject.ip = this.#addressIn(value) ?? request.subject.ip
+    } else {
+      request.subject[attribute] = value as AttributeValue
+      if (keys.includes(attribute)) this.#notePresence(attribute, value)
+    }
   }
 
   /** Reads what `identify.ip` gave. */
   #addressIn(value: unknown): string | undefined {
     this.#notePresence('ip', value)
     if (isAbsent(value)) return
-    const address = cleanAddress(value)
+    const address = cleanAddress(typeof value === 'string' ? value.trim() : value)
     if (address === undefined) {
       const fix = "return one address; until then, such clients all count as the connection's address"
       this.engine.log.warnOnce('identify.ip', messageOf(invalid('what `identify.ip` gave', value, fix)))
@@ -110,8 +134,6 @@ export class Subjects {
     this.engine.rethrowUnlessDryRun(rule, error)
   }
 }
-
-const isAbsent = (value: unknown) => value === undefined || value === null || value === ''
 
 export function isThenable(value: unknown): value is PromiseLike<unknown> {
   return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function'

@@ -44,8 +44,8 @@ export class Charges {
   }
 
   /** Gives back the whole of a charge, unless it has been settled. */
-  giveBack(outcome: Outcome): void {
-    void this.#settle(outcome, 0)
+  giveBack(outcome: Outcome): Eventually<unknown> {
+    return this.#settle(outcome, 0)
   }
 
   /** Frees every slot. One that is granted later is not renewed, so it lapses. */

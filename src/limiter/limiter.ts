@@ -72,7 +72,7 @@ export interface Limiter {
   close(): Promise<void>
 }
 
-const { isFailure: _, ...limiterFields } = commonFields
+const { isFailure: _, onLimit: __, ...limiterFields } = commonFields
 const optionsSchema = fields(limiterFields)
 const topSchema = fields({ rule: name, count: wholeNumber(1, MAX_TOP) })
 const COST = ['cost']
@@ -88,8 +88,8 @@ export function createLimiter(options: LimiterOptions = {}): Limiter {
   return limiterOn(new Engine(options, backendOf(options)))
 }
 
-/** `onUse` is called whenever a counter is about to be touched. */
-export function limiterOn(engine: Engine, onUse?: () => void): Limiter {
+/** `onUse` is called whenever a counter is about to be touched, with the name of its rule if only one is meant. */
+export function limiterOn(engine: Engine, onUse?: (rule?: string) => void): Limiter {
   const room = new WaitingRoom(engine)
 
   // Not an async function, which would wrap a second promise around every decision.
@@ -108,12 +108,15 @@ export function limiterOn(engine: Engine, onUse?: () => void): Limiter {
     subject: unknown,
     options: { rule?: string },
     adjustmentOf: (check: Check) => Adjustment,
+    sparesStandIns = false,
   ) {
     requireOptions(options, ['rule'])
     if (engine.policy.loading) await engine.policy.loading
     if (engine.policy.unknown && engine.policy.current.rules.length === 0) return { degraded: true }
-    onUse?.()
-    const checks = targetsOf(engine, subject, options.rule).flatMap(([rule, key]) => rule.checkAll(key))
+    onUse?.(options.rule)
+    const checks = targetsOf(engine, subject, options.rule, sparesStandIns).flatMap(([rule, key]) =>
+      rule.checkAll(key),
+    )
     const answers = checks.map((check) => engine.stores.any.adjust(adjustmentOf(check)))
     room.overrule(checks)
     const adjusted = answers.length === 1 ? [await answers[0]!] : await Promise.all(answers)
@@ -123,7 +126,7 @@ export function limiterOn(engine: Engine, onUse?: () => void): Limiter {
   const limiter: Limiter = {
     consume: (subject, options) => ask(subject, options, CONSUME),
     peek: (subject, options) => ask(subject, options, PEEK),
-    reset: (subject, options = {}) => change(subject, options, (check) => ({ kind: 'reset', check })),
+    reset: (subject, options = {}) => change(subject, options, (check) => ({ kind: 'reset', check }), true),
 
     async block(subject, duration, options = {}) {
       const durationMs = toMs('duration', duration)

@@ -1,6 +1,6 @@
 import { validate } from '../base/validation.js'
 import { CompiledPolicy, declaredAt, type Plan, type Shorthand } from '../policy/compile.js'
-import type { Context } from '../policy/counter.js'
+import type { Context, Place } from '../policy/counter.js'
 import type { Policy, RouteOptions } from '../policy/policy.js'
 import type { Dialect } from '../policy/route-table.js'
 import { policySchema, routeSchema } from '../policy/schema.js'
@@ -18,6 +18,7 @@ export class LivePolicy {
   /** What `current` was compiled from. */
   #written: { readonly policy: Policy; readonly shorthand: Shorthand | undefined }
   #dialect: Dialect | undefined
+  #place: Place | undefined
   #watch: Watch | undefined
 
   constructor(
@@ -44,11 +45,10 @@ export class LivePolicy {
     this.unknown = false
   }
 
-  /** Says what tells this limiter's unnamed rule from an equal one elsewhere. The rule gets new counters. */
-  bind(place: string): void {
-    const { policy, shorthand } = this.#written
-    if (shorthand?.unnamed && place !== (shorthand.place ?? ''))
-      this.#compile(policy, { ...shorthand, place })
+  /** Says where the limiter is in its app. The rules whose counts depend on that get new counters. */
+  bind(place: Place): void {
+    this.#place = place
+    this.#compile(this.#written.policy, this.#written.shorthand)
   }
 
   useDialect(dialect: Dialect): void {
@@ -77,7 +77,7 @@ export class LivePolicy {
   }
 
   #compile(policy: Policy, shorthand: Shorthand | undefined): void {
-    const next = new CompiledPolicy(policy, this.context, shorthand)
+    const next = new CompiledPolicy(policy, this.context, shorthand, this.#place)
     if (this.#dialect) next.useDialect(this.#dialect)
     for (const [endpoint, route] of this.#declared) next.declare(endpoint, route)
     this.current = next

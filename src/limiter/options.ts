@@ -47,7 +47,7 @@ export interface CommonOptions<Req, Res> extends RuleOptions<Req, Res>, Partial<
 }
 
 /** Outside HTTP, functions for `by` and `limit` get the subject, and must not be async. */
-export type LimiterOptions = Omit<CommonOptions<Subject, never>, 'isFailure'>
+export type LimiterOptions = Omit<CommonOptions<Subject, never>, 'isFailure' | 'onLimit'>
 
 const MAX_TIMEOUT_MS = 60_000
 
@@ -85,7 +85,8 @@ export function inlinePolicy(options: CommonOptions<unknown, unknown>): {
   const { rules, routes, exempt, deny, name, policy: source, onStoreError, isFailure } = options
   const written = Object.keys(ruleFields).filter(
     (field) =>
-      field !== 'onStoreError' && field !== 'isFailure' && options[field as keyof RuleOptions] !== undefined,
+      !['onStoreError', 'isFailure', 'onLimit'].includes(field) &&
+      options[field as keyof RuleOptions] !== undefined,
   )
   if (options.clock && options.redis)
     throw invalid('clock', options.clock, 'Redis has its own; leave one out')

@@ -1,4 +1,5 @@
 import { invalid } from '../base/errors.js'
+import { textOf } from '../core/subject.js'
 import type { CompiledRule } from '../policy/rule.js'
 import type { Engine } from './engine.js'
 import { attributesOf, requireSubject } from './question.js'
@@ -6,11 +7,15 @@ import { attributesOf, requireSubject } from './question.js'
 /**
  * The rules and client keys that `reset` and `block` act on. A subject with an `endpoint` means the rule as
  * it applies there; any other means the rule of that name on every route.
+ *
+ * With `sparesStandIns`, an attribute that is there but empty, as in the subject of a request that lacked it, names
+ * nobody. Such callers share a key, and one's good login must not clear the others' failures.
  */
 export function targetsOf(
   engine: Engine,
   given: unknown,
   name: string | undefined,
+  sparesStandIns: boolean,
 ): [CompiledRule, key: string][] {
   engine.requireOpen()
   const subject = requireSubject(given)
@@ -32,12 +37,12 @@ export function targetsOf(
   const errors: unknown[] = []
   const targets = rules.flatMap((rule): [CompiledRule, string][] => {
     try {
-      const key = rule.keyOf(
-        typeof subject === 'string'
-          ? subject
-          : attributesOf(engine, subject, { rules: [rule], plain: false }),
-      )
-      return key === undefined ? [] : [[rule, key]]
+      const given =
+        typeof subject === 'string' ? subject : attributesOf(engine, subject, { rules: [rule], plain: false })
+      const key = rule.keyOf(given)
+      const isEmpty = (name: string) =>
+        typeof given !== 'string' && name in given && textOf(given[name], name) === undefined
+      return key === undefined || (sparesStandIns && rule.by.some(isEmpty)) ? [] : [[rule, key]]
     } catch (error) {
       errors.push(error)
       return []

@@ -3,7 +3,7 @@ import { within } from '../base/validation.js'
 import { traitsOf } from '../core/algorithms/index.js'
 import type { Scope } from '../core/check.js'
 import { type Conditions, conditionsOf } from './conditions.js'
-import { type Context, type Origin, settingsOf } from './counter.js'
+import { type Context, type Place, settingsOf } from './counter.js'
 import type { Policy, RouteOptions, RuleOptions } from './policy.js'
 import { isOperation } from './route-pattern.js'
 import { type Dialect, EXACT, RouteTable } from './route-table.js'
@@ -23,8 +23,6 @@ export interface Plan {
 export interface Shorthand {
   readonly name: string
   readonly unnamed: boolean
-  /** What tells an unnamed one from an equal one elsewhere in the app. */
-  readonly place?: string
 }
 
 export const EXEMPT: Plan = { rules: [], cost: undefined, plain: true, scope: 'shared' }
@@ -50,6 +48,7 @@ export class CompiledPolicy {
     { rules, routes = {}, exempt, deny }: Policy,
     private readonly context: Context,
     private readonly shorthand: Shorthand | undefined,
+    private readonly place?: Place,
   ) {
     const base = Object.entries(rules).map(([name, options]) => {
       const short = name === shorthand?.name
@@ -76,7 +75,7 @@ export class CompiledPolicy {
       }
       this.#routes.set(key, this.#compileRoute(route, key, within('routes', key)))
     }
-    this.#table = new RouteTable([...this.#routes.keys()], EXACT)
+    this.#table = new RouteTable(this.routeKeys, EXACT)
     const [earlier, later] = this.#table.twins ?? []
     if (later)
       throw invalid(within('routes', later), later, `it matches the same requests as '${earlier}'; keep one`)
@@ -85,6 +84,10 @@ export class CompiledPolicy {
   /** Undefined when the policy has no `routes`. */
   get table(): RouteTable | undefined {
     return this.#routes.size > 0 ? this.#table : undefined
+  }
+
+  get routeKeys(): string[] {
+    return [...this.#routes.keys()]
   }
 
   /** Every rule, those of routes too. */
@@ -102,12 +105,12 @@ export class CompiledPolicy {
   }
 
   useDialect(dialect: Dialect): void {
-    this.#table = new RouteTable([...this.#routes.keys()], dialect)
+    this.#table = new RouteTable(this.routeKeys, dialect)
     this.#byEndpoint.clear()
   }
 
   declare(endpoint: string, route: RouteOptions | false): Plan {
-    const plan = this.#compileRoute(route, endpoint, declaredAt(endpoint))
+    const plan = this.#compileRoute(route, endpoint, declaredAt(endpoint), true)
     this.#declared.set(endpoint, plan)
     this.#byEndpoint.delete(endpoint)
     return plan
@@ -130,11 +133,12 @@ export class CompiledPolicy {
     return entry ? this.#routes.get(entry.key)! : this.base
   }
 
-  #unnamedOrigin(options: RuleOptions): Pick<Origin, 'settings' | 'place'> {
-    return { settings: settingsOf(options), place: this.shorthand?.place }
+  #unnamedOrigin(options: RuleOptions, suffix = '') {
+    const { limiter = '', format1 } = this.place ?? {}
+    return { settings: settingsOf(options), place: limiter + suffix, format1Place: format1 }
   }
 
-  #compileRoute(route: RouteOptions | false, key: string, place: string): Plan {
+  #compileRoute(route: RouteOptions | false, key: string, place: string, isDeclared = false): Plan {
     if (route === false) return EXEMPT
     const { cost, rules: named = {}, group, ...short } = route
     const changes = Object.entries(named).map(([name, change]) => ({
@@ -159,7 +163,9 @@ export class CompiledPolicy {
       const origin = {
         name,
         route: group ? `group ${group}` : key,
-        ...(unnamed && this.#unnamedOrigin(options)),
+        ...(unnamed
+          ? this.#unnamedOrigin(options, this.place?.routes)
+          : isDeclared && { place: this.place?.routes }),
       }
       rules.set(name, new CompiledRule(options, origin, this.context, place, parent))
     }

@@ -23,8 +23,20 @@ export interface Origin {
   readonly route: string
   /** For an unnamed rule, its settings. */
   readonly settings?: string | undefined
-  /** For an unnamed rule, what tells it from an equal one elsewhere in the app. */
+  /** What tells it from an equal one elsewhere in the app: see `Place`. */
   readonly place?: string | undefined
+  /** For an unnamed rule, what format 1 had instead of `place`. */
+  readonly format1Place?: string | undefined
+}
+
+/** Where an HTTP limiter is in its app. */
+export interface Place {
+  /** Tells its unnamed rule from an equal one elsewhere. */
+  readonly limiter: string
+  /** Tells the rules of a route from those that another limiter around the same route has for it. */
+  readonly routes: string
+  /** What format 1 had instead of both. */
+  readonly format1: string
 }
 
 /** A length in milliseconds, or a calendar period. */

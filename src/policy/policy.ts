@@ -1,6 +1,7 @@
 import type { Duration } from '../base/duration.js'
 import type { AlgorithmName } from '../core/algorithms/index.js'
 import type { OnStoreError, Scope } from '../core/check.js'
+import type { Decision } from '../core/decision.js'
 import type { AttributeValue } from '../core/subject.js'
 
 export type Awaitable<T> = T | PromiseLike<T>
@@ -23,7 +24,7 @@ export interface Override {
 /** A rule in which every field may be left out: the shorthand rule, or a route's changes to a rule. */
 export interface RuleOptions<Req = unknown, Res = unknown> {
   /** How much may be spent in a window: a whole number up to 10^12. 0 denies everything. */
-  limit?: number | ((req: Req) => Awaitable<number>)
+  limit?: number | ((req: Req, ...more: never[]) => Awaitable<number>)
   /** From `'1ms'` to `'366d'`; or `'month'`, the UTC calendar month, for `fixed-window`. */
   window?: Duration
   /** @default 'rolling-window' */
@@ -33,7 +34,7 @@ export interface RuleOptions<Req = unknown, Res = unknown> {
   /** The longest wait in a `leaky-bucket`. @default '30s' */
   maxDelay?: Duration
   /** Whom to count: an attribute, a list of them, `'global'`, or a function. @default 'ip' */
-  by?: string | readonly string[] | ((req: Req) => Awaitable<AttributeValue>)
+  by?: string | readonly string[] | ((req: Req, ...more: never[]) => Awaitable<AttributeValue>)
   /** Skip callers who lack an attribute of `by`, instead of counting them by address. */
   optional?: boolean
   /** What this rule charges, whatever the request costs. */
@@ -46,6 +47,8 @@ export interface RuleOptions<Req = unknown, Res = unknown> {
   dryRun?: boolean
   /** To a denied request: a 429, an empty 200, or a closed connection. @default 'reject' */
   response?: 'reject' | 'silent' | 'close'
+  /** Replaces the body of this rule's 429. By default, the limiter's does. */
+  onLimit?: (req: Req, res: Res, decision: Decision) => unknown
   /** Which responses stay charged. @default 'all' */
   count?: 'all' | 'failures' | 'successes'
   /** For `count`. By default the status tells, and a redirect stays charged. */
@@ -63,7 +66,7 @@ export type Rule<Req = unknown, Res = unknown> = RuleOptions<Req, Res> &
 
 /** What differs on one route. Rule fields at this level change the shorthand rule. */
 export interface RouteOptions<Req = unknown, Res = unknown> extends RuleOptions<Req, Res> {
-  cost?: number | ((req: Req) => Awaitable<number>)
+  cost?: number | ((req: Req, ...more: never[]) => Awaitable<number>)
   /** `false` drops a rule; a known name gets its own counter here and inherits the fields left out. */
   rules?: Readonly<Record<string, RuleOptions<Req, Res> | false>>
   /** Routes with the same group share their own counters. */

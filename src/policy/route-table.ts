@@ -90,7 +90,7 @@ export class RouteTable {
   forEndpoint(endpoint: string, visit = FIRST): Entry | undefined {
     if (isOperation(endpoint)) return [this.#operations.get(endpoint)].find((entry) => entry && visit(entry))
     const [method, pattern] = splitEndpoint(endpoint)
-    const segments = this.#segmentsOf(shapeOf(pattern))
+    const segments = this.segmentsOf(shapeOf(pattern))
     return find(this.#root, 0, {
       method,
       segments,
@@ -104,8 +104,8 @@ export class RouteTable {
    * segment out: the router preferred that spelling.
    */
   forPath(method: string, path: string, pattern = '', visit = FIRST): Entry | undefined {
-    const segments = this.#segmentsOf(path)
-    const shape = this.#segmentsOf(shapeOf(pattern))
+    const segments = this.segmentsOf(path)
+    const shape = this.segmentsOf(shapeOf(pattern))
     const isVariable = (i: number) => segments[i] !== '' && shape[i] !== segments[i]
     return find(this.#root, 0, { method, segments, isVariable, visit })
   }
@@ -125,7 +125,7 @@ export class RouteTable {
   /** Whether an entry may name just some of the paths that lead to `pattern`. If not, no path need be looked up. */
   divides(pattern: string): boolean {
     let node: Node | undefined = this.#root
-    for (const shape of this.#segmentsOf(shapeOf(pattern))) {
+    for (const shape of this.segmentsOf(shapeOf(pattern))) {
       if (shape !== PARAMETER && (rankOf(shape) > TEXT || /[*?+({[]/.test(shape))) return true
       const isNarrower = (each: string) => each !== PARAMETER && each !== WILDCARD
       if (shape === PARAMETER && node && [...node.children.keys()].some(isNarrower)) return true
@@ -137,14 +137,14 @@ export class RouteTable {
   /** Returns all the entries for the same method and shape. */
   #add(key: string, variant: string): Entry[] {
     const [method, pattern] = splitEndpoint(key)
-    const shapes = this.#segmentsOf(shapeOf(variant))
+    const shapes = this.segmentsOf(shapeOf(variant))
     const { entries } = shapes.reduce((node, shape) => node.childFor(shape), this.#root)
     if (!entries.has(method)) entries.set(method, [])
     entries.get(method)!.push({ key, pattern, rank: shapes.map(rankOf).join('') + (method ? 0 : 1) })
     return entries.get(method)!
   }
 
-  #segmentsOf(path: string): string[] {
+  segmentsOf(path: string): string[] {
     const segments = (this.dialect.ignoresCase ? path.toLowerCase() : path).split('/').slice(1)
     if (this.dialect.ignoresTrailingSlash && segments.length > 1 && segments.at(-1) === '') segments.pop()
     return segments

@@ -5,7 +5,7 @@ import { traitsOf } from '../core/algorithms/index.js'
 import type { Check, Counter } from '../core/check.js'
 import { joinParts, keyPart, standIn } from '../core/client-key.js'
 import type { Outcome } from '../core/outcome.js'
-import { type Subject, textOf } from '../core/subject.js'
+import { BUILT_IN, type Subject, textOf } from '../core/subject.js'
 import { type Conditions, conditionsOf } from './conditions.js'
 import { refuseConflicts } from './conflicts.js'
 import { type Context, counterOf, type Origin, UTC_MONTHS, type Window, windowOf } from './counter.js'
@@ -71,6 +71,14 @@ export class CompiledRule {
     const matched = [this.#when, this.#overrides].flatMap((conditions) => conditions?.attributes ?? [])
     const named = typeof by === 'function' ? matched : [...this.by, ...matched]
     requireSupplied(named, context, place || 'the rule')
+    if (
+      context.supplied?.has('ip') === false &&
+      !options.optional &&
+      this.by.some((name) => !BUILT_IN.includes(name))
+    ) {
+      const fix = `${place || 'the rule'} counts a caller without its attributes by address; add it, or make the rule \`optional\``
+      throw invalid('identify.ip', undefined, fix)
+    }
     this.attributes = [...new Set([...named, ...this.readers.map(([attribute]) => attribute)])]
 
     const own = windowOf(options.window!)
@@ -83,10 +91,20 @@ export class CompiledRule {
 
   /** Undefined when the rule does not apply. `attributes` is the subject, or what a string subject stands for. */
   check(subject: Subject | string, attributes: Subject, cost: number): Check | undefined {
-    if (this.#when && !this.#when.matches(attributes)) return
+    if (!this.isFor(attributes)) return
     const quota = this.#overrides?.firstMatch(attributes)
     const key = quota?.limit === 'unlimited' ? undefined : this.keyOf(subject)
     return key === undefined ? undefined : this.#checkUnder(quota, key, attributes, cost)
+  }
+
+  /** Whether the caller matches `when`. */
+  isFor(attributes: Subject): boolean {
+    return this.#when?.matches(attributes) ?? true
+  }
+
+  /** Whether an override lifts the limit for the caller. */
+  isUnlimited(attributes: Subject): boolean {
+    return this.#overrides?.firstMatch(attributes)?.limit === 'unlimited'
   }
 
   /** For a known client key, whatever `when` says. Undefined if the caller is unlimited. */

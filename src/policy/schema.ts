@@ -82,6 +82,9 @@ const override = fields(
 
 export const cost = orFunction(wholeNumber(0))
 
+/** A function, which the JSON Schema refuses. */
+const inCodeOnly = v.lazy((input) => (input === undefined ? v.never() : func))
+
 export const ruleFields = {
   limit: orFunction(wholeNumber(0)),
   window,
@@ -96,7 +99,8 @@ export const ruleFields = {
   dryRun: flag,
   response: oneOf(['reject', 'silent', 'close']),
   count: oneOf(['all', 'failures', 'successes']),
-  isFailure: v.lazy((input) => (input === undefined ? v.never() : func)),
+  isFailure: inCodeOnly,
+  onLimit: inCodeOnly,
   blockFor: oneOrMore(duration(1, MAX_DURATION_MS), 32),
   scope: oneOf(['shared', 'local', 'split', 'leased']),
   onStoreError: oneOf(['open', 'closed', 'local']),

@@ -88,6 +88,21 @@ describe.each(frameworks.filter((name) => name !== 'fetch'))('%s', (framework) =
     expect([seen, app.warnings]).toEqual([[200, 429, 200], []])
   })
 
+  test.each([
+    ['a list', '192.0.2.1, 10.0.0.1', /identify.ip.*192.0.2.1, 10.0.0.1/],
+    ['an object', { address: '192.0.2.1' }, /identify.ip.*an object/],
+    ['always nothing', undefined, /identify.ip` gave nothing/],
+  ])('an identify.ip that gives %s is warned of once', async (_, value, warning) => {
+    const app = await serve(framework, { identify: { ip: () => value } })
+    await app.statuses(21)
+    expect(app.warnings).toEqual([expect.stringMatching(warning)])
+  })
+
+  test.each([' 192.0.2.1 ', '2001:db8:1:2:3:4:5:6:46532'])("identify.ip may give '%s'", async (value) => {
+    const app = await serve(framework, { identify: { ip: () => value } })
+    expect((await app.send()).body.decision.subject.ip).toBe(value.trim().replace(':46532', ''))
+  })
+
   test('requests on a Unix socket share one key, with one warning', async () => {
     const socketPath = join(tmpdir(), `${randomUUID()}.sock`)
     const rules = { perIp: { limit: 9, window: '1m' }, perUser: { by: 'user', limit: 2, window: '1m' } }

@@ -67,6 +67,16 @@ describe('config.rateLimit', () => {
     expect(await client.statuses(2, { 'accept-version': '2.0.0' })).toEqual([200, 429])
   })
 
+  test('that is empty is refused where the plugin has no rules, but not when a later policy has none', async () => {
+    const bare = await limited({ rules: {} })
+    expect(() => bare.get('/', own({}), answer)).toThrow(/GET \/.*limits nothing/)
+    const app = await limited(hourly(1))
+    const client = await listen(app.get('/', own({}), answer))
+    expect(await client.statuses(2)).toEqual([200, 429])
+    app.limiter.setPolicy({ rules: {} })
+    expect(await client.statuses(1)).toEqual([200])
+  })
+
   test('false never bypasses deny', async () => {
     const app = await limited(hourly(9, { deny: [{ ip: '127.0.0.1' }] }))
     expect(await (await listen(app.get('/', own(false), answer))).statuses(1)).toEqual([403])
@@ -374,6 +384,15 @@ describe('a denial', () => {
     const app = await limited(hourly(0, { onLimit: () => Promise.reject(new Error('slow down')) }))
     const response = await (await listen(app.get('/', answer))).send()
     expect(response).toMatchObject({ status: 429, body: { message: 'slow down' } })
+  })
+
+  test("an error handler's redirect, after onLimit throws, is a 302", async () => {
+    const app = await limited(hourly(0, { onLimit: () => Promise.reject(new Error('slow down')) }))
+    app.setErrorHandler((_error, _request, reply) => reply.redirect('/wait'))
+    expect(await (await listen(app.get('/', answer))).send()).toMatchObject({
+      status: 302,
+      headers: { location: '/wait', 'cache-control': 'no-store' },
+    })
   })
 
   test.each([

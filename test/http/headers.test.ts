@@ -106,6 +106,33 @@ describe.each(frameworks)('%s', (framework) => {
     ])
   })
 
+  test.each([
+    ['ietf-draft-6', { 'ratelimit-limit': '2', 'ratelimit-remaining': '1', 'ratelimit-reset': '10' }],
+    ['ietf-draft-7', { ratelimit: 'limit=2, remaining=1, reset=10' }],
+  ])('%s describes the rule with least left, and does not go with a later draft', async (headers, fields) => {
+    const response = await (await serve(framework, { rules, headers })).send()
+    expect(limitHeaders(response)).toEqual({ 'ratelimit-policy': '2;w=10', ...fields })
+    await expect(serve(framework, { headers: [headers, 'ietf-draft-10'] })).rejects.toThrow('keep one')
+  })
+
+  test.each(['token-bucket', 'gcra'])(
+    'for a %s, the IETF reset is when the next unit is back',
+    async (algorithm) => {
+      const app = await serve(framework, {
+        limit: 7,
+        window: '70s',
+        algorithm,
+        headers: ['x-ratelimit-delta', 'ietf-draft-10'],
+      })
+      await app.statuses(2)
+      app.advance(4000)
+      expect((await app.send()).headers).toMatchObject({
+        'x-ratelimit-reset': '26',
+        ratelimit: '"default";r=4;t=6',
+      })
+    },
+  )
+
   test('a list of formats sends them all', async () => {
     const app = await serve(framework, { rules, headers: ['x-ratelimit', 'ietf-draft-10'] })
     expect(Object.keys(limitHeaders(await app.send())).sort()).toEqual([

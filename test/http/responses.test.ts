@@ -195,6 +195,40 @@ describe.each(frameworks)('%s', (framework) => {
     })
   })
 
+  test("a rule's own onLimit answers its denials, and the limiter's the others", async () => {
+    const rules = {
+      posts: { limit: 0, window: '1m', when: { method: 'POST' }, onLimit: () => ({ from: 'rule' }) },
+      gets: { limit: 0, window: '1m', when: { method: 'GET' } },
+    }
+    const app = await serve(framework, { rules, onLimit: () => ({ from: 'limiter' }) })
+    expect([(await app.send('POST /')).body, (await app.send()).body]).toEqual([
+      { from: 'rule' },
+      { from: 'limiter' },
+    ])
+  })
+
+  // Under `fetch`, nothing can be set before.
+  test.each(
+    [
+      [429, { limit: 0 }],
+      [429, { limit: 0, onLimit: () => 'no' }],
+      [403, { deny: [{ method: 'GET' }] }],
+      [200, { limit: 0, response: 'silent' }],
+      [500, { limit: 0, onLimit: () => Promise.reject(new Error('no')) }],
+    ].filter(([status]) => status !== 500 || framework !== 'fetch'),
+  )('a refusal with a %i is never cached: %o', async (status, options) => {
+    const headers =
+      framework === 'fetch'
+        ? {}
+        : { 'cache-control': 'public, max-age=300', 'cdn-cache-control': 'max-age=300' }
+    const response = await (await serve(framework, options, { headers })).send()
+    expect([
+      response.status,
+      response.headers['cache-control'],
+      response.headers['cdn-cache-control'],
+    ]).toEqual([status, 'no-store', undefined])
+  })
+
   test("response: 'silent' is an empty 200 with no limit headers, also behind another limiter", async () => {
     const rules = { spam: { limit: 1, window: '1m', response: 'silent' } }
     const app = await serve(framework, [

@@ -160,6 +160,41 @@ describe.each(frameworks)('%s', (framework) => {
     expect([user.mock.calls.length, unused.mock.calls.length]).toEqual([1, 0])
   })
 
+  test.each([
+    ['optional', { rule: { optional: true, overrides: [{ when: { plan: 'pro' }, limit: 9 }] } }],
+    ['when', { rule: { when: { method: 'POST' } } }],
+    ['an unlimited override', { rule: { overrides: [{ when: { method: 'GET' }, limit: 'unlimited' }] } }],
+    ['exempt', { exempt: [{ method: 'GET' }] }],
+    ['deny', { deny: [{ method: 'GET' }] }],
+  ])('a rule calls nothing for a caller whom %s excludes', async (_, { rule, ...conditions }) => {
+    const called = []
+    const noting = (name, value) => () => called.push(name) && value
+    const app = await serve(
+      framework,
+      {
+        identify: { user: header('user'), plan: noting('plan', 'free') },
+        cost: noting('cost', 1),
+        rules: { api: hourly(noting('limit', 1), { by: 'user', ...rule }) },
+        ...conditions,
+      },
+      { routes: ['GET /', 'POST /'] },
+    )
+    await app.statuses(25)
+    expect([called, app.errors]).toEqual([[], []])
+    expect(await app.statuses(['POST /', 'POST /'], { user: 'ada' })).toEqual([200, 429])
+  })
+
+  test('a function that only some rules need on a request still runs once', async () => {
+    const user = vi.fn(async () => 'ada')
+    const only = (method) => hourly(9, { by: 'user', when: { method } })
+    const app = await serve(framework, {
+      identify: { user },
+      rules: { a: only('POST'), b: only('GET'), c: only('GET') },
+    })
+    expect((await app.send()).body.decision).toMatchObject({ subject: { user: 'ada' }, rules: [{}, {}] })
+    expect(user).toHaveBeenCalledTimes(1)
+  })
+
   test('an attribute that is never present is warned of once; one that sometimes is, never', async () => {
     const rules = { perUser: hourly(999, { by: 'user' }), perTenant: hourly(999, { by: 'tenant' }) }
     const app = await serve(framework, { identify, rules })

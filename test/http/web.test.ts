@@ -101,10 +101,11 @@ describe('fetch', () => {
   test.each([
     [{}],
     [{ ...once, by: ['method', 'ip'] }],
+    [{ ...once, by: 'user', identify: { user: () => 'ada' } }],
     [{ ...once, deny: [{ ip: '192.0.2.1' }] }],
     [{ ...once, routes: { '/a': { by: 'ip' } } }],
   ])('%o needs identify.ip', (options) => {
-    expect(() => fetchRateLimit(options)).toThrow(/'ip'.*identify/)
+    expect(() => fetchRateLimit(options)).toThrow(/'ip'.*identify|identify.ip is missing/)
   })
 
   test('a handler that gives no response, as after an upgrade on Bun, is left alone', async () => {

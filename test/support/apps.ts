@@ -104,7 +104,7 @@ export async function listen(app, socketPath = undefined) {
  *
  * Its handlers answer `{ route, decision }`, and obey these request headers: `x-status` sets the status,
  * `x-throw` throws, `x-hold` waits for `release()`. `x-forwarded-for` is trusted from loopback.
- * `before(req)` is awaited ahead of the limiters, and `onHandle(req, limiters)` in the handler.
+ * `headers` are set and `before(req)` is awaited ahead of the limiters, and `onHandle(req, limiters)` in the handler.
  * Without Redis, time stands still until `advance(ms)`.
  */
 export async function serve(framework, options, shape = {}) {
@@ -126,8 +126,9 @@ export async function serve(framework, options, shape = {}) {
     return [Number(req.headers['x-status'] ?? 200), { route, decision: req.rateLimit }]
   }
 
-  function watch(response, next) {
+  function watch(response, next, setHeader = (name, value) => response.setHeader(name, value)) {
     seen.arrived++
+    for (const name in shape.headers) setHeader(name, shape.headers[name])
     response.on('close', () => seen.closed++)
     if (before) before(response.req).then(() => next())
     else next()

@@ -45,7 +45,9 @@ function buildExpress({ framework, trustProxy, stack, routes, limiters, errors, 
 
 async function buildFastify({ trustProxy, stack, routes, limiters, errors, watch, handle }) {
   const app = Fastify({ trustProxy })
-  app.addHook('onRequest', (_request, reply, done) => watch(reply.raw, done))
+  app.addHook('onRequest', (_request, reply, done) =>
+    watch(reply.raw, done, (name, value) => reply.header(name, value)),
+  )
   app.setErrorHandler((error, _request, reply) => {
     errors.push(error)
     reply.code(500).send()
@@ -94,7 +96,7 @@ function buildHono({ framework, trustProxy, stack, routes, limiters, errors, wat
   app.use(async (c, next) => {
     Object.assign(c, { isHono5, headers: c.env.incoming.headers })
     Object.defineProperty(c, 'rateLimit', { get: () => c.get('rateLimit') })
-    await new Promise((resolve) => watch(c.env.outgoing, resolve))
+    await new Promise((resolve) => watch(c.env.outgoing, resolve, c.header))
     await next()
   })
   for (const options of stack) app.use(kept(honoRateLimit({ trustProxy, ...named(options) }), limiters))

@@ -19,6 +19,7 @@ export interface App {
   /** Only Express 4 has it, and throws on `router`. */
   readonly _router?: Router
   readonly router: Router
+  readonly settings: object
   enabled(setting: string): boolean
 }
 
@@ -35,11 +36,26 @@ export interface Layer extends Partial<Match> {
   readonly handle: object
   readonly route?: Route
   readonly method?: string
+  /** Since Express 5.3. */
+  readonly rawPath?: unknown
+  /** Only in Express 5. `slash` means that it is mounted at the root. */
+  readonly slash?: boolean
+  readonly matchers?: readonly { readonly name: string }[]
   /** Only in Express 4. */
   readonly regexp?: RegExp
   /** Before Express 5.3 it returns true, and keeps the match on the layer. */
   match(path: string): Match | boolean
 }
+
+/** Express 4 puts this in the expression that it makes of a mount path, and not in one of the user's. */
+export const MOUNT_END = '(?=\\/|$)'
+/** What it makes of `/:name`, with the slash inside or before it. */
+const EXPRESS_4_PARAMETER = /\(\?:(\\\/)?\(\[\^\\?\/\]\+\?\)\)/g
+
+// Tracing, such as OpenTelemetry's, replaces each handle with a wrapper that forwards its properties. So a handle
+// is known by those, and never compared itself.
+export const limiterIn = (handle: object) => (handle as { limiter?: object }).limiter
+export const isSameApp = (handle: object, app: App) => isApp(handle) && handle.settings === app.settings
 
 export const routerOf = (app: App) => app._router ?? app.router
 export const isRouter = (handle: object): handle is Router => 'stack' in handle
@@ -70,15 +86,21 @@ export function copyOf(layer: Layer, router: Router, path: unknown): Layer {
 /** A pattern as text. */
 export const textOf = (path: unknown) => (typeof path === 'string' ? path : `/(${path})`)
 
-/** Every function in a router, in the order of mounting, with the route that it is part of, or ''. */
-export function* handlesOf({ stack }: Router): Generator<[handle: object, place: string]> {
-  for (const { route, handle } of stack) {
-    if (route) {
-      for (const layer of route.stack) yield [layer.handle, `${layer.method ?? 'all'} ${textOf(route.path)}`]
-    } else if (isRouter(handle)) {
-      yield* handlesOf(handle)
-    } else {
-      yield [handle, '']
-    }
-  }
+/** The paths that `use` was given, with '' for the root. Undefined on Express 5.0 to 5.2, which do not keep them. */
+export function mountPathsOf({ rawPath, regexp, slash }: Layer): string[] | undefined {
+  if (rawPath !== undefined) return [rawPath].flat().map((path) => textOf(path).replace(/\/$/, ''))
+  if (!regexp) return slash ? [''] : undefined
+  if (!regexp.source.includes(MOUNT_END)) return [textOf(regexp)]
+  return regexp.source.split('|^').map((source) =>
+    source
+      .replace(/^\^/, '')
+      .replace(`\\/?${MOUNT_END}`, '')
+      .replace(EXPRESS_4_PARAMETER, '$1:name')
+      .replace(/\\(\W)/g, '$1'),
+  )
+}
+
+export function isAloneAtItsPath({ parent, mountpath }: App): boolean {
+  const mounts = parent ? routerOf(parent).stack.filter(mountsApp) : []
+  return mounts.filter((layer) => matchOf(Object.create(layer), String(mountpath))).length === 1
 }

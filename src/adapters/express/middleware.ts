@@ -5,13 +5,15 @@ import { methodOf } from '../../http/endpoint.js'
 import { HttpLimiter } from '../../http/http-limiter.js'
 import { LazySubject } from '../../http/lazy-subject.js'
 import { type HttpOptions, httpFields } from '../../http/options.js'
+import { UnservedKeys } from '../../http/unserved-keys.js'
 import type { Decision } from '../../limiter/decision.js'
 import { type Limiter, limiterOn } from '../../limiter/limiter.js'
 import { Addresses, type ProxySetting } from '../shared/addresses.js'
 import { type NodeFramework, plainNode } from '../shared/node-framework.js'
 import { type Next, NodeResponder } from '../shared/node-responder.js'
+import { servedBy } from './app-map.js'
+import { Binding } from './binding.js'
 import type { App } from './layers.js'
-import { chainOf, mountOf, noteMade } from './mounts.js'
 import { ExpressRoutes } from './routes.js'
 
 declare global {
@@ -67,18 +69,16 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
   const { policy } = engine
   const addresses = new Addresses(trustProxy, engine.log, options)
   const responder = new NodeResponder(express, httpLimiter)
-  const routes = new ExpressRoutes(middleware)
-  const chains = new WeakMap<object, App[]>()
-  const unnamed = policy.current.unnamedIdentity
-  let placed = false
-  let usedEarly = false
+  const limiter = limiterOn(engine, (rule) => binding.requireBound(rule))
+  const binding: Binding = new Binding(middleware, limiter, engine, Boolean(options.redis))
+  const routes = new ExpressRoutes(limiter)
+  const unservedKeys = new UnservedKeys(engine.log)
 
   function middleware(req: Request, res: Response, next: Next): void {
     if (httpLimiter.hasCounted(req.rateLimit)) {
       next()
       return
     }
-    if (!placed && !req.app) throw new TypeError(NOT_EXPRESS)
     const ip = addresses.of(req, req)
     if (ip === undefined) res.destroy()
     else if (policy.loading) policy.loading.then(() => admit(req, res, ip, next)).catch(next)
@@ -88,10 +88,19 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
   function admit(req: Request, res: Response, ip: string, next: Next): void {
     // Express gives each request a shape of its own, so every read of one is a slow lookup: each is made once.
     const { app, method } = req
-    const apps = chains.get(app) ?? bindToApp(req)
+    if (typeof app?.enabled !== 'function') throw new TypeError(NOT_EXPRESS)
     const path = pathOf(req)
+    let apps: App[]
+    try {
+      apps = binding.appsOf(app as unknown as App, req, path)
+    } catch (error) {
+      // Thrown, it would end the process when the app calls this from an async function on Express 4.
+      next(error as Error)
+      return
+    }
     const { current } = policy
     if (current.table) {
+      unservedKeys.check(current, () => servedBy(apps[0]!))
       const endpoint = routes.endpointOf(apps, method, path, current.table)
       const subject = { ip, endpoint, method: methodOf(method) }
       responder.runStage(httpLimiter.beginWith(req, subject, current.planFor(endpoint)), 0, res, next)
@@ -103,31 +112,6 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
     }
   }
 
-  /** Only a request tells a middleware which app it is in. */
-  function bindToApp(req: Request): App[] {
-    const app = req.app as unknown as App
-    const apps = chainOf(app, req)
-    chains.set(app, apps)
-    if (placed) return apps
-    placed = true
-    policy.useDialect({
-      ignoresCase: !app.enabled('case sensitive routing'),
-      ignoresTrailingSlash: !app.enabled('strict routing'),
-    })
-    const place = options.redis ? mountOf(middleware, apps) : ''
-    policy.bind(place)
-    if (usedEarly && unnamed && place) {
-      engine.log.warn(
-        'this limiter was used before its first request told it where it is mounted: give its rule a `name`',
-      )
-    }
-    return apps
-  }
-
-  noteMade(middleware, unnamed)
-  const limiter = limiterOn(engine, () => {
-    usedEarly = true
-  })
   return Object.assign(middleware, { limiter }) as unknown as RateLimitMiddleware
 }
 

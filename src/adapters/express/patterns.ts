@@ -1,8 +1,6 @@
-import { type Layer, type Match, matchOf, textOf } from './layers.js'
+import { type Layer, type Match, MOUNT_END, matchOf, textOf } from './layers.js'
 
 const MAX_PATTERNS = 32
-/** Express 4 puts this in the expression that it makes of a mount path, and not in one of the user's. */
-const MOUNT_END = '(?=\\/|$)'
 
 /**
  * Tells the pattern that a Router or a sub-app is mounted at. Before 5.3, Express keeps only a matcher, and the

@@ -5,7 +5,9 @@ import {
   copyOf,
   isApp,
   isRouter,
+  isSameApp,
   type Layer,
+  limiterIn,
   matchOf,
   mountsApp,
   type Route,
@@ -142,14 +144,14 @@ export class ExpressRoutes {
   #stepsIn(router: Router, layer: Layer): Step[] {
     const { route, handle } = layer
     if (route) {
-      const holdsLimiter = route.stack.some((inner) => inner.handle === this.limiter)
+      const holdsLimiter = route.stack.some((inner) => limiterIn(inner.handle) === this.limiter)
       return [route.path].flat(Number.POSITIVE_INFINITY).map((path) => {
         const pattern = textOf(path)
         const start = /^(?:\/[\w-]+(?=\/|$))*/.exec(pattern)![0].toLowerCase()
         return { layer: copyOf(layer, router, path), route, pattern, start, holdsLimiter }
       })
     }
-    const holdsLimiter = handle === this.limiter
+    const holdsLimiter = limiterIn(handle) === this.limiter
     if (!holdsLimiter && !isRouter(handle) && !mountsApp(layer)) return []
     // Matching writes to the layer, so it is done on one that inherits from it.
     const probe: Layer = Object.create(layer)
@@ -160,7 +162,7 @@ export class ExpressRoutes {
 /** Undefined for a sub-app, unless it leads to the limiter as `next` does: the others cannot be seen into. */
 function routerIn({ handle }: Layer, next: App | undefined): Router | undefined {
   if (isRouter(handle)) return handle
-  return next && (!isApp(handle) || handle === next) ? routerOf(next) : undefined
+  return next && (!isApp(handle) || isSameApp(handle, next)) ? routerOf(next) : undefined
 }
 
 function serves({ methods }: Route, method: string): boolean {

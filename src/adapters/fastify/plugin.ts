@@ -1,5 +1,5 @@
 import type { ServerResponse } from 'node:http'
-import type { FastifyInstance, FastifyPluginAsync, FastifyReply, FastifyRequest } from 'fastify'
+import type { FastifyPluginAsync, FastifyReply, FastifyRequest } from 'fastify'
 import fastifyPlugin from 'fastify-plugin'
 import { fields, oneOf, validate } from '../../base/validation.js'
 import { methodOf } from '../../http/endpoint.js'
@@ -12,6 +12,7 @@ import type { RouteOptions } from '../../policy/policy.js'
 import { Addresses, type ProxySetting } from '../shared/addresses.js'
 import type { NodeFramework } from '../shared/node-framework.js'
 import { type Next, NodeResponder } from '../shared/node-responder.js'
+import { placeOf } from './place.js'
 import { FastifyRoutes } from './routes.js'
 import { type Hook, STAGES, stagingOf } from './stages.js'
 
@@ -66,16 +67,6 @@ const fastify: NodeFramework<FastifyRequest, FastifyReply> = {
   },
 }
 
-/** For each server, how many limiters with the same unnamed rule have been registered at each prefix. */
-const registered = new WeakMap<object, Map<string, number>>()
-
-function mountOf(app: FastifyInstance, identity: string): string {
-  const counts = registered.get(app.server) ?? new Map<string, number>()
-  const before = counts.get(app.prefix + identity) ?? 0
-  registered.set(app.server, counts.set(app.prefix + identity, before + 1))
-  return before > 0 ? `${app.prefix} #${before}` : app.prefix
-}
-
 const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
   validate(optionsSchema, options, 'the options')
   // With Fastify's logging off, its logger has no level and would swallow our warnings.
@@ -85,15 +76,18 @@ const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
   const { policy } = engine
   const addresses = new Addresses(trustProxy, engine.log, options)
   const responder = new NodeResponder(fastify, httpLimiter)
-  const routes = new FastifyRoutes(app, policy)
+  const registration = { app, identity: policy.current.unnamedIdentity }
+  const place = placeOf(registration, Boolean(options.redis))
+  if (place) policy.bind(place)
+  const routes = new FastifyRoutes(app, policy, engine.log)
   const stateKey = Symbol('headgate request')
   /** Marks the config of a route whose last preHandler is ours. */
   const hookedKey = Symbol('headgate hooked')
-  policy.bind(mountOf(app, policy.current.unnamedIdentity))
 
   if (!Object.hasOwn(app, 'limiter')) app.decorate('limiter', limiterOn(engine))
   if (!app.hasRequestDecorator('rateLimit')) app.decorateRequest('rateLimit', undefined)
   app.decorateRequest(stateKey, null)
+  app.addHook('onReady', async () => routes.warnOfUnservedKeys())
   app.addHook('onClose', () => engine.close())
 
   // Every hook takes a callback: an async one could let a denied request's handler run.

@@ -1,7 +1,11 @@
 import type { FastifyInstance, FastifyRequest, RouteOptions as FastifyRoute } from 'fastify'
+import { invalid } from '../../base/errors.js'
+import type { Log } from '../../base/log.js'
 import { AppRoute, decodePath, methodOf } from '../../http/endpoint.js'
+import { type Served, UnservedKeys } from '../../http/unserved-keys.js'
 import type { LivePolicy } from '../../limiter/live-policy.js'
-import type { CompiledPolicy, Plan } from '../../policy/compile.js'
+import { type CompiledPolicy, declaredAt, definedOf, type Plan } from '../../policy/compile.js'
+import { servedBy } from './served.js'
 
 /** A route's endpoint and plan under one policy. */
 interface Resolved {
@@ -14,12 +18,18 @@ interface Resolved {
 export class FastifyRoutes {
   /** By policy, so that a replaced one is not kept; then by the route's config, and by method. */
   readonly #resolved = new WeakMap<CompiledPolicy, Map<object, Map<string, Resolved>>>()
+  readonly #unservedKeys: UnservedKeys
+  readonly #startedWithoutRules: boolean
+  #served: Served[] | undefined
   readonly #pathOf: (request: FastifyRequest) => string
 
   constructor(
-    app: FastifyInstance,
+    private readonly app: FastifyInstance,
     private readonly policy: LivePolicy,
+    log: Log,
   ) {
+    this.#unservedKeys = new UnservedKeys(log)
+    this.#startedWithoutRules = !policy.unknown && policy.current.base.rules.length === 0
     // Router options may be given at either level, and the inner one is filled with defaults.
     const { routerOptions: inner, ...outer } = app.initialConfig
     const isOn = (option: 'ignoreTrailingSlash' | 'ignoreDuplicateSlashes' | 'useSemicolonDelimiter') =>
@@ -39,7 +49,27 @@ export class FastifyRoutes {
   /** Checks a route's `config.rateLimit` at set-up, and makes its rules known to `reset` and `block`. */
   declare({ config, method, url }: FastifyRoute): void {
     if (config?.rateLimit === undefined) return
-    for (const each of [method].flat()) this.policy.declare(`${methodOf(each)} ${url}`, config.rateLimit)
+    for (const each of [method].flat()) this.#declare(`${methodOf(each)} ${url}`, config.rateLimit)
+  }
+
+  /** Call it when the app is ready. */
+  warnOfUnservedKeys(): void {
+    this.#unservedKeys.check(this.policy.current, () => {
+      this.#served ??= servedBy(this.app)
+      return this.#served
+    })
+  }
+
+  #declare(endpoint: string, route: object | false): Plan {
+    const plan = this.policy.declare(endpoint, route)
+    // @fastify/rate-limit would give such a route its default limit.
+    const isEmpty = route && Object.keys(definedOf(route)).every((field) => field === 'group')
+    if (isEmpty && this.#startedWithoutRules && plan.rules.length === 0) {
+      const fix =
+        'the plugin has no rules, so it limits nothing; give it a `limit` and a `window`, or write `false`'
+      throw invalid(declaredAt(endpoint), route, fix)
+    }
+    return plan
   }
 
   of(request: FastifyRequest, method: string): Pick<Resolved, 'endpoint' | 'plan'> {
@@ -47,13 +77,14 @@ export class FastifyRoutes {
     const policy = this.policy.current
     let resolved = this.#resolved.get(policy)?.get(config)?.get(method)
     if (!resolved) {
+      this.warnOfUnservedKeys()
       const route = new AppRoute(method, patternOf(request, method, policy))
       const { endpoint } = route
       // Not `planFor`, which could give the config of a twin with another version or host.
       const plan =
         config.rateLimit === undefined
           ? policy.listedPlan(endpoint)
-          : this.policy.declare(endpoint, config.rateLimit)
+          : this.#declare(endpoint, config.rateLimit)
       resolved = { route, endpoint, plan }
       const byConfig = this.#resolved.get(policy) ?? new Map()
       this.#resolved.set(policy, byConfig.set(config, new Map(byConfig.get(config)).set(method, resolved)))

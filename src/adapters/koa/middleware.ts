@@ -4,6 +4,7 @@ import { decodePath, LENIENT } from '../../http/endpoint.js'
 import { NO_QUOTA_HEADERS } from '../../http/headers.js'
 import { HttpLimiter } from '../../http/http-limiter.js'
 import { type HttpOptions, httpFields } from '../../http/options.js'
+import { UnservedKeys } from '../../http/unserved-keys.js'
 import type { Decision } from '../../limiter/decision.js'
 import { type Limiter, limiterOn } from '../../limiter/limiter.js'
 import { Addresses } from '../shared/addresses.js'
@@ -11,7 +12,7 @@ import { validateNamed } from '../shared/named-options.js'
 import type { NodeFramework } from '../shared/node-framework.js'
 import { NodeResponder } from '../shared/node-responder.js'
 import { proxySettingOf, type TrustProxyOption, trustProxyField } from '../shared/trust-proxy.js'
-import { patternOf } from './routes.js'
+import { patternOf, servedBy } from './routes.js'
 
 declare module 'koa' {
   interface DefaultState {
@@ -61,12 +62,14 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
   // Not `ctx.ip`, which under `app.proxy` is whatever the client wrote first.
   const addresses = new Addresses(proxySettingOf(options), engine.log, options)
   const responder = new NodeResponder(koa, httpLimiter)
+  const unservedKeys = new UnservedKeys(engine.log)
   engine.policy.useDialect(LENIENT)
 
   function middleware(ctx: Context, next: Next): Promise<void> {
     const { req, method, path } = ctx
     const ip = addresses.of(req, req)
     if (ip === undefined) return Promise.resolve(void ctx.res.destroy())
+    unservedKeys.check(engine.policy.current, () => servedBy(ctx))
     return new Promise<void>((resolve, reject) => {
       const pattern = () => patternOf(ctx, method, path)
       // Only the parameters of a route are decoded.

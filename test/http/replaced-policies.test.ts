@@ -1,0 +1,30 @@
+import { setImmediate as nextTurn } from 'node:timers/promises'
+import { setFlagsFromString } from 'node:v8'
+import { runInNewContext } from 'node:vm'
+import { expect, test } from 'vitest'
+import { frameworks, serve } from '../support/apps.js'
+
+setFlagsFromString('--expose-gc')
+const collectGarbage = runInNewContext('gc')
+
+test.each(frameworks)('on %s, nothing keeps a replaced policy alive', async (framework) => {
+  const app = await serve(framework, {}, { routes: ['GET /a', 'GET /b/:id', 'GET /c'] })
+  const references = []
+  function reload() {
+    // Only the compiled policy holds this entry, whose route is never requested.
+    const unused = { limit: () => 1, window: '1h' }
+    references.push(new WeakRef(unused.limit))
+    app.limiter.setPolicy({
+      rules: { api: { limit: 9, window: '1h' } },
+      routes: { '/b/1': { cost: 2 }, '/c': unused },
+    })
+  }
+  for (const target of ['GET /a', 'GET /b/1', 'GET /nope']) {
+    reload()
+    await app.send(target)
+  }
+  app.limiter.setPolicy({ rules: {} })
+  await nextTurn()
+  collectGarbage()
+  expect(references.map((reference) => reference.deref())).toEqual([undefined, undefined, undefined])
+})
