@@ -22,6 +22,8 @@ const guard = rateLimit({
   window: '1h',
   count: 'failures',
   blockFor: ['15m', '1h', '1d'],
+  // So that `headgate history account=demo` can tell what happened, up to a day later.
+  history: '24h',
 })
 
 const app = express()

@@ -88,8 +88,12 @@ test("on Redis's own clock, every key expires, and a counter no later than it st
     await limiter.block('other', '1m')
     await limiter.close()
   }
-  const lives = await Promise.all((await redis.keys('*')).map((key) => redis.pttl(key)))
+  const keys = await redis.keys('*')
+  const lives = await Promise.all(keys.map((key) => redis.pttl(key)))
   expect(lives.length).toBeGreaterThan(2 * fixture.counters.length)
   expect(lives).not.toContain(-1)
-  expect(Math.max(...lives)).toBeLessThanOrEqual(31 * 86_400_000)
+  // The catalog has to outlast the longest count.
+  const others = lives.filter((_, i) => !/\{top\}(catalog|expiries)$/.test(keys[i]))
+  expect(Math.max(...others)).toBeLessThanOrEqual(31 * 86_400_000)
+  expect(Math.max(...lives)).toBeLessThanOrEqual(32 * 86_400_000)
 })

@@ -93,14 +93,16 @@ describe('top', () => {
     for (let i = 0; i < 12; i++) await one.consume('heavy')
     await passes(two, 20, 'heavy')
     await passes(two, 3, 'light')
-    expect(await server.call('KEYS', 'both:{top}*')).toEqual([])
+    expect(await server.call('KEYS', 'both:{top}*@*')).toEqual([])
     await expect
       .poll(() => one.top({ rule: 'api' }), { timeout: 5000, interval: 200 })
       .toEqual([
         { rule: 'api', key: 'heavy', rejections: 30 },
         { rule: 'api', key: 'light', rejections: 1 },
       ])
-    expect(await two.top({ count: 1 })).toEqual([{ rule: 'trial', key: 'heavy', rejections: 31 }])
+    expect(await two.top({ count: 1 })).toEqual([
+      { rule: 'trial', key: 'heavy', rejections: 31, dryRun: true },
+    ])
     for (const key of await server.call('KEYS', 'both:*'))
       expect(await server.call('PTTL', key)).toBeGreaterThan(0)
   })

@@ -5,6 +5,7 @@ const CAPACITY = 4096
 /** Counts by key in bounded memory. When full it forgets the lower half, so a count is never too high. */
 export class Tally {
   readonly #counts = new Map<string, number>()
+  hasForgotten = false
 
   add(key: string, count: number): void {
     const known = this.#counts.get(key)
@@ -18,6 +19,7 @@ export class Tally {
   }
 
   #forgetLowerHalf(): void {
+    this.hasForgotten = true
     const median = Float64Array.from(this.#counts.values()).sort()[CAPACITY / 2]!
     for (const [key, count] of this.#counts) if (count <= median) this.#counts.delete(key)
   }

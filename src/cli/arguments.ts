@@ -3,26 +3,37 @@ import { messageOf } from '../base/errors.js'
 
 export const HELP = `Usage: headgate <command> [options]
 
-Commands
-  top                          the most-rejected clients of the last few minutes
-  inspect <client>             what a client has left under each rule
-  reset <client>               forget a client's count and lockout
-  block <client> --for <time>  lock a client out, such as --for 15m
+Clients
+  top                               the most-rejected clients
+  blocked                           the clients who are locked out now
+  inspect <client>                  what a client has used and has left under each rule
+  history <client>                  when a client was rejected, and under which rule
+  reset <client>                    forget a client's count and lockout
+  reset <client> --all              the same for every key with this value: account=bob
+  block <client> --for <time>       lock a client out, such as --for 15m
+
+Rules
+  rules                             the rules in use
   replay <log…> --policy <file>     whom a policy would have denied; needs no Redis
   replay <log…> --suggest <window>  the limits that would have left clients alone
-  policy check <file>          check a JSON or YAML policy; needs no Redis
-  policy push <file>           check a policy and publish it to Redis
-  policy show                  print the published policy
+  policy check <file>               check a JSON or YAML policy; needs no Redis
+  policy push <file>                check a policy and publish it to Redis
+  policy show                       print the published policy
 
-A client is a key as \`top\` prints it, or attributes: tenant=acme plan=pro
+Redis
+  doctor                            check that this Redis can serve limiters
+
+A client is a key as the command prints it, or attributes: tenant=acme plan=pro
 
 Options
   --redis <url>    default: REDIS_URL; any node of a Cluster will do
   --prefix <text>  the limiter's prefix (default: hg)
   --rule <name>    only this rule; reset and block need it when several apply
-  --count <n>      how many clients top lists (default: 10, at most 200)
-  --policy <file>  take the rules from this file, not from Redis
+  --since <time>   how far back top and history look, such as 2h
+  --count <n>      how many clients top and replay list (default: 10, at most 200)
+  --policy <file>  take the rules from this file, not from the published policy
   --by <a,b>       what --suggest counts by (default: ip)
+  --yes            do not ask before reset --all
   --json           print JSON
   -h, --help       print this
 
@@ -42,6 +53,9 @@ const options = {
   policy: text,
   suggest: text,
   by: text,
+  since: text,
+  all: { type: 'boolean' },
+  yes: { type: 'boolean' },
   json: { type: 'boolean' },
   help: { type: 'boolean', short: 'h' },
 } as const
@@ -52,14 +66,18 @@ const CLIENT = { operand: 'a client', most: Number.POSITIVE_INFINITY, flags: ['r
 const FILE = { operand: 'a file', most: 1, flags: [] }
 
 const COMMANDS = new Map<string, { operand?: string; most: number; flags: readonly string[] }>([
-  ['top', { most: 0, flags: ['rule', 'count'] }],
+  ['top', { most: 0, flags: ['rule', 'count', 'since'] }],
+  ['blocked', { most: 0, flags: CLIENT.flags }],
   ['inspect', CLIENT],
-  ['reset', CLIENT],
+  ['history', { ...CLIENT, flags: [...CLIENT.flags, 'since'] }],
+  ['reset', { most: CLIENT.most, flags: [...CLIENT.flags, 'all', 'yes'] }],
   ['block', { ...CLIENT, flags: [...CLIENT.flags, 'for'] }],
+  ['rules', { most: 0, flags: ['policy'] }],
   ['replay', { most: Number.POSITIVE_INFINITY, flags: ['policy', 'suggest', 'by', 'count'] }],
   ['policy check', FILE],
   ['policy push', FILE],
   ['policy show', { most: 0, flags: [] }],
+  ['doctor', { most: 0, flags: [] }],
 ])
 const EVERYWHERE = ['redis', 'prefix', 'json']
 

@@ -1,38 +1,126 @@
-import { compileAlone, NO_APP } from '../policy/alone.js'
-import { CompiledRule } from '../policy/rule.js'
+import { clientOf } from '../base/address.js'
+import { traitsOf } from '../core/algorithms/index.js'
+import { RENEW_MS } from '../core/catalog.js'
+import type { Check, Counter } from '../core/check.js'
+import { keyPart } from '../core/client-key.js'
+import { type Description, describe, idOfRule } from '../limiter/monitoring/description.js'
+import { placeText } from '../policy/afresh.js'
+import { compileAlone } from '../policy/alone.js'
 import { withPolicyFile } from '../sources/from-file.js'
 import { readPublished } from '../sources/published.js'
-import { RedisHistory } from '../stores/redis/history.js'
+import { RedisCatalog } from '../stores/redis/catalog.js'
 import type { Session } from './redis.js'
 
-/**
- * The rules that count in Redis: those of the policy file or else the published policy, and those written in
- * code, which servers describe when they reject someone.
- */
-export async function knownRules(
+/** A rule that no server has announced for this long has no traffic. */
+const IDLE_MS = 2 * RENEW_MS
+
+/** A rule as the command knows it: from a policy, or from the catalog in which servers describe theirs. */
+export class KnownRule {
+  readonly name: string
+  /** With its route, if it has one. */
+  readonly label: string
+  readonly by: readonly string[]
+  readonly counters: readonly Counter[]
+  /** A rule of the same name has taken its place, but its counts may still be there. */
+  replaced = false
+
+  /** `idleMs` is how long ago a server last said that it uses the rule. */
+  constructor(
+    readonly description: Description,
+    readonly source: 'policy' | 'code',
+    readonly idleMs: number | undefined,
+  ) {
+    this.name = description.rule
+    this.label = placeText(description)
+    this.counters = description.counters.map((counter) => ({
+      ...counter,
+      traits: traitsOf(counter.algorithm),
+    }))
+    this.by = this.counter.by
+  }
+
+  get counter(): Counter {
+    return this.counters[0]!
+  }
+
+  /** A value as it stands in a client key. */
+  partOf(attribute: string, value: string): string {
+    const { ipv6Prefix, ipv4Prefix } = this.description
+    return keyPart(attribute === 'ip' ? clientOf(value, ipv6Prefix, ipv4Prefix) : value)
+  }
+
+  checkOf(counter: Counter, key: string, limit: number, burst: number, cost: number): Check {
+    // A count that is running keeps its own end, and the command starts none, so any calendar will do.
+    const calendar = counter.period && { endAfter: (now: number) => now + counter.windowMs }
+    return { counter, key, limit, burst, cost, calendar }
+  }
+
+  checkAll(key: string): Check[] {
+    return this.counters.map((counter) => this.checkOf(counter, key, 1, 1, 0))
+  }
+}
+
+/** The rules of the policy file, or else of the published policy, and those of the catalog. Replaced ones come first. */
+export async function knownRules(session: Session, file: string | undefined): Promise<KnownRule[]> {
+  const [entries, written] = await Promise.all([
+    new RedisCatalog(session.connection, session.prefix).read(),
+    policyRules(session, file),
+  ])
+  const inUse = new Map(
+    entries.map(({ id, description, ageMs }) => [id, new KnownRule(JSON.parse(description), 'code', ageMs)]),
+  )
+  const [latest] = [...inUse.values()].sort((a, b) => a.idleMs! - b.idleMs!)
+  const inPolicy = new Map(
+    written.map((description) => {
+      const used = inUse.get(idOfRule(description))
+      // A policy does not say how the app groups addresses, or what history it keeps.
+      const settings = settingsOf((used ?? latest)?.description ?? description)
+      return [idOfRule(description), new KnownRule({ ...description, ...settings }, 'policy', used?.idleMs)]
+    }),
+  )
+  const inCode = [...inUse].flatMap(([id, rule]) => (inPolicy.has(id) ? [] : [rule]))
+  inCode.sort((a, b) => a.label.localeCompare(b.label) || b.idleMs! - a.idleMs!)
+
+  const rules = [...inPolicy.values(), ...inCode]
+  const leastIdleMs = new Map<string, number>()
+  for (const { label, source, idleMs } of rules) {
+    leastIdleMs.set(
+      label,
+      Math.min(leastIdleMs.get(label) ?? Number.POSITIVE_INFINITY, source === 'policy' ? 0 : idleMs!),
+    )
+  }
+  for (const rule of rules)
+    rule.replaced = rule.source === 'code' && rule.idleMs! > leastIdleMs.get(rule.label)! + IDLE_MS
+  return rules.sort((a, b) => Number(b.replaced) - Number(a.replaced))
+}
+
+const settingsOf = ({ ipv4Prefix, ipv6Prefix, historyMinutes }: Description) => ({
+  ipv4Prefix,
+  ipv6Prefix,
+  historyMinutes,
+})
+
+async function policyRules(
   { connection, prefix }: Session,
   file: string | undefined,
-): Promise<CompiledRule[]> {
-  const catalog = await new RedisHistory(connection, prefix).catalog()
-  const descriptions = catalog.map((description) => JSON.parse(description))
-  // A policy does not say how the app groups IPv6 addresses.
-  const context = { ...NO_APP, ipv6Prefix: descriptions[0]?.ipv6Prefix ?? NO_APP.ipv6Prefix }
-
-  let rules: CompiledRule[] = []
-  if (file) {
-    rules = withPolicyFile(file, (policy) => compileAlone(policy, context)).rules
-  } else {
-    const published = await readPublished(connection, prefix)
-    if (published) rules = compileAlone(JSON.parse(published.document!), context).rules
-  }
-  const inCode = descriptions
-    .filter(
-      ({ origin }) => !rules.some((rule) => rule.name === origin.name && rule.origin.route === origin.route),
-    )
-    .map(
-      ({ options, origin, ipv6Prefix }) => new CompiledRule(options, origin, { ...NO_APP, ipv6Prefix }, ''),
-    )
-  return [...rules, ...inCode].filter(
-    ({ counter }) => counter.scope === 'shared' || counter.scope === 'leased',
-  )
+): Promise<Description[]> {
+  const rulesOf = (policy: unknown) => compileAlone(policy).rules.map((rule) => describe(rule, 0))
+  if (file) return withPolicyFile(file, rulesOf)
+  const published = await readPublished(connection, prefix)
+  return published ? rulesOf(JSON.parse(published.document!)) : []
 }
+
+/** Those of that name, or all. Throws if there are none. */
+export function rulesNamed(
+  known: readonly KnownRule[],
+  name: string | undefined,
+  prefix: string,
+): KnownRule[] {
+  const rules = known.filter((rule) => name === undefined || rule.name === name)
+  if (rules.length > 0) return rules
+  if (known.length > 0) throw new Error(`no rule '${name}' is known: use one of ${namesOf(known).join(', ')}`)
+  const fix = 'check --redis and --prefix, or name the rules with --policy'
+  throw new Error(`no rule is known, since no server has used one with the prefix '${prefix}': ${fix}`)
+}
+
+export const namesOf = (rules: readonly KnownRule[]) => [...new Set(rules.map(({ name }) => name))]

@@ -12,10 +12,12 @@ async function run(): Promise<void> {
   const report = await reportOf(command, operands, flags)
   process.stdout.write(`${flags.json ? jsonText(report.data) : report.lines.join('\n')}\n`)
   for (const note of report.notes ?? []) process.stderr.write(`${printable(note)}\n`)
+  if (report.failed) process.exitCode = 1
 }
 
 /** Each command loads only what it needs. */
 async function reportOf(command: string, operands: string[], flags: Flags): Promise<Report> {
+  if (command === 'doctor') return (await import('./doctor.js')).doctor(flags)
   if (command === 'replay') return (await import('./replay/command.js')).replay(operands, flags)
   if (command.startsWith('policy '))
     return (await import('./policy-commands.js')).policyCommand(command, operands, flags)

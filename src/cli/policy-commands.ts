@@ -1,10 +1,12 @@
 import { printable } from '../base/errors.js'
 import { BUILT_IN } from '../core/subject.js'
+import { afreshMessage, type RulePlace, startingAfresh } from '../policy/afresh.js'
 import { compileAlone } from '../policy/alone.js'
 import type { Policy } from '../policy/policy.js'
 import { withPolicyFile } from '../sources/from-file.js'
 import { publishPolicy, readPublished } from '../sources/published.js'
 import type { Flags } from './arguments.js'
+import type { Session } from './redis.js'
 import { jsonText, type Report } from './report.js'
 
 export async function policyCommand(
@@ -16,12 +18,18 @@ export async function policyCommand(
   const { withRedis } = await import('./redis.js')
   if (command === 'policy push') {
     const { policy, needs } = load(file!)
-    const version = await withRedis(flags, ({ redis, prefix }) => publishPolicy(redis, policy, { prefix }))
-    return {
-      data: { version },
-      lines: [`Published as version ${version}.`],
-      notes: needs ? [`${needs} Otherwise it keeps its last policy.`] : [],
-    }
+    return withRedis(flags, async (session) => {
+      const afresh = await afreshUnder(policy, session)
+      const version = await publishPolicy(session.redis, policy, { prefix: session.prefix })
+      return {
+        data: { version, ...(afresh.length > 0 && { afresh }) },
+        lines: [
+          `Published as version ${version}.`,
+          ...(afresh.length > 0 ? [printable(`From now on, ${afreshMessage(afresh)}.`)] : []),
+        ],
+        notes: needs ? [`${needs} Otherwise it keeps its last policy.`] : [],
+      }
+    })
   }
 
   const published = await withRedis(flags, ({ connection, prefix }) => readPublished(connection, prefix))
@@ -29,6 +37,18 @@ export async function policyCommand(
   const policy: unknown = JSON.parse(published.document!)
   const { version } = published
   return { data: { version, policy }, lines: [jsonText(policy)], notes: [`This is version ${version}.`] }
+}
+
+async function afreshUnder(policy: Policy, { connection, prefix }: Session): Promise<RulePlace[]> {
+  try {
+    const published = await readPublished(connection, prefix)
+    return published
+      ? startingAfresh(compileAlone(JSON.parse(published.document!)), compileAlone(policy))
+      : []
+  } catch {
+    // A damaged policy is one that a push must be able to replace. If Redis is at fault, the push says so.
+    return []
+  }
 }
 
 function check(file: string): Report {

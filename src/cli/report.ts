@@ -1,3 +1,4 @@
+import { DAY_MS } from '../base/duration.js'
 import { printable } from '../base/errors.js'
 
 /** What a command has to say, for `--json` and for people. */
@@ -7,6 +8,7 @@ export interface Report {
   readonly lines: readonly string[]
   /** For standard error. */
   readonly notes?: readonly string[]
+  readonly failed?: boolean
 }
 
 /** JSON in which no character can act on a terminal. */
@@ -23,6 +25,27 @@ export const numberText = (number: number) => number.toLocaleString('en-US')
 export function shareText(part: number, whole: number): string {
   const percent = (part / whole) * 100
   return part > 0 && percent < 0.01 ? '<0.01%' : `${Number(percent.toFixed(2))}%`
+}
+
+const UNITS = [
+  ['d', DAY_MS],
+  ['h', 3_600_000],
+  ['m', 60_000],
+  ['s', 1000],
+] as const
+
+/** In its two largest units, such as `1h 29m`: one alone would be up to half an hour off. */
+export function durationText(ms: number): string {
+  const first = UNITS.findIndex(([, size]) => ms >= size)
+  if (first < 0) return `${ms}ms`
+  const parts = UNITS.map(
+    ([unit, size], i) =>
+      `${Math.floor((ms % (UNITS[i - 1]?.[1] ?? Number.POSITIVE_INFINITY)) / size)}${unit}`,
+  )
+  return parts
+    .slice(first, first + 2)
+    .filter((part) => part[0] !== '0')
+    .join(' ')
 }
 
 /** In UTC, to the second. */

@@ -1,3 +1,4 @@
+import { digest } from '../base/digest.js'
 import type { Calendar } from './algorithms/algorithm.js'
 import type { AlgorithmName, Traits } from './algorithms/index.js'
 import type { KeyShape } from './client-key.js'
@@ -47,6 +48,15 @@ export interface Check {
   /** Gives the periods, when the counter has one. */
   readonly calendar: Calendar | undefined
 }
+
+/** What stands for an identity in Redis. It is stored format: see docs/storage.md. */
+export const idOf = (identity: string) =>
+  identity[0] === '#' ? identity.slice(1) : digest(identity).slice(0, 8)
+
+/** An identity with the same id, from which nothing can be read. Real ones are JSON lists. */
+export const hiddenIdentity = (identity: string) => `#${idOf(identity)}`
+
+export const usesRedis = ({ scope }: Counter) => scope === 'shared' || scope === 'leased'
 
 /** Whether the cost is more than the rule can ever hold. A queue holds `burst` besides the one that is leaving. */
 export function neverFits({ counter, limit, burst, cost }: Check): boolean {

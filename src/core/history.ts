@@ -1,23 +1,60 @@
-import type { Counter } from './check.js'
+// Rejections are kept as one record for each rule and minute. A record is text, with a line for each client: a
+// count, a space or for a dry run a question mark, and the client key as it may be shown. It is stored format.
 
-/** `top` covers this minute and the five before it. */
-export const MINUTES = 6
-export const MAX_TOP = 200
-export const KEPT_PER_MINUTE = 500
+export const MINUTE_MS = 60_000
+/** With its header, a record fits an allocation of 6,144 bytes in Redis. A day of them is then 9 MB. */
+export const MAX_RECORD_BYTES = 6100
+/** The last line of a record from which clients had to be left out. */
+const INCOMPLETE = '+\n'
+const LINE = /^(\d+)([ ?])(.*)$/gm
 
-/** Rejections by client key, as it may be shown. */
-export type Counts = readonly (readonly [key: string, count: number])[]
-
-/** The rejections of recent minutes, by rule. */
-export interface History {
-  /** `description` is what the command needs to rebuild the counter's rule. */
-  add(
-    counter: Counter,
-    description: string,
-    minute: number,
-    counts: Counts,
-    background: boolean,
-  ): Promise<unknown> | undefined
-  rules(): Promise<string[]>
-  read(rule: string, minute: number): Promise<Counts>
+export interface Rejected {
+  readonly key: string
+  readonly dryRun: boolean
+  readonly rejections: number
 }
+
+/** Keeps the records. Times are whole minutes since 1970. */
+export interface History {
+  /** Merges a record into the minute's, which is then kept for `keptMinutes`. */
+  add(
+    rule: string,
+    minute: number,
+    record: string,
+    keptMinutes: number,
+    background: boolean,
+  ): Promise<unknown>
+  /** The records of these minutes, with '' where there is none. */
+  read(rule: string, minutes: readonly number[]): Promise<string[]>
+  /** The rules that may have records. */
+  rules(): Promise<string[]>
+}
+
+/** Adds up the rejections of each client, and keeps those with the most, as far as there is room. */
+export function recordOf(rejected: Iterable<Rejected>, incomplete: boolean): string {
+  const counts = new Map<string, number>()
+  for (const { key, dryRun, rejections } of rejected) {
+    const client = `${dryRun ? '?' : ' '}${key}\n`
+    counts.set(client, (counts.get(client) ?? 0) + rejections)
+  }
+  const encoder = new TextEncoder()
+  const lines: string[] = []
+  let room = MAX_RECORD_BYTES - INCOMPLETE.length
+  for (const [client, count] of [...counts].sort((a, b) => b[1] - a[1])) {
+    const bytes = encoder.encode(count + client).length
+    if (bytes > room) return [...lines, INCOMPLETE].join('')
+    room -= bytes
+    lines.push(count + client)
+  }
+  return [...lines, incomplete ? INCOMPLETE : ''].join('')
+}
+
+export function rejectedIn(record: string): Rejected[] {
+  return Array.from(record.matchAll(LINE), ([, count, mark, key]) => ({
+    key: key!,
+    dryRun: mark === '?',
+    rejections: Number(count),
+  }))
+}
+
+export const isIncomplete = (record: string) => record === INCOMPLETE || record.endsWith(`\n${INCOMPLETE}`)

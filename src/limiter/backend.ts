@@ -1,10 +1,14 @@
 import { Log } from '../base/log.js'
+import type { Catalog } from '../core/catalog.js'
 import type { History } from '../core/history.js'
+import type { Listing } from '../core/listing.js'
 import type { Health, Store } from '../core/store.js'
 import type { PolicySource, Watch } from '../sources/source.js'
 import { MemoryHistory } from '../stores/memory/history.js'
+import { RedisCatalog } from '../stores/redis/catalog.js'
 import { Connection } from '../stores/redis/connection.js'
 import { RedisHistory } from '../stores/redis/history.js'
+import { RedisListing } from '../stores/redis/listing.js'
 import { DEFAULT_PREFIX } from '../stores/redis/options.js'
 import { RedisStore } from '../stores/redis/redis-store.js'
 import { Events } from './events.js'
@@ -16,6 +20,9 @@ export interface Backend {
   readonly events: Events
   /** The store that servers share. Without one, everything counts in this process. */
   readonly shared: Store | undefined
+  /** Of the shared store. */
+  readonly listing: Listing | undefined
+  readonly catalog: Catalog | undefined
   readonly history: History
   /** Follows a source, and hands each policy to `apply`. */
   watch(source: PolicySource, apply: (policy: unknown) => void): Watch
@@ -32,6 +39,7 @@ export function backendOf(options: CommonOptions<never, never>): Backend {
   const connection = redis ? new Connection(redis) : undefined
   const shared =
     connection && new RedisStore(connection, { prefix, timeoutMs: timeoutOf(options), log, events })
+  const catalog = connection && new RedisCatalog(connection, prefix)
   if (redis === undefined && globalThis.process?.env.NODE_ENV === 'production') {
     log.warn(
       'without `redis`, each process counts on its own: set it, or say `redis: false` if that is meant',
@@ -41,7 +49,9 @@ export function backendOf(options: CommonOptions<never, never>): Backend {
     log,
     events,
     shared,
-    history: connection ? new RedisHistory(connection, prefix) : new MemoryHistory(),
+    listing: shared && new RedisListing(connection!, prefix, () => shared.keyStarts()),
+    catalog,
+    history: catalog ? new RedisHistory(connection!, prefix, catalog) : new MemoryHistory(),
     watch: (source, apply) => source.watch({ connection, prefix, log, apply }),
     health: async () => shared?.health() ?? { ok: true },
     async close() {

@@ -17,7 +17,9 @@ import { type Decision, decisionOf } from './decision.js'
 import type { Events } from './events.js'
 import { instancesOf } from './instances.js'
 import { LivePolicy } from './live-policy.js'
-import { Top } from './monitoring/top.js'
+import { Announcer } from './monitoring/announcer.js'
+import { keptMinutesOf } from './monitoring/past.js'
+import { Rejections } from './monitoring/rejections.js'
 import { type CommonOptions, inlinePolicy } from './options.js'
 
 /** One caller's request, ready to be decided. */
@@ -48,7 +50,9 @@ export class Engine {
   readonly memory: MemoryStore
   readonly stores: Paths
   readonly charges: Charges
-  readonly top: Top
+  readonly clock: () => number
+  readonly rejections: Rejections
+  readonly announcer: Announcer | undefined
   readonly #closers: (() => void)[] = []
   #closing: Promise<void> | undefined
 
@@ -70,7 +74,7 @@ export class Engine {
     }
     try {
       const { policy, shorthand } = inlinePolicy(options as CommonOptions<unknown, unknown>)
-      this.policy = new LivePolicy(policy, this.context, shorthand)
+      this.policy = new LivePolicy(policy, this.context, shorthand, this.log)
       if (options.policy) this.policy.follow(options.policy, backend)
     } catch (error) {
       void backend.close()
@@ -79,7 +83,11 @@ export class Engine {
     this.memory = new MemoryStore(clock, maxKeys)
     this.stores = new Paths(this.memory, backend.shared, instancesOf(instances, this.log), this.log)
     this.charges = new Charges(this.stores.any, this.context)
-    this.top = new Top(clock, backend.history)
+    this.clock = clock
+    const keptMinutes = keptMinutesOf(options.history)
+    this.rejections = new Rejections(clock, backend.history, keptMinutes)
+    this.announcer = backend.catalog && new Announcer(backend.catalog, keptMinutes, this.log)
+    if (this.announcer) this.events.on('recovered', this.announcer.afterOutage)
   }
 
   /** Throws if the subject lacks what a rule needs. The answer is a promise only when Redis is asked. */
@@ -94,13 +102,15 @@ export class Engine {
   }
 
   /** The checks to make, or the decision if the policy alone gives it. */
-  checksFor({ subject, attributes, plan, cost }: Question): Check[] | Decision {
+  checksFor({ subject, attributes, plan, cost, mode }: Question): Check[] | Decision {
     this.requireOpen()
     const { deny, exempt } = this.policy.current
     if (deny?.matches(attributes)) return uncounted(subject, { allowed: false, reason: 'forbidden' })
     if (plan === EXEMPT || exempt?.matches(attributes)) return uncounted(subject)
     const { rules } = plan
     if (rules.length === 0 && this.policy.unknown) return this.#withoutPolicy(subject)
+
+    if (mode === CONSUME) this.announcer?.noteUse(this.policy.current)
 
     // Sized once: `push` would reserve room for seventeen.
     const checks: Check[] = new Array(rules.length)
@@ -123,7 +133,7 @@ export class Engine {
     if (question.mode === CONSUME) {
       for (let i = 0; i < outcomes.length; i++) {
         const outcome = outcomes[i]!
-        if (outcome.verdict >= LIMITED) this.top.note(outcome)
+        if (outcome.verdict >= LIMITED) this.rejections.note(outcome)
         else this.charges.hold(outcome)
       }
     }
@@ -158,7 +168,7 @@ export class Engine {
     for (const closer of this.#closers) closer()
     this.policy.close()
     this.charges.close()
-    await Promise.all([this.stores.close(), this.top.close()])
+    await Promise.all([this.stores.close(), this.rejections.flush(false), this.announcer?.close()])
     await this.backend.close()
     this.memory.close()
   }

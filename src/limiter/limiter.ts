@@ -1,9 +1,8 @@
 import { type Duration, toMs } from '../base/duration.js'
 import { invalid } from '../base/errors.js'
-import { fields, name, validate, wholeNumber } from '../base/validation.js'
-import type { Adjustment } from '../core/adjustment.js'
+import { fields, validate } from '../base/validation.js'
+import type { Adjusted } from '../core/adjustment.js'
 import { type Check, CONSUME, type Mode, PEEK } from '../core/check.js'
-import { MAX_TOP } from '../core/history.js'
 import type { Health } from '../core/store.js'
 import type { Subject } from '../core/subject.js'
 import type { Policy } from '../policy/policy.js'
@@ -12,14 +11,14 @@ import { isSlot } from './charges.js'
 import { type Decision, outcomesOf } from './decision.js'
 import { Engine } from './engine.js'
 import type { LimiterEvents } from './events.js'
-import type { TopEntry } from './monitoring/top.js'
+import { type Monitoring, monitoringOf } from './monitoring/monitor.js'
 import { commonFields, type LimiterOptions } from './options.js'
 import { questionOf, requireCost, requireOptions } from './question.js'
 import { targetsOf } from './targets.js'
 import { WaitingRoom } from './waiting/waiting-room.js'
 
 /** A subject is a caller's attributes, or one string that is used for every rule. */
-export interface Limiter {
+export interface Limiter extends Monitoring {
   /**
    * Charges the subject under every rule, or under none if one denies. A denial is a value, never a rejection.
    * @example const { allowed, retryAfterMs } = await limiter.consume('alice', { cost: 5 })
@@ -56,9 +55,6 @@ export interface Limiter {
     options?: { rule?: string },
   ): Promise<{ degraded: boolean }>
 
-  /** The most-rejected keys of the last few minutes across all servers, most first; 10 unless `count` says. */
-  top(options?: { rule?: string; count?: number }): Promise<TopEntry[]>
-
   /** Replaces the whole policy in this process. Throws, and changes nothing, if it is bad. */
   setPolicy<Req, Res>(policy: Policy<Req, Res>): void
 
@@ -74,7 +70,6 @@ export interface Limiter {
 
 const { isFailure: _, onLimit: __, ...limiterFields } = commonFields
 const optionsSchema = fields(limiterFields)
-const topSchema = fields({ rule: name, count: wholeNumber(1, MAX_TOP) })
 const COST = ['cost']
 
 /**
@@ -104,33 +99,48 @@ export function limiterOn(engine: Engine, onUse?: (rule?: string) => void): Limi
     }
   }
 
-  async function change(
-    subject: unknown,
-    options: { rule?: string },
-    adjustmentOf: (check: Check) => Adjustment,
-    sparesStandIns = false,
-  ) {
+  async function change(subject: unknown, options: { rule?: string }, blockMs: number) {
     requireOptions(options, ['rule'])
     if (engine.policy.loading) await engine.policy.loading
     if (engine.policy.unknown && engine.policy.current.rules.length === 0) return { degraded: true }
     onUse?.(options.rule)
-    const checks = targetsOf(engine, subject, options.rule, sparesStandIns).flatMap(([rule, key]) =>
-      rule.checkAll(key),
+    const targets = targetsOf(engine, subject, options.rule, blockMs === 0)
+    if (blockMs > 0)
+      engine.announcer?.noteBlock(
+        targets.map(([rule]) => rule),
+        blockMs,
+      )
+    const adjusted = await adjustAll(
+      targets.flatMap(([rule, key]) => rule.checkAll(key)),
+      blockMs,
     )
-    const answers = checks.map((check) => engine.stores.any.adjust(adjustmentOf(check)))
-    room.overrule(checks)
-    const adjusted = answers.length === 1 ? [await answers[0]!] : await Promise.all(answers)
     return { degraded: adjusted.some(({ degraded }) => degraded) }
   }
 
+  /** Blocks for `blockMs`, or resets if that is 0. */
+  async function adjustAll(checks: readonly Check[], blockMs = 0): Promise<Adjusted[]> {
+    const answers = checks.map((check) =>
+      engine.stores.any.adjust(
+        blockMs > 0 ? { kind: 'block', check, durationMs: blockMs } : { kind: 'reset', check },
+      ),
+    )
+    room.overrule(checks)
+    return answers.length === 1 ? [await answers[0]!] : Promise.all(answers)
+  }
+
+  async function prepare(rule: string | undefined): Promise<void> {
+    await engine.policy.loading
+    onUse?.(rule)
+  }
+
   const limiter: Limiter = {
+    ...monitoringOf(engine, prepare, adjustAll),
     consume: (subject, options) => ask(subject, options, CONSUME),
     peek: (subject, options) => ask(subject, options, PEEK),
-    reset: (subject, options = {}) => change(subject, options, (check) => ({ kind: 'reset', check }), true),
+    reset: (subject, options = {}) => change(subject, options, 0),
 
     async block(subject, duration, options = {}) {
-      const durationMs = toMs('duration', duration)
-      return change(subject, options, (check) => ({ kind: 'block', check, durationMs }))
+      return change(subject, options, toMs('duration', duration))
     },
 
     async acquire(subject, options = {}) {
@@ -153,11 +163,6 @@ export function limiterOn(engine: Engine, onUse?: (rule?: string) => void): Limi
       )
       room.retry(outcomes)
       await pending
-    },
-
-    async top(options = {}) {
-      validate(topSchema, options, 'the options')
-      return engine.top.most(options.rule, options.count ?? 10)
     },
 
     setPolicy(policy) {

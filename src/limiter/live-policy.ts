@@ -1,4 +1,6 @@
+import type { Log } from '../base/log.js'
 import { validate } from '../base/validation.js'
+import { afreshMessage, startingAfresh } from '../policy/afresh.js'
 import { CompiledPolicy, declaredAt, type Plan, type Shorthand } from '../policy/compile.js'
 import type { Context, Place } from '../policy/counter.js'
 import type { Policy, RouteOptions } from '../policy/policy.js'
@@ -25,6 +27,7 @@ export class LivePolicy {
     policy: Policy,
     private readonly context: Context,
     shorthand: Shorthand | undefined,
+    private readonly log: Log,
   ) {
     this.current = new CompiledPolicy(policy, context, shorthand)
     this.#written = { policy, shorthand }
@@ -41,7 +44,11 @@ export class LivePolicy {
   /** Throws, and changes nothing, if the policy is bad or does not fit the app's routes. */
   set(policy: unknown): void {
     validate(policySchema, policy, 'the policy')
+    const previous = this.current
     this.#compile(policy as Policy, undefined)
+    // Rules that only stood in for a source's first policy have counted nothing.
+    const afresh = this.loading ? [] : startingAfresh(previous, this.current)
+    if (afresh.length > 0) this.log.warn(afreshMessage(afresh))
     this.unknown = false
   }
 

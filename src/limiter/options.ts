@@ -12,6 +12,7 @@ import {
   orFunction,
   wholeNumber,
 } from '../base/validation.js'
+import { MINUTE_MS } from '../core/history.js'
 import type { Subject } from '../core/subject.js'
 import { definedOf, type Shorthand } from '../policy/compile.js'
 import type { Policy, RuleOptions } from '../policy/policy.js'
@@ -19,6 +20,7 @@ import { policyFields, ruleFields } from '../policy/schema.js'
 import type { PolicySource } from '../sources/source.js'
 import type { RedisClient } from '../stores/redis/connection.js'
 import { redisFields } from '../stores/redis/options.js'
+import { MAX_HISTORY_MS } from './monitoring/past.js'
 
 /** The options that the limiter and both adapters share. Rule fields at this level are one rule. */
 export interface CommonOptions<Req, Res> extends RuleOptions<Req, Res>, Partial<Policy<Req, Res>> {
@@ -42,6 +44,8 @@ export interface CommonOptions<Req, Res> extends RuleOptions<Req, Res>, Partial<
   ipv6Prefix?: number
   /** Attributes that are no secret. Other values of 20 characters or more are shown masked. */
   reveal?: readonly string[]
+  /** How long rejections are kept for `top` and `rejections`, up to `'7d'`. @default six minutes */
+  history?: Duration
   /** A policy that can change while the app runs: `fromFile(path)` or `fromRedis()`. */
   policy?: PolicySource
 }
@@ -61,6 +65,7 @@ export const commonFields = {
   instances: orFunction(wholeNumber(1, 1_000_000)),
   // The most that a Map holds is 2^24.
   maxKeys: wholeNumber(1, 8_000_000),
+  history: duration(MINUTE_MS, MAX_HISTORY_MS),
   clock: func,
   logger: v.custom(
     (logger) => isMapping(logger) && typeof logger.warn === 'function' && typeof logger.info === 'function',

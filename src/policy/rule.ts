@@ -89,6 +89,11 @@ export class CompiledRule {
     this.counter = this.#counters.get(own)!
   }
 
+  /** Its own, and then those of overrides with other windows. */
+  get counters(): Counter[] {
+    return [...this.#counters.values()]
+  }
+
   /** Undefined when the rule does not apply. `attributes` is the subject, or what a string subject stands for. */
   check(subject: Subject | string, attributes: Subject, cost: number): Check | undefined {
     if (!this.isFor(attributes)) return
@@ -105,11 +110,6 @@ export class CompiledRule {
   /** Whether an override lifts the limit for the caller. */
   isUnlimited(attributes: Subject): boolean {
     return this.#overrides?.firstMatch(attributes)?.limit === 'unlimited'
-  }
-
-  /** For a known client key, whatever `when` says. Undefined if the caller is unlimited. */
-  checkKey(key: string, attributes: Subject): Check | undefined {
-    return this.#checkUnder(this.#overrides?.firstMatch(attributes), key, attributes, 1)
   }
 
   /** For a reset or a block: a check for each of the rule's counters, since overrides may have windows of their own. */

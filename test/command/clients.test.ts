@@ -1,40 +1,26 @@
-import { execFile } from 'node:child_process'
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
-import { tmpdir } from 'node:os'
-import { join } from 'node:path'
 import { Cluster } from 'ioredis'
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest'
 import { createLimiter } from '../../src/index.js'
+import { runCommand, scratchFiles } from '../support/command.js'
 import { startCluster, startRedis } from '../support/redis.js'
 import { passes } from '../support/stores.js'
 
-const folder = mkdtempSync(join(tmpdir(), 'command-'))
+const write = scratchFiles()
 const policy = {
   rules: {
     perUser: { by: 'user', limit: 2, window: '1h', overrides: [{ when: { plan: 'pro' }, limit: 20 }] },
     perPair: { by: ['user', 'ip'], limit: 50, window: '1h' },
   },
 }
-const file = join(folder, 'policy.json')
-writeFileSync(file, JSON.stringify(policy))
+const file = write(policy)
 
 let server
 beforeAll(async () => {
   server = await startRedis()
 })
-afterAll(async () => {
-  await server.stop()
-  rmSync(folder, { recursive: true })
-})
+afterAll(() => server.stop())
 
-function headgate(args, redisUrl = server.url) {
-  return new Promise((resolve) => {
-    const env = { ...process.env, REDIS_URL: redisUrl }
-    execFile(process.execPath, ['dist/esm/cli/main.js', ...args], { env }, (error, stdout, stderr) =>
-      resolve({ code: error?.code ?? 0, stdout, stderr }),
-    )
-  })
-}
+const headgate = (args, redis = server.url) => runCommand(args, { redis })
 const json = async (args, url?) => JSON.parse((await headgate([...args, '--json'], url)).stdout)
 
 function limiterOf(options) {
@@ -55,13 +41,17 @@ test('checks, pushes and shows a policy', async () => {
   expect(await json(['policy', 'push', file])).toEqual({ version: 1 })
   expect(await json(['policy', 'show'])).toEqual({ version: 1, policy })
 
-  const bad = join(folder, 'bad.yaml')
-  writeFileSync(bad, 'rules:\n  a: { limit: 1, window: 60 }\n')
+  const bad = write('rules:\n  a: { limit: 1, window: 60 }\n')
   expect(await headgate(['policy', 'push', bad])).toMatchObject({
     code: 1,
     stderr: expect.stringContaining('rules.a.window is 60'),
   })
   expect(JSON.parse((await headgate(['policy', 'show'])).stdout)).toEqual(policy)
+
+  const changed = { rules: { ...policy.rules, perPair: { ...policy.rules.perPair, window: '2h' } } }
+  expect((await headgate(['policy', 'push', write(changed)])).stdout).toMatch(
+    /counts start afresh under perPair: /,
+  )
 })
 
 test('inspects, blocks and resets a client by its attributes', async () => {
@@ -70,7 +60,7 @@ test('inspects, blocks and resets a client by its attributes', async () => {
   const flags = ['--prefix', 'attributes', '--policy', file]
   await passes(limiter, 2, alice)
   expect(await json(['inspect', 'user=alice', 'ip=2001:db8::2', ...flags])).toMatchObject([
-    { rule: 'perUser', key: 'alice', state: 'limited', limit: 2, remaining: 0 },
+    { rule: 'perUser', key: 'alice', state: 'limited', limit: 2, remaining: 0, assumesNo: ['plan'] },
     { rule: 'perPair', key: 'alice|2001:db8::', state: 'ok', remaining: 48 },
   ])
   expect((await headgate(['inspect', 'user=alice', 'plan=pro', ...flags])).stdout).toMatch(
@@ -153,6 +143,8 @@ describe.concurrent('failures', () => {
     ['top', '--count', 'all'],
     ['inspect'],
     ['block', 'a'],
+    ['reset', '--all'],
+    ['reset', '', '--all'],
     ['top', '--redis', 'x'],
   ])('wrong usage exits with 2 (%#)', async (args, { expect }) => {
     expect(await headgate(args)).toMatchObject({

@@ -17,6 +17,7 @@ import type { Fields } from './formats.js'
 const DIALECT = { ignoresCase: true, ignoresTrailingSlash: true }
 /** The path of a URL, which a proxy's log may give in full. */
 const PATH = /^(?:https?:\/\/[^/?#]*)?([^?#]*)/i
+const SILENT = { warn() {}, info() {} }
 const MAX_KEYS = 8_000_000
 
 /** A policy in the real engine, counting in this process, on the clock of a log. */
@@ -33,7 +34,7 @@ export class Simulation {
 
   /** Throws if the policy is bad. */
   constructor(policy: unknown) {
-    const options = { redis: false, clock: () => this.#now, maxKeys: MAX_KEYS } as const
+    const options = { redis: false, logger: SILENT, clock: () => this.#now, maxKeys: MAX_KEYS } as const
     this.#engine = new Engine(options, backendOf(options))
     this.#engine.policy.set(policy)
     this.#engine.policy.useDialect(DIALECT)

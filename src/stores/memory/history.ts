@@ -1,23 +1,25 @@
-import { Tally } from '../../base/tally.js'
-import type { Counter } from '../../core/check.js'
-import { type Counts, type History, KEPT_PER_MINUTE, MINUTES } from '../../core/history.js'
+import { type History, isIncomplete, recordOf, rejectedIn } from '../../core/history.js'
 
 export class MemoryHistory implements History {
-  readonly #minutes = new Map<number, Map<string, Tally>>()
+  /** The records by minute, oldest first, and then by rule. */
+  readonly #minutes = new Map<number, Map<string, string>>()
 
-  add({ rule }: Counter, _description: string, minute: number, counts: Counts): undefined {
-    for (const old of this.#minutes.keys()) if (Math.abs(minute - old) >= MINUTES) this.#minutes.delete(old)
-    const tallies = this.#minutes.get(minute) ?? new Map<string, Tally>()
-    const tally = tallies.get(rule) ?? new Tally()
-    for (const [key, count] of counts) tally.add(key, count)
-    this.#minutes.set(minute, tallies.set(rule, tally))
+  async add(rule: string, minute: number, record: string, keptMinutes: number): Promise<void> {
+    for (const oldest of this.#minutes.keys()) {
+      if (Math.abs(minute - oldest) < keptMinutes) break
+      this.#minutes.delete(oldest)
+    }
+    const records = this.#minutes.get(minute) ?? new Map<string, string>()
+    const kept = records.get(rule)
+    const merged = kept ? recordOf(rejectedIn(kept + record), [kept, record].some(isIncomplete)) : record
+    this.#minutes.set(minute, records.set(rule, merged))
+  }
+
+  async read(rule: string, minutes: readonly number[]): Promise<string[]> {
+    return minutes.map((minute) => this.#minutes.get(minute)?.get(rule) ?? '')
   }
 
   async rules(): Promise<string[]> {
-    return [...this.#minutes.values()].flatMap((tallies) => [...tallies.keys()])
-  }
-
-  async read(rule: string, minute: number): Promise<Counts> {
-    return this.#minutes.get(minute)?.get(rule)?.most(KEPT_PER_MINUTE) ?? []
+    return [...this.#minutes.values()].flatMap((records) => [...records.keys()])
   }
 }

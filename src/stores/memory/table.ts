@@ -49,6 +49,10 @@ export class Table<S extends Entry> {
     return state && state.expiresAt > now ? state : undefined
   }
 
+  *entries(now: number): Iterable<[string, S]> {
+    for (const entry of this.#states) if (entry[1].expiresAt > now) yield entry
+  }
+
   set(key: string, state: S): void {
     this.delete(key)
     if (this.#states.size >= this.maxKeys) this.#evict()

@@ -48,6 +48,13 @@ export function explain(cause: unknown): string {
   return `${messageOf(cause)} (${fix})`
 }
 
+/** For the `catch` of a call that reads `what`. */
+export const cannotRead =
+  (what: string) =>
+  (cause: unknown): never => {
+    throw new Error(`headgate: cannot read ${what} from Redis: ${explain(cause)}`, { cause })
+  }
+
 /** How to fix it, if waiting will not. */
 export const lastingFix = (cause: unknown) => fixIn(LASTING, cause)
 

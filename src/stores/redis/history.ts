@@ -1,50 +1,36 @@
-import type { Counter } from '../../core/check.js'
-import { type Counts, type History, KEPT_PER_MINUTE, MINUTES } from '../../core/history.js'
-import { explain } from './causes.js'
+import type { Catalog } from '../../core/catalog.js'
+import { type History, MAX_RECORD_BYTES, MINUTE_MS } from '../../core/history.js'
+import { cannotRead } from './causes.js'
 import type { Connection } from './connection.js'
-import { catalogKey, counterId, tallyKey } from './keys.js'
-import { TOP_READ, TOP_WRITE } from './lua.generated.js'
+import { recordKey } from './keys.js'
+import { HISTORY_ADD, HISTORY_READ } from './lua.generated.js'
 
-/** Shared by every server with the same prefix. It also describes each rule, so that the command can act on it. */
+/** Shared by every server with the same prefix. */
 export class RedisHistory implements History {
   constructor(
     private readonly connection: Connection,
     private readonly prefix: string,
+    private readonly catalog: Catalog,
   ) {}
 
   add(
-    counter: Counter,
-    description: string,
+    rule: string,
     minute: number,
-    counts: Counts,
+    record: string,
+    keptMinutes: number,
     background: boolean,
   ): Promise<unknown> {
-    const keys = [tallyKey(this.prefix, counter.rule, minute), catalogKey(this.prefix)]
-    const settings = [MINUTES * 60_000, KEPT_PER_MINUTE, counterId(counter), description]
-    const args = [...settings, ...counts.flatMap(([key, count]) => [count, key])].map(String)
-    return this.connection.call(TOP_WRITE, keys, args, { background })
+    const args = [record, String(MAX_RECORD_BYTES), String(keptMinutes * MINUTE_MS)]
+    return this.connection.call(HISTORY_ADD, [recordKey(this.prefix, rule, minute)], args, { background })
   }
 
-  /** The descriptions of the rules that rejected someone lately, as JSON. */
-  async catalog(): Promise<string[]> {
-    return (await this.#pairs(catalogKey(this.prefix))).map(([, description]) => description)
+  read(rule: string, minutes: readonly number[]): Promise<string[]> {
+    const keys = minutes.map((minute) => recordKey(this.prefix, rule, minute))
+    return this.connection.call(HISTORY_READ, keys, []).catch(cannotRead('the rejections'))
   }
 
   async rules(): Promise<string[]> {
-    return (await this.catalog()).map((description) => JSON.parse(description).origin.name)
-  }
-
-  async read(rule: string, minute: number): Promise<Counts> {
-    return (await this.#pairs(tallyKey(this.prefix, rule, minute))).map(([key, count]) => [
-      key,
-      Number(count),
-    ])
-  }
-
-  async #pairs(key: string): Promise<[string, string][]> {
-    const flat = await this.connection.call(TOP_READ, [key], []).catch((cause: unknown) => {
-      throw new Error(`headgate: cannot read the rejections from Redis: ${explain(cause)}`, { cause })
-    })
-    return flat.flatMap((item, i): [string, string][] => (i % 2 === 0 ? [[item, flat[i + 1]!]] : []))
+    const entries = await this.catalog.read().catch(({ cause }: Error) => cannotRead('the rejections')(cause))
+    return entries.map(({ description }) => JSON.parse(description).rule)
   }
 }

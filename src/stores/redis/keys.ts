@@ -1,5 +1,5 @@
 import { digest } from '../../base/digest.js'
-import type { Counter } from '../../core/check.js'
+import { type Counter, idOf } from '../../core/check.js'
 import { LOCK_PLACES } from './layouts.js'
 
 // Everything in this file is stored format: see docs/storage.md.
@@ -18,12 +18,8 @@ export function tagIndex(clientKey: string): number {
   return ((Math.imul(hash ^ (hash >>> 15), 0x9e3779b1) >>> 16) * TAGS.length) >>> 16
 }
 
-const idOf = (identity: string) => digest(identity).slice(0, 8)
-
-export const counterId = ({ identity }: Pick<Counter, 'identity'>) => idOf(identity)
-
 /** Where in the lock index the rules of this name are, from 1. */
-export const lockPlaceOf = (rule: string) => 1 + (Buffer.from(idOf(rule), 'base64url')[0]! % LOCK_PLACES)
+export const lockPlaceOf = (rule: string) => 1 + (Buffer.from(digest(rule), 'base64url')[0]! % LOCK_PLACES)
 
 /** What the keys of one batcher start with. */
 export const keyStart = (prefix: string, tag?: string) => (tag ? `${prefix}:{${tag}}` : `${prefix}:`)
@@ -36,11 +32,31 @@ export const setStart = (start: string, { identity }: Pick<Counter, 'identity'>)
 export const lockStart = (start: string, { lockIdentity }: Pick<Counter, 'lockIdentity'>) =>
   `${start}${idOf(lockIdentity)}!`
 
+/** Takes apart the name of a state or a lock, which starts with the prefix. Undefined for any other key. */
+export function parseClientKey(prefix: string, name: string) {
+  const parts = /^(\{\w\w\})?([\w-]{8})([=!])/.exec(name.slice(prefix.length + 1))
+  if (!parts) return undefined
+  const [head, tag = '', id, kind] = parts
+  return {
+    start: `${prefix}:${tag}`,
+    id: id!,
+    isLock: kind === '!',
+    key: name.slice(prefix.length + 1 + head.length),
+  }
+}
+
 export const lockIndexKey = (start: string) => `${start}locks`
 export const receiptKey = (start: string, sender: string, slot: number) => `${start}reply:${sender}:${slot}`
 export const clockKey = (start: string) => `${start}clock`
 
 export const policyKey = (prefix: string) => `${prefix}:policy`
-export const catalogKey = (prefix: string) => `${prefix}:{top}rules`
-export const tallyKey = (prefix: string, rule: string, minute: number) =>
-  `${prefix}:{top}${digest(rule).slice(0, 8)}:${minute}`
+
+export const monitoringStart = (prefix: string) => keyStart(prefix, 'top')
+export const recordKey = (prefix: string, rule: string, minute: number) =>
+  `${monitoringStart(prefix)}${digest(rule).slice(0, 8)}@${minute}`
+export const catalogKeys = (prefix: string) => [
+  `${monitoringStart(prefix)}catalog`,
+  `${monitoringStart(prefix)}expiries`,
+]
+export const catalogMarkKey = (prefix: string, list: string) =>
+  `${monitoringStart(prefix)}added:${digest(list).slice(0, 16)}`

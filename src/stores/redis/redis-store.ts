@@ -7,7 +7,7 @@ import type { Health, Store } from '../../core/store.js'
 import { partsOf, Spread } from '../spread.js'
 import { Batcher } from './batcher.js'
 import type { Connection } from './connection.js'
-import { tagIndex } from './keys.js'
+import { keyStart, TAGS, tagIndex } from './keys.js'
 import { type ShardSettings, Shards } from './shards.js'
 
 interface Settings extends ShardSettings {
@@ -19,7 +19,10 @@ export class RedisStore implements Store {
   readonly #shards: Shards<Batcher>
   readonly #spread = new Spread()
 
-  constructor(connection: Connection, settings: Settings) {
+  constructor(
+    connection: Connection,
+    private readonly settings: Settings,
+  ) {
     this.#shards = new Shards(
       connection,
       settings,
@@ -42,6 +45,13 @@ export class RedisStore implements Store {
     const starting = this.#shards.starting()
     if (starting) return starting.then(() => this.adjust(adjustment))
     return this.#batcherOf(adjustment.check).adjust(adjustment)
+  }
+
+  /** What the keys of each batcher start with. */
+  async keyStarts(): Promise<string[]> {
+    await this.#shards.starting()
+    const tags = this.#shards.all.length === 1 ? [undefined] : TAGS
+    return tags.map((tag) => keyStart(this.settings.prefix, tag))
   }
 
   health(): Promise<Health> {

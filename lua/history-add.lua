@@ -1,0 +1,43 @@
+-- Adds one server's rejections to a rule's record of a minute: the twin of `recordOf` in src/core/history.ts.
+--
+-- KEYS  the record
+-- ARGV  the server's own record, how many bytes a record may take, and how long it lives in ms
+local kept = redis.pcall('GET', KEYS[1])
+local both = (type(kept) == 'string' and kept or '') .. ARGV[1]
+
+local counts, clients = {}, {}
+local incomplete = both:sub(1, 2) == '+\n' or both:find('\n+\n', 1, true)
+for count, client in both:gmatch('(%d+)([ ?][^\n]*\n)') do
+  if not counts[client] then clients[#clients + 1] = client end
+  counts[client] = (counts[client] or 0) + count
+end
+
+-- Sorting the counts, to find the lowest that is kept, is several times quicker than sorting the clients.
+local lines, sizes, levels = {}, {}, {}
+for i, client in ipairs(clients) do
+  local count = counts[client]
+  lines[i] = ('%d'):format(count) .. client
+  if not sizes[count] then levels[#levels + 1] = count end
+  sizes[count] = (sizes[count] or 0) + #lines[i]
+end
+table.sort(levels)
+local room, lowest = ARGV[2] - 2, 0
+for i = #levels, 1, -1 do
+  if sizes[levels[i]] > room then
+    lowest, incomplete = levels[i], true
+    break
+  end
+  room = room - sizes[levels[i]]
+end
+
+local record = {}
+for i, client in ipairs(clients) do
+  local isLowest = counts[client] == lowest and #lines[i] <= room
+  if isLowest then room = room - #lines[i] end
+  if isLowest or counts[client] > lowest then record[#record + 1] = lines[i] end
+end
+if incomplete then record[#record + 1] = '+\n' end
+
+-- Of limiters that share a rule, the one with the longest `history` decides.
+local lifeMs = math.max(redis.call('PTTL', KEYS[1]), tonumber(ARGV[3]))
+redis.call('SET', KEYS[1], table.concat(record), 'PX', ('%d'):format(lifeMs))

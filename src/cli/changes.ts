@@ -1,0 +1,106 @@
+import { createInterface } from 'node:readline/promises'
+import { printable } from '../base/errors.js'
+import { shownKey } from '../core/client-key.js'
+import type { Listed } from '../core/listing.js'
+import { clientsOf, idOfClient, resetEach } from '../limiter/monitoring/clients.js'
+import { entriesOf } from '../limiter/monitoring/description.js'
+import { RedisCatalog } from '../stores/redis/catalog.js'
+import { UsageError } from './arguments.js'
+import { countedBy, type Target } from './client.js'
+import type { Context } from './context.js'
+import { type KnownRule, namesOf, rulesNamed } from './known-rules.js'
+import { durationText, numberText, type Report } from './report.js'
+import { countingInRedis } from './shared-store.js'
+
+export async function reset(context: Context): Promise<Report> {
+  const { targets, rules, data, partial } = oneClient(context, 'add --all to reset every key with this value')
+  const answers = await context.store.reset(targets.flatMap(({ rule, key }) => rule.checkAll(key)))
+  const notes =
+    partial.length > 0
+      ? [`Keys with more parts are as they were (${countedBy(partial)}): add --all for those.`]
+      : []
+  if (!answers.some(({ changed }) => changed)) notes.unshift('It had no count and no lockout there.')
+  return { data, lines: [printable(`${data[0]!.key} is reset under ${rules[0]!.name}.`)], notes }
+}
+
+export async function block(context: Context, durationMs: number): Promise<Report> {
+  const { store, session } = context
+  const { targets, rules, data } = oneClient(context, 'give each of these')
+  const checks = targets.flatMap(({ rule, key }) => rule.checkAll(key))
+  await Promise.all(checks.map((check) => store.adjust({ kind: 'block', check, durationMs })))
+  await new RedisCatalog(session.connection, session.prefix).extend(
+    entriesOf(
+      rules.map(({ description }) => description),
+      durationMs,
+    ),
+  )
+  return {
+    data,
+    lines: [printable(`${data[0]!.key} is blocked for ${durationText(durationMs)} under ${rules[0]!.name}.`)],
+    notes: rules.every(({ counter }) => counter.dryRun)
+      ? ['That rule is a dry run, so the client is still let through.']
+      : [],
+  }
+}
+
+/** The client's whole keys, under rules of one name. `fix` is for a client of whom only part of a key was given. */
+function oneClient({ operands, flags, session, known, names }: Context, fix: string) {
+  const named = countingInRedis(rulesNamed(known, flags.rule, session.prefix))
+  const all = names.targetsOf(operands, named, flags.rule !== undefined)
+  const targets = all.filter((target): target is Target & { key: string } => target.key !== undefined)
+  const partial = all.filter(({ key }) => key === undefined).map(({ rule }) => rule)
+  if (targets.length === 0) throw new UsageError(`${countedBy(partial)}: ${fix}`)
+  const rules = targets.map(({ rule }) => rule)
+  if (namesOf(rules).length > 1) {
+    throw new UsageError(`several rules apply: choose one of ${namesOf(rules).join(', ')} with --rule`)
+  }
+  const data = targets.map(({ rule, key }) => ({
+    rule: rule.name,
+    route: rule.description.route || undefined,
+    key: names.textOf(shownKey(rule.counter, key)),
+  }))
+  return { targets, rules, data, partial }
+}
+
+export async function resetAll(context: Context): Promise<Report> {
+  const { store, flags } = context
+  const found = new Map<string, Listed & { selection: Target }>()
+  for await (const some of clientsOf(store.listing, targetsOfAll(context))) {
+    for (const client of some) found.set(idOfClient(client), client)
+  }
+  if (found.size === 0) return { data: { count: 0 }, lines: ['Nothing matches, so nothing was reset.'] }
+
+  const byRule = new Map<string, number>()
+  for (const { counter } of found.values()) byRule.set(counter.rule, (byRule.get(counter.rule) ?? 0) + 1)
+  const counts = [...byRule].map(([rule, count]) => `${keysText(count)} under ${rule}`)
+  process.stderr.write(`${printable(`This will reset ${counts.join(', ')}.`)}\n`)
+  if (!flags.yes && process.stdin.isTTY && !(await isConfirmed())) throw new Error('nothing was reset')
+  const count = await resetEach([...found.values()], store.reset)
+  return { data: { count }, lines: [`Reset ${keysText(count)}.`] }
+}
+
+function targetsOfAll({ operands, flags, session, known, names }: Context): Target[] {
+  const rules = countingInRedis(rulesNamed(known, flags.rule, session.prefix))
+  if (operands.length === 0)
+    return rules.map((rule) => ({ rule, key: undefined, attributes: {}, matches: () => true }))
+  // `user=alice tenant=acme` must not clear the count of the whole tenant.
+  const countsByAll = (rule: KnownRule, { attributes }: Target) =>
+    Object.keys(attributes).every((name) => rule.by.includes(name))
+  const targets = names.targetsOf(operands, rules, false).filter((target) => countsByAll(target.rule, target))
+  if (targets.length > 0) return targets
+  throw new UsageError(`no rule counts by all that was given: ${countedBy(rules)}`)
+}
+
+const keysText = (count: number) => `${numberText(count)} ${count === 1 ? 'key' : 'keys'}`
+
+async function isConfirmed(): Promise<boolean> {
+  const terminal = createInterface({ input: process.stdin, output: process.stderr })
+  const ended = new Promise<string>((resolve) => terminal.once('close', () => resolve('')))
+  try {
+    return /^y(es)?$/i.test(
+      (await Promise.race([terminal.question('Go on? [y/N] ').catch(() => ''), ended])).trim(),
+    )
+  } finally {
+    terminal.close()
+  }
+}

@@ -1,0 +1,34 @@
+import type { Flags } from './arguments.js'
+import { ClientNames } from './client.js'
+import { type KnownRule, knownRules } from './known-rules.js'
+import { type Session, withRedis } from './redis.js'
+import type { Report } from './report.js'
+import { SharedStore } from './shared-store.js'
+
+/** What the commands about rules and clients work with. */
+export interface Context {
+  readonly operands: readonly string[]
+  readonly flags: Flags
+  readonly session: Session
+  readonly store: SharedStore
+  readonly known: readonly KnownRule[]
+  readonly names: ClientNames
+}
+
+export function withContext(
+  operands: readonly string[],
+  flags: Flags,
+  command: (context: Context) => Promise<Report>,
+): Promise<Report> {
+  return withRedis(flags, async (session) => {
+    const known = await knownRules(session, flags.policy)
+    const names = new ClientNames(known)
+    const store = new SharedStore(session)
+    try {
+      const report = await command({ operands, flags, session, store, known, names })
+      return { ...report, notes: [...names.notesOn(operands), ...(report.notes ?? [])] }
+    } finally {
+      await store.redis.close()
+    }
+  })
+}

@@ -1,0 +1,48 @@
+import type { Counter } from '../core/check.js'
+import { hiddenValue } from '../limiter/monitoring/description.js'
+import { Conditions } from '../policy/conditions.js'
+import { windowOf } from '../policy/counter.js'
+import type { Override } from '../policy/policy.js'
+import type { Target } from './client.js'
+
+/** A client's numbers under a rule. */
+export interface Quota {
+  readonly limit: number | 'unlimited'
+  readonly burst: number | undefined
+  readonly counter: Counter
+  /** Attributes that were not given. With some values of these, an override would give other numbers. */
+  readonly assumesNo: readonly string[]
+}
+
+/** Undefined if the app works the limit out for each caller, or if the rule's overrides are not known. */
+export function quotaOf({ rule, attributes }: Pick<Target, 'rule' | 'attributes'>): Quota | undefined {
+  const { overrides, limit, burst } = rule.description
+  if (!overrides) return undefined
+  const given = Object.entries(attributes).map(([name, value]) => [
+    name,
+    value && rule.source === 'code' ? hiddenValue(name, value) : value,
+  ])
+  const subject = Object.fromEntries(given)
+
+  const needs = new Set<string>()
+  let match: Override | undefined
+  for (const override of overrides) {
+    const clauses = Object.entries(override.when)
+    const known = clauses.filter(([name]) => name in subject)
+    if (known.length > 0 && !new Conditions([Object.fromEntries(known)]).matches(subject)) continue
+    for (const [name] of clauses) if (!(name in subject)) needs.add(name)
+    if (known.length < clauses.length) continue
+    match = override
+    break
+  }
+  const found = match?.limit ?? limit
+  if (found === undefined) return undefined
+  const counter = rule.counters.find((each) => match?.window && hasWindow(each, match.window)) ?? rule.counter
+  return { limit: found, burst: match?.burst ?? burst, counter, assumesNo: [...needs] }
+}
+
+/** Without what a lease adds to it. */
+export const windowOfCounter = ({ period, windowMs, leaseMs, traits }: Counter) =>
+  period ?? windowMs - (traits.family === 'log' ? leaseMs : 0)
+
+const hasWindow = (counter: Counter, window: string) => windowOfCounter(counter) === windowOf(window)

@@ -1,0 +1,216 @@
+import { type Duration, toMs } from '../../base/duration.js'
+import { invalid } from '../../base/errors.js'
+import { duration, fields, isMapping, name, validate, wholeNumber } from '../../base/validation.js'
+import type { Adjusted } from '../../core/adjustment.js'
+import { type Check, usesRedis } from '../../core/check.js'
+import type { Listing } from '../../core/listing.js'
+import { type Subject, textOf } from '../../core/subject.js'
+import type { CompiledRule } from '../../policy/rule.js'
+import { MemoryListing } from '../../stores/memory/listing.js'
+import type { Engine } from '../engine.js'
+import { attributesOf, requireOptions, requireSubject } from '../question.js'
+import {
+  type BlockedEntry,
+  clientsOf,
+  havingParts,
+  isShownKeyOf,
+  lockouts,
+  resetEach,
+  type Selection,
+} from './clients.js'
+import {
+  DEFAULT_MINUTES,
+  MAX_HISTORY_MS,
+  MAX_TOP,
+  minutesFor,
+  Past,
+  type RejectionEntry,
+  type TopEntry,
+} from './past.js'
+
+/** What a limiter can tell about its clients. Each method rejects if Redis is down. */
+export interface Monitoring {
+  /**
+   * The most-rejected clients across all servers, most first: 10 unless `count` says, in the last six minutes
+   * unless `since` says.
+   */
+  top(options?: { rule?: string; count?: number; since?: Duration }): Promise<TopEntry[]>
+
+  /** When the subject was rejected and under which rule, by the minute, as far back as `history` goes. */
+  rejections(
+    subject: Subject | string,
+    options?: { rule?: string; since?: Duration },
+  ): Promise<RejectionEntry[]>
+
+  /** The clients who are locked out now, the longest lockout first. It scans Redis, so it is not for each request. */
+  blocked(options?: { rule?: string }): Promise<BlockedEntry[]>
+
+  /**
+   * Resets every client whose key has the values of `where`; without it, every client. It scans Redis.
+   * @example await limiter.resetAll({ rule: 'login', where: { account: 'bob' } })
+   */
+  resetAll(options?: { rule?: string; where?: Subject }): Promise<{ count: number }>
+}
+
+const since = duration(1, MAX_HISTORY_MS)
+const topSchema = fields({ rule: name, count: wholeNumber(1, MAX_TOP), since })
+const rejectionsSchema = fields({ rule: name, since })
+
+/** `prepare` is awaited before the rules are read. `reset` is the limiter's own. */
+export function monitoringOf(
+  engine: Engine,
+  prepare: (rule: string | undefined) => Promise<void>,
+  reset: (checks: readonly Check[]) => Promise<readonly Adjusted[]>,
+): Monitoring {
+  const { backend, clock, rejections: recorder } = engine
+  const inProcess = new MemoryListing(engine.memory, clock)
+
+  async function rulesNamed(wanted: string | undefined): Promise<CompiledRule[]> {
+    await prepare(wanted)
+    engine.requireOpen()
+    if (engine.policy.unknown) throw new Error('headgate: the policy has not been read yet')
+    const { rules } = engine.policy.current
+    const named = rules.filter((rule) => wanted === undefined || rule.name === wanted)
+    if (wanted === undefined || named.length > 0) return named
+    throw invalid('rule', wanted, `name one of ${[...new Set(rules.map((rule) => rule.name))].join(', ')}`)
+  }
+
+  async function pastOf(since: Duration | undefined, byDefault: number): Promise<Past> {
+    const minutes = since === undefined ? byDefault : minutesFor(toMs('since', since))
+    if (minutes > recorder.keptMinutes + 1) {
+      engine.log.warnOnce('`since` reaches further back than this limiter keeps rejections: raise `history`')
+    }
+    await recorder.flush(false)
+    // In Redis, other limiters may keep more.
+    return new Past(
+      backend.history,
+      clock(),
+      backend.shared ? minutes : Math.min(minutes, recorder.keptMinutes),
+    )
+  }
+
+  /** Which store to search for which of these. */
+  function sourcesOf(selections: readonly Selection[]): [Listing, readonly Selection[]][] {
+    if (!backend.listing) return [[inProcess, selections]]
+    const isShared = ({ rule }: Selection) => usesRedis(rule.counters[0]!)
+    return [
+      [backend.listing, selections.filter(isShared)],
+      [inProcess, selections.filter((selection) => !isShared(selection))],
+    ]
+  }
+
+  async function resetOrThrow(checks: readonly Check[]): Promise<readonly Adjusted[]> {
+    const answers = await reset(checks)
+    if (!answers.some(({ degraded }) => degraded)) return answers
+    throw new Error('headgate: Redis failed before every client was reset: call resetAll again')
+  }
+
+  return {
+    async top(options = {}) {
+      validate(topSchema, options, 'the options')
+      const past = await pastOf(options.since, Math.min(DEFAULT_MINUTES, recorder.keptMinutes))
+      const own = engine.policy.current.rules.map((rule) => rule.name)
+      const rules = options.rule === undefined ? [...own, ...(await backend.history.rules())] : [options.rule]
+      return past.top(rules, options.count ?? 10)
+    },
+
+    async rejections(subject, options = {}) {
+      validate(rejectionsSchema, options, 'the options')
+      const selections = selectionsFor(engine, await rulesNamed(options.rule), requireSubject(subject))
+      const past = await pastOf(options.since, recorder.keptMinutes)
+      const entries = await past.rejections(
+        selections.map(({ rule }) => rule.name),
+        (name, key) => selections.some((each) => each.rule.name === name && isShownKeyOf(each, key)),
+      )
+      return addedUp(entries)
+    },
+
+    async blocked(options = {}) {
+      requireOptions(options, ['rule'])
+      return lockouts(sourcesOf((await rulesNamed(options.rule)).map(everyoneUnder)))
+    },
+
+    async resetAll(options = {}) {
+      requireOptions(options, ['rule', 'where'])
+      const rules = await rulesNamed(options.rule)
+      const selections = 'where' in options ? selectionsWhere(rules, options.where) : rules.map(everyoneUnder)
+      // What this process counted in an outage goes too, or it would be back in the next.
+      const sources = backend.listing
+        ? [sourcesOf(selections)[0]!, [inProcess, selections] as const]
+        : sourcesOf(selections)
+      let count = 0
+      for (const [listing, some] of sources) {
+        for await (const found of clientsOf(listing, some)) count += await resetEach(found, resetOrThrow)
+      }
+      return { count }
+    },
+  }
+}
+
+type RuleSelection = Selection & { readonly rule: CompiledRule }
+
+const everyoneUnder = (rule: CompiledRule): Selection => ({ rule, matches: () => true })
+
+/** The clients of a rule who have the subject's values, whatever they have for the rest of `by`. */
+function selectionOf(rule: CompiledRule, subject: Subject): RuleSelection {
+  const isGiven = (attribute: string) => textOf(subject[attribute], attribute) !== undefined
+  const filled = Object.fromEntries(
+    rule.by.map((attribute) => [attribute, isGiven(attribute) ? subject[attribute] : '-']),
+  )
+  const parts = rule.keyOf(filled)!.split('|')
+  return {
+    rule,
+    matches: havingParts(
+      rule.by,
+      rule.by.map((attribute, i) => (isGiven(attribute) ? parts[i] : undefined)),
+    ),
+  }
+}
+
+/** A mistake here would reset more than was meant, so nothing is left to a default. */
+function selectionsWhere(rules: readonly CompiledRule[], where: Subject | undefined): Selection[] {
+  const attributes = isMapping(where) ? Object.keys(where) : []
+  if (attributes.length === 0)
+    throw invalid('where', where, "name a value, as in { account: 'bob' }, or leave `where` out")
+  const empty = attributes.find((attribute) => textOf(where![attribute], attribute) === undefined)
+  if (empty) throw invalid(`where.${empty}`, where![empty], 'give the value whose counts are to be reset')
+  const fitting = rules.filter(({ by }) => attributes.every((attribute) => by.includes(attribute)))
+  if (fitting.length > 0) return fitting.map((rule) => selectionOf(rule, where!))
+  throw invalid('where', where, `no rule counts by ${attributes.join(' and ')}: ${countedBy(rules)}`)
+}
+
+/** Under each rule that counts by something that the subject has. */
+function selectionsFor(
+  engine: Engine,
+  rules: readonly CompiledRule[],
+  subject: Subject | string,
+): RuleSelection[] {
+  const selections = rules.flatMap((rule): RuleSelection[] => {
+    if (rule.by.length === 0) return []
+    if (typeof subject === 'string') {
+      return [{ rule, matches: havingParts(rule.by, rule.keyOf(subject)!.split('|')) }]
+    }
+    const readsKey = rule.readers.some(([attribute]) => rule.by.includes(attribute))
+    const attributes = readsKey ? attributesOf(engine, subject, { rules: [rule], plain: false }) : subject
+    if (rule.by.some((name) => textOf(attributes[name], name) !== undefined))
+      return [selectionOf(rule, attributes)]
+    // Such a caller is counted by address.
+    const key = textOf(attributes.ip, 'ip') && rule.keyOf(attributes)
+    return key ? [{ rule, matches: havingParts(rule.by, key.split('|')) }] : []
+  })
+  if (selections.length > 0) return selections
+  throw invalid('the subject', subject, `no rule counts by any of its attributes: ${countedBy(rules)}`)
+}
+
+const countedBy = (rules: readonly CompiledRule[]) =>
+  [...new Set(rules.map(({ name, by }) => `${name} counts by ${by.join(' and ') || 'nothing'}`))].join('; ')
+
+/** One entry for each rule and minute, however many keys the subject stands for. */
+function addedUp(entries: readonly (RejectionEntry & { key: string })[]): RejectionEntry[] {
+  const sums = new Map<string, RejectionEntry>()
+  for (const { key: _, ...entry } of entries) {
+    const id = JSON.stringify([entry.rule, entry.at, entry.dryRun])
+    sums.set(id, { ...entry, rejections: entry.rejections + (sums.get(id)?.rejections ?? 0) })
+  }
+  return [...sums.values()]
+}

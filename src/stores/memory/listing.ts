@@ -1,0 +1,28 @@
+import { shownKey, storedKey } from '../../core/client-key.js'
+import { GENERATIONS } from '../../core/judge.js'
+import type { Listed, Listing, Search } from '../../core/listing.js'
+import type { MemoryStore } from './memory-store.js'
+
+export class MemoryListing implements Listing {
+  constructor(
+    private readonly store: MemoryStore,
+    private readonly clock: () => number,
+  ) {}
+
+  /** Gives a counter's clients at once, so that the tables may change while they are dealt with. */
+  *list({ counters, locksOnly, matches }: Search): Iterable<Listed[]> {
+    for (const counter of counters) {
+      const now = Math.floor(this.clock())
+      const found: Listed[] = []
+      for (const [key, lock] of this.store.locks.get(counter.lockIdentity)?.entries(now) ?? []) {
+        found.push({ counter, key, shownKey: lock.shownKey, blockedMs: Math.max(0, lock.endsAt - now) })
+      }
+      const states = locksOnly ? undefined : this.store.states.get(counter.identity)
+      for (const [key, { generation }] of states?.entries(now) ?? []) {
+        if (generation < GENERATIONS)
+          found.push({ counter, key, shownKey: shownKey(counter, key), blockedMs: 0 })
+      }
+      yield found.filter(({ key }) => matches(counter, storedKey(counter, key)))
+    }
+  }
+}

@@ -1,0 +1,184 @@
+// The commands are called in this process, which is much quicker than starting one for each.
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest'
+import { parseCommandLine } from '../../src/cli/arguments.js'
+import { clientCommand } from '../../src/cli/client-commands.js'
+import { doctor } from '../../src/cli/doctor.js'
+import { createLimiter } from '../../src/index.js'
+import { runCommand } from '../support/command.js'
+import { startRedis, startSlotEnforcing } from '../support/redis.js'
+import { passes } from '../support/stores.js'
+
+let server
+beforeAll(async () => {
+  server = await startRedis()
+})
+afterAll(() => server.stop())
+
+let prefixes = 0
+/** A limiter, and the command pointed at its keys. */
+function setUp(options) {
+  const prefix = `p${prefixes++}`
+  const limiter = createLimiter({ redis: server.url, prefix, timeout: '10s', ...options })
+  onTestFinished(() => limiter.close())
+  async function headgate(...args) {
+    // Writes the rejections that are waiting.
+    await limiter.top()
+    const { command, operands, flags } = parseCommandLine([
+      ...args,
+      '--redis',
+      server.url,
+      '--prefix',
+      prefix,
+    ])
+    const { data, lines, notes } = await clientCommand(command, operands, flags)
+    // biome-ignore lint/suspicious/noExplicitAny: each command has data of its own
+    return { data: data as any, text: lines.join('\n'), notes: notes.join('\n') }
+  }
+  return { limiter, headgate }
+}
+
+const login = { by: ['account', 'ip'], limit: 1, window: '1h', blockFor: '15m' }
+const perAccount = { by: 'account', limit: 100, window: '1h' }
+
+describe('inspect', () => {
+  test('shows what was used under a limit function, and no limit', async () => {
+    const { limiter, headgate } = setUp({
+      rules: { api: { by: 'user', limit: ({ quota }) => quota, window: '1h' } },
+    })
+    await passes(limiter, 3, { user: 'small', quota: 2 })
+    await passes(limiter, 5, { user: 'large', quota: 100 })
+    const { data, text, notes } = await headgate('inspect', 'user=large')
+    expect(data).toEqual([
+      { rule: 'api', key: 'large', state: 'unknown', used: 5, window: '1h', resetMs: expect.any(Number) },
+    ])
+    expect(text).toMatch(/api +large +unknown +unknown +5 +1h/)
+    expect(notes).toContain('The limit of api is unknown')
+  })
+
+  test('finds lockouts by part of their key, and names the rules that it leaves out', async () => {
+    const perIp = { by: 'ip', limit: 100, window: '1h' }
+    const { limiter, headgate } = setUp({
+      rules: { login, perAccount, perIp, here: { ...perAccount, scope: 'local' } },
+    })
+    await passes(limiter, 2, { account: 'carol', ip: '10.0.0.1' })
+    await passes(limiter, 2, { account: 'carola', ip: '10.0.0.1' })
+    for (const client of ['account=carol', 'carol']) {
+      expect(await headgate('inspect', client)).toMatchObject({
+        data: [
+          { rule: 'perAccount', state: 'ok', used: 1 },
+          { rule: 'login', key: 'carol|10.0.0.1', state: 'blocked' },
+        ],
+        notes: expect.stringMatching(/perIp counts by ip.*\n.*its own counts: here/),
+      })
+    }
+  })
+
+  test('applies the overrides of a rule in code, and says what it had to assume', async () => {
+    const overrides = [
+      { when: { account: 'vip' }, limit: 'unlimited' },
+      { when: { plan: 'pro' }, limit: 9, window: '1d' },
+    ]
+    const { limiter, headgate } = setUp({ rules: { api: { ...perAccount, overrides } } })
+    await passes(limiter, 4, { account: 'a', plan: 'pro' })
+    expect((await headgate('inspect', 'account=a', 'plan=pro')).text).toMatch(/api +a +ok +9 +5 +4 +1d/)
+    expect((await headgate('inspect', 'a')).text).toContain('ok (if no plan)')
+    expect((await headgate('inspect', 'vip')).data).toEqual([{ rule: 'api', key: 'vip', state: 'unlimited' }])
+  })
+})
+
+test('every list marks a dry run', async () => {
+  const { limiter, headgate } = setUp({ rules: { trial: { ...login, by: 'account', dryRun: true } } })
+  await passes(limiter, 2, { account: 'a' })
+  for (const args of [['top'], ['blocked'], ['rules'], ['history', 'a'], ['inspect', 'a']]) {
+    expect(await headgate(...args)).toMatchObject({
+      data: [{ dryRun: true }],
+      text: expect.stringContaining('(dry run)'),
+    })
+  }
+})
+
+test.for([
+  'dXNlcg==',
+  'account=bob',
+  'uid=bob',
+  '-x',
+  'bob#1234',
+  '~a|50%0041',
+  ' zero\u200bwidth ',
+  'demo_0123456789abcdefghij',
+  'short|but|escaped',
+])('the key that is printed for %j works as a client', async (account) => {
+  for (const reveal of [[], ['account']]) {
+    const { limiter, headgate } = setUp({ rules: { login: { ...login, by: 'account' } }, reveal })
+    await passes(limiter, 2, { account })
+    const key = (await headgate('top')).text.split('login  ')[1]
+    expect((await headgate('blocked')).data).toMatchObject([{ key }])
+    expect((await headgate('history', key)).data).toMatchObject([{ key, rejections: 1 }])
+    await headgate('reset', key)
+    expect(await limiter.peek({ account })).toMatchObject({ allowed: true, degraded: false })
+  }
+})
+
+test('rules knows a rule that never denied, and history says how far back it goes', async () => {
+  const { limiter, headgate } = setUp({
+    rules: { login },
+    routes: { '/otp': { rules: { login: { limit: 3 } } } },
+  })
+  await limiter.consume({ account: 'a', ip: '::1' })
+  expect(
+    (await headgate('rules')).text,
+  ).toBe(`RULE          BY           LIMIT     ALGORITHM       LOCKOUT  LAST USED
+login         account, ip  1 per 1h  rolling-window  15m      now
+login (/otp)  account, ip  3 per 1h  rolling-window  15m      now`)
+  expect(await headgate('history', 'account=a', '--since', '2h')).toMatchObject({
+    text: 'No rejections of this client in the last 6m.',
+    notes: expect.stringContaining('keep rejections for only 6m'),
+  })
+})
+
+test('reset needs --all for part of a key, and then leaves the rules that count by less', async () => {
+  const said = vi.spyOn(process.stderr, 'write').mockReturnValue(true)
+  onTestFinished(() => said.mockRestore())
+  const { limiter, headgate } = setUp({ rules: { login, perAccount } })
+  for (const ip of ['10.0.0.1', '10.0.0.2']) await passes(limiter, 2, { account: 'bob', ip })
+  await expect(headgate('reset', 'account=bob', '--rule', 'login')).rejects.toThrow('add --all')
+  expect((await headgate('reset', 'account=bob', 'ip=10.0.0.1', '--all', '--yes')).data).toEqual({ count: 1 })
+  expect((await headgate('reset', 'bob', '--all', '--yes')).data).toEqual({ count: 2 })
+  expect(said.mock.lastCall[0]).toMatch(/This will reset 1 key under \w+, 1 key under \w+\./)
+})
+
+describe('doctor', () => {
+  async function findingsOf(redis) {
+    const { data, failed } = await doctor({ redis })
+    const { checks } = data as { checks }
+    return {
+      failed,
+      ...Object.fromEntries(checks.map(({ check, status, detail }) => [check, `${status}: ${detail}`])),
+    }
+  }
+
+  test('passes a healthy server, and warns of its eviction policy', async () => {
+    const own = await startSlotEnforcing()
+    onTestFinished(() => own.stop())
+    await own.call('CONFIG', 'SET', 'maxmemory', '1gb', 'maxmemory-policy', 'allkeys-lru')
+    expect(await findingsOf(own.url)).toMatchObject({
+      failed: false,
+      decision: expect.stringMatching(/^ok/),
+      acl: expect.stringMatching(/^ok/),
+      slots: 'ok: all 12 hash tags are served',
+      eviction: expect.stringMatching(/^warning: allkeys-lru/),
+    })
+    await own.call('CLUSTER', 'DELSLOTSRANGE', 0, 2000)
+    expect(await findingsOf(own.url)).toMatchObject({ failed: true })
+  })
+
+  test('names what the ACL lacks, and exits with 1', async () => {
+    await server.call('ACL', 'SETUSER', 'reader', 'on', '>secret', '~*', '+@read', '+@scripting', '+time')
+    const ran = await runCommand(['doctor'], { redis: server.url.replace('//', '//reader:secret@') })
+    expect(ran).toMatchObject({ code: 1, stdout: expect.stringMatching(/failed +decision .*grant the ACL/) })
+    expect(await findingsOf(server.url.replace('//', '//reader:wrong@'))).toMatchObject({
+      failed: true,
+      connection: expect.stringContaining('check the user name and password'),
+    })
+  })
+})
