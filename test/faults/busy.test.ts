@@ -83,6 +83,20 @@ test('a fleet that bursts at once, with more work than Redis does in a timeout, 
   expect(tally(await Promise.all(checks))).toEqual({ allowed: 16_000, degraded: 0 })
 })
 
+test('a Redis that turns slow, within the timeout, is asked once for a request, and decides a burst', async ({
+  rig,
+}) => {
+  const proxy = await rig.proxy(targets.single)
+  const limiter = rig.limiter({ redis: `redis://${proxy.host}:${proxy.port}`, ...ten })
+  await limiter.peek('ann')
+  proxy.delayMs = 120
+  const roundTrip = vi.fn()
+  limiter.on('roundtrip', roundTrip)
+  expect(await limiter.consume('ann')).toMatchObject({ remaining: 9, degraded: false })
+  expect(roundTrip).toHaveBeenCalledOnce()
+  expect(await burst(limiter, 'ann', 200)).toEqual({ allowed: 9, degraded: 0 })
+})
+
 describe.for([...singleClients, ...clusterClients, ...otherClients])('$name', (kind) => {
   test('a dropped connection opens no limit, whether it was idle or in use', async ({ rig }) => {
     const { limiter } = await connected(rig, kind)

@@ -38,7 +38,7 @@ test('keys spread over the masters within 25% of even', async ({ rig }) => {
   const limiter = rig.limiter({ redis: rig.open(clusterClients[0], cluster).redis, limit: 1, window: '1h' })
   await Promise.all(Array.from({ length: 6000 }, (_, n) => limiter.consume(`10.0.${n >> 8}.${n & 255}`)))
   for (const node of cluster.nodes) {
-    expect(Math.abs((await keysOn(node, rig, ':10.0.')).length - 2000)).toBeLessThanOrEqual(500)
+    expect(Math.abs((await keysOn(node, rig, '=10.0.')).length - 2000)).toBeLessThanOrEqual(500)
   }
 })
 

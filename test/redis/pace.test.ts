@@ -3,6 +3,7 @@ import { Pace } from '../../src/stores/redis/pace.js'
 
 /** Redis's clock less ours. */
 const AHEAD = 5000
+const HEAVY = 128
 const NEVER = Number.POSITIVE_INFINITY
 
 /** With a timeout of 240 ms, after one reply that took no time. */
@@ -11,18 +12,22 @@ function knowingTheClock() {
   pace.onTime(0, AHEAD, 0, false)
   return pace
 }
-const patienceOf = (pace) => pace.deadline(0, NEVER) - AHEAD
+const patienceOf = (pace) => pace.deadline(0, NEVER, HEAVY) - AHEAD
 
 test("no batch can be charged until Redis's clock is known", () => {
-  expect(new Pace(240, 32).deadline(0, 240)).toBe(0)
+  expect(new Pace(240, 32).deadline(0, 240, HEAVY)).toBe(0)
   const pace = knowingTheClock()
   pace.forgetClock()
-  expect(pace.deadline(0, 240)).toBe(0)
+  expect(pace.deadline(0, 240, HEAVY)).toBe(0)
 })
 
 test('a deadline is at a quarter of the timeout, and never after we may have given up', () => {
-  expect(knowingTheClock().deadline(1000, 1240)).toBe(AHEAD + 1060)
-  expect(knowingTheClock().deadline(1000, 1030)).toBe(AHEAD + 1030)
+  expect(knowingTheClock().deadline(1000, 1240, HEAVY)).toBe(AHEAD + 1060)
+  expect(knowingTheClock().deadline(1000, 1030, HEAVY)).toBe(AHEAD + 1030)
+})
+
+test('a light load gets the whole timeout', () => {
+  expect(knowingTheClock().deadline(1000, 1240, 5)).toBe(AHEAD + 1240)
 })
 
 test('a reply that was held back does not move the clock, and a clock that was set back does', () => {
@@ -36,7 +41,7 @@ test('a reply that was held back does not move the clock, and a clock that was s
 test('a Redis that is far away gets the time that it needs from the first reply on', () => {
   const pace = new Pace(240, 32)
   pace.onTime(0, AHEAD + 100, 200, false)
-  expect(pace.deadline(1000, 1240)).toBe(AHEAD + 1000 + 100 + 15)
+  expect(pace.deadline(1000, 1240, HEAVY)).toBe(AHEAD + 1000 + 100 + 15)
 })
 
 test('room grows only while batches wait for it, and is gone when one is late', () => {
@@ -66,7 +71,7 @@ test('a channel that keeps coming late waits longer each time, and then gets the
 test('a queue on our own connection earns a deadline past the timeout, until it is gone', () => {
   const pace = knowingTheClock()
   for (const at of [1000, 2000]) expect(pace.late(at, AHEAD + at + 600, at + 600)).toBe(0)
-  expect(pace.deadline(3000, 3240)).toBe(AHEAD + 3000 + 1200)
+  expect(pace.deadline(3000, 3240, HEAVY)).toBe(AHEAD + 3000 + 1200)
   pace.rest()
-  expect(pace.deadline(3000, 3240)).toBe(AHEAD + 3240)
+  expect(pace.deadline(3000, 3240, HEAVY)).toBe(AHEAD + 3240)
 })

@@ -32,7 +32,8 @@ export async function startProxy(target: { host: string; port: number }) {
         doomed = undefined
         cutOnReply = true
       }
-      upstream.write(bytes)
+      if (proxy.delayMs > 0) setTimeout(() => upstream.write(bytes), proxy.delayMs)
+      else upstream.write(bytes)
     })
     upstream.on('data', (bytes) => {
       if (cutOnReply) {
@@ -49,6 +50,8 @@ export async function startProxy(target: { host: string; port: number }) {
     port: (server.address() as { port: number }).port,
     swallowedBytes: 0,
     lostReplies: 0,
+    /** How long commands take to reach Redis. */
+    delayMs: 0,
     /** Connections stay open and carry nothing, now and until `fix`. */
     swallow() {
       swallowingNew = true

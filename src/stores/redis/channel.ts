@@ -6,6 +6,8 @@ import { elapsedMs, setTimeout } from './timers.js'
 import { Watchdog } from './watchdog.js'
 
 const NO_DEADLINE = Number.POSITIVE_INFINITY
+/** What a script call costs Redis besides its checks, in plain checks. */
+const CALL_WEIGHT = 4
 
 /** What the channel tells a batch each time that it sends it. */
 export interface Stamp {
@@ -36,6 +38,8 @@ export interface Reading {
 
 /** One script call. The channel does not know what is in it. */
 export interface Batch {
+  /** How long it holds Redis, in plain checks. */
+  readonly weight: number
   /** Called for each sending. Nothing may join the batch after the first. */
   encode(stamp: Stamp): Command
   /** Throws if the reply is to some other command. */
@@ -163,6 +167,7 @@ export class Channel {
     return new Promise((resolve) => {
       const probe = this.newProbe()
       const batch: Batch = {
+        weight: 0,
         encode: (stamp) => probe.encode(stamp),
         read: (reply, serial) => probe.read(reply, serial),
         finish: () => resolve(flight.failure),
@@ -237,12 +242,20 @@ export class Channel {
     this.#inFlight.push(flight)
     flight.sentAt = now
     flight.now = this.#pace.redisNow(now)
-    flight.deadline = flight.isProbe ? NO_DEADLINE : this.#pace.deadline(now, this.#watchdog.endsAt)
+    flight.deadline = flight.isProbe
+      ? NO_DEADLINE
+      : this.#pace.deadline(now, this.#watchdog.endsAt, this.#load())
     flight.isMovingUp = undefined
     this.#run(flight).then(
       (reply) => this.#receive(flight, reply),
       (error: unknown) => this.#receiveError(flight, error),
     )
+  }
+
+  #load(): number {
+    let load = 0
+    for (const { batch } of this.#inFlight) load += CALL_WEIGHT + batch.weight
+    return load
   }
 
   /** A script goes whole the first time, so that no batch is overtaken while Redis asks for it. */

@@ -1,5 +1,7 @@
 /** Further batches wait in the channel, where an outage can drop them, and not in the client or the socket. */
 export const MAX_IN_FLIGHT = 32
+/** A connection with less than this in flight, in plain checks, is no part of a crowd, and gets the whole `timeout`. */
+const LIGHT_LOAD = 32
 
 /**
  * Works out the deadlines of one channel's batches, and how many may be in flight.
@@ -30,13 +32,14 @@ export class Pace {
   }
 
   /**
-   * For a batch that leaves now. Redis must not charge it once we may have given up, at `givesUpAt`.
-   * While its clock is unknown this is 0, so the batch only brings back the time.
+   * For a batch that leaves now, and brings what is in flight to `load`. Redis must not charge it once we may have
+   * given up, at `givesUpAt`. While its clock is unknown this is 0, so the batch only brings back the time.
    */
-  deadline(sentAt: number, givesUpAt: number): number {
+  deadline(sentAt: number, givesUpAt: number, load: number): number {
     if (this.#offsetMs === undefined) return 0
     const graceMs = Math.max(0, this.#patienceMs - this.timeoutMs)
-    return Math.min(sentAt + this.#patienceMs, givesUpAt + graceMs) + this.#offsetMs
+    const latest = givesUpAt + graceMs
+    return (load < LIGHT_LOAD ? latest : Math.min(sentAt + this.#patienceMs, latest)) + this.#offsetMs
   }
 
   /** Redis's time at `at`, erring low; or 0 while its clock is unknown. */
