@@ -64,13 +64,12 @@ export class LivePolicy {
   }
 
   /** Adds a route's own options, under this policy and every later one. */
-  declare(endpoint: string, given: unknown): Plan {
-    const place = declaredAt(endpoint)
+  declare(endpoint: string, given: unknown, place = declaredAt(endpoint)): Plan {
     validate(routeSchema, given, place, place)
     const route = given as RouteOptions | false
     let plan = this.current.base
     try {
-      plan = this.current.declare(endpoint, route)
+      plan = this.current.declare(endpoint, route, place)
     } catch (error) {
       // It may build on rules that are still to come.
       if (!this.unknown) throw error

@@ -109,8 +109,8 @@ export class CompiledPolicy {
     this.#byEndpoint.clear()
   }
 
-  declare(endpoint: string, route: RouteOptions | false): Plan {
-    const plan = this.#compileRoute(route, endpoint, declaredAt(endpoint), true)
+  declare(endpoint: string, route: RouteOptions | false, place = declaredAt(endpoint)): Plan {
+    const plan = this.#compileRoute(route, endpoint, place, true)
     this.#declared.set(endpoint, plan)
     this.#byEndpoint.delete(endpoint)
     return plan

@@ -8,8 +8,8 @@ import { type HttpOptions, httpFields } from '../../http/options.js'
 import { UnservedKeys } from '../../http/unserved-keys.js'
 import type { Decision } from '../../limiter/decision.js'
 import { type Limiter, limiterOn } from '../../limiter/limiter.js'
-import { Addresses, type ProxySetting } from '../shared/addresses.js'
-import { type NodeFramework, plainNode } from '../shared/node-framework.js'
+import { Addresses } from '../shared/addresses.js'
+import { express, trustProxy } from '../shared/express-platform.js'
 import { type Next, NodeResponder } from '../shared/node-responder.js'
 import { servedBy } from './app-map.js'
 import { Binding } from './binding.js'
@@ -40,20 +40,6 @@ const NOT_EXPRESS =
 
 /** A URL that is its own path, so that it need not be parsed. */
 const PLAIN_PATH = /^\/[\w./-]*$/
-
-const trustProxy: ProxySetting<Request> = {
-  name: "Express's 'trust proxy'",
-  addressOf: (req) => req.ip,
-  addressGiven: (req, forwardedFor) =>
-    Object.create(req, { headers: { value: { 'x-forwarded-for': forwardedFor } } }).ip,
-}
-
-const express: NodeFramework<Request, Response> = {
-  ...plainNode,
-  send: (res, body) =>
-    typeof body === 'string' && res.hasHeader('content-type') ? res.end(body) : res.send(body),
-  slowSenders: ['render', 'sendFile'],
-}
 
 /**
  * Rate-limiting middleware for Express 4 and 5.

@@ -1,4 +1,3 @@
-import type { ServerResponse } from 'node:http'
 import type { FastifyPluginAsync, FastifyReply, FastifyRequest } from 'fastify'
 import fastifyPlugin from 'fastify-plugin'
 import { fields, oneOf, validate } from '../../base/validation.js'
@@ -9,8 +8,8 @@ import type { RequestState } from '../../http/subjects.js'
 import type { Decision } from '../../limiter/decision.js'
 import { type Limiter, limiterOn } from '../../limiter/limiter.js'
 import type { RouteOptions } from '../../policy/policy.js'
-import { Addresses, type ProxySetting } from '../shared/addresses.js'
-import type { NodeFramework } from '../shared/node-framework.js'
+import { Addresses } from '../shared/addresses.js'
+import { fastify, trustProxy } from '../shared/fastify-platform.js'
 import { type Next, NodeResponder } from '../shared/node-responder.js'
 import { placeOf } from './place.js'
 import { FastifyRoutes } from './routes.js'
@@ -39,33 +38,6 @@ export interface RateLimitOptions extends HttpOptions<FastifyRequest, FastifyRep
 type Request = FastifyRequest & Record<symbol, RequestState<FastifyRequest> | null>
 
 const optionsSchema = fields({ ...httpFields, hook: oneOf(Object.keys(STAGES)) })
-
-const trustProxy: ProxySetting<FastifyRequest> = {
-  name: "Fastify's trustProxy",
-  addressOf: (request) => request.ip,
-  addressGiven(request, forwardedFor) {
-    const raw = Object.create(request.raw, { headers: { value: { 'x-forwarded-for': forwardedFor } } })
-    return Object.create(request, { raw: { value: raw } }).ip
-  },
-}
-
-const fastify: NodeFramework<FastifyRequest, FastifyReply> = {
-  holderOf: (request) => request,
-  raw: (reply) => reply.raw as ServerResponse,
-  // Not `reply.code`, after which `reply.redirect` would keep our status instead of sending a 302.
-  setStatus(reply, status) {
-    reply.raw.statusCode = status
-  },
-  setHeader: (reply, name, value) => void reply.header(name, value),
-  removeHeader: (reply, name) => void reply.removeHeader(name),
-  send: (reply, body) => void reply.send(body),
-  // Its headers wait for async onSend hooks.
-  slowSenders: ['send'],
-  // Fastify's own error handler takes the status from the error.
-  prepareError(error, reply) {
-    if (!('statusCode' in error || 'status' in error)) Reflect.set(error, 'statusCode', reply.statusCode)
-  },
-}
 
 const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
   validate(optionsSchema, options, 'the options')

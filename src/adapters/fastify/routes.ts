@@ -1,10 +1,11 @@
 import type { FastifyInstance, FastifyRequest, RouteOptions as FastifyRoute } from 'fastify'
 import { invalid } from '../../base/errors.js'
 import type { Log } from '../../base/log.js'
-import { AppRoute, decodePath, methodOf } from '../../http/endpoint.js'
+import { AppRoute, methodOf } from '../../http/endpoint.js'
 import { type Served, UnservedKeys } from '../../http/unserved-keys.js'
 import type { LivePolicy } from '../../limiter/live-policy.js'
 import { type CompiledPolicy, declaredAt, definedOf, type Plan } from '../../policy/compile.js'
+import { routingOf } from '../shared/fastify-platform.js'
 import { servedBy } from './served.js'
 
 /** A route's endpoint and plan under one policy. */
@@ -30,20 +31,9 @@ export class FastifyRoutes {
   ) {
     this.#unservedKeys = new UnservedKeys(log)
     this.#startedWithoutRules = !policy.unknown && policy.current.base.rules.length === 0
-    // Router options may be given at either level, and the inner one is filled with defaults.
-    const { routerOptions: inner, ...outer } = app.initialConfig
-    const isOn = (option: 'ignoreTrailingSlash' | 'ignoreDuplicateSlashes' | 'useSemicolonDelimiter') =>
-      Boolean((inner as typeof outer | undefined)?.[option] || outer[option])
-    policy.useDialect({
-      ignoresCase: inner?.caseSensitive === false || outer.caseSensitive === false,
-      ignoresTrailingSlash: isOn('ignoreTrailingSlash'),
-    })
-    const end = isOn('useSemicolonDelimiter') ? /[?#;].*/s : /[?#].*/s
-    const collapses = isOn('ignoreDuplicateSlashes')
-    this.#pathOf = ({ url }) => {
-      const path = url.replace(/^https?:\/\/[^/]*/, '').replace(end, '')
-      return decodePath(collapses ? path.replace(/\/{2,}/g, '/') : path)
-    }
+    const { dialect, pathOf } = routingOf(app)
+    policy.useDialect(dialect)
+    this.#pathOf = pathOf
   }
 
   /** Checks a route's `config.rateLimit` at set-up, and makes its rules known to `reset` and `block`. */

@@ -15,6 +15,8 @@ export interface NodeFramework<Req, Res> {
   readonly slowSenders?: readonly string[]
   /** Whether `res` has a body that the framework will send later. */
   hasBody?(res: Res): boolean
+  /** For a framework that answers through exceptions: the one that stands for a refusal's usual JSON body. */
+  exceptionOf?(status: number, json: string): Error
   /** Called with what `onLimit` threw, before the app's error handler gets it. */
   prepareError?(error: Error, res: Res): void
 }

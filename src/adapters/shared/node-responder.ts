@@ -75,7 +75,9 @@ export class NodeResponder<Req, Res> {
     const isOpen = !framework.raw(res).headersSent
     if (isOpen) this.#changeHeaders(res, result.headers)
 
-    if (refusal) {
+    if (refusal?.body && !refusal.onLimit && framework.exceptionOf && isOpen) {
+      this.#fail(framework.exceptionOf(refusal.status, refusal.body), res, next)
+    } else if (refusal) {
       const sending = isOpen ? sendRefusal(framework, refusal, req, res) : undefined
       if (!sending) stop?.()
       sending?.then(stop, (thrown: unknown) => {
