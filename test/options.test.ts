@@ -115,3 +115,28 @@ test('in production, leaving out `redis` warns, and `redis: false` does not', ()
   createLimiter({ logger })
   expect(logger.warn.mock.calls).toEqual([[expect.stringContaining('each process counts on its own')]])
 })
+
+describe('a function that cannot be awaited, and is async', () => {
+  const rejects = () => Promise.reject(new Error('no answer'))
+
+  test.each(['by', 'limit'])("as %s, is that call's error", async (field) => {
+    await expect(createLimiter({ [field]: rejects }).consume({ user: 'ada' })).rejects.toThrow(
+      'may not be async',
+    )
+  })
+
+  test('as instances, is warned of, also by a logger that rejects', async () => {
+    const logger = { warn: vi.fn(), info() {} }
+    const limiter = createLimiter({
+      scope: 'split',
+      instances: rejects,
+      logger: { ...logger, warn: (line) => logger.warn(line) ?? rejects() },
+    })
+    expect((await limiter.consume('ada')).allowed).toBe(true)
+    expect(logger.warn.mock.calls).toEqual([[expect.stringContaining('may not be async')]])
+  })
+
+  test('as clock, is refused at set-up', () => {
+    expect(() => createLimiter({ clock: async () => 0 })).toThrow(/clock.*async/)
+  })
+})

@@ -1,4 +1,5 @@
 import { printable } from './errors.js'
+import { ignoreRejection } from './synchronous.js'
 
 /** A pino-style logger. `console` is one. */
 export interface Logger {
@@ -16,11 +17,11 @@ export class Log {
   }
 
   info(message: string): void {
-    this.#logger.info(`headgate: ${printable(message)}`)
+    ignoreRejection(this.#logger.info(`headgate: ${printable(message)}`))
   }
 
   warn(message: string): void {
-    this.#logger.warn(`headgate: ${printable(message)}`)
+    ignoreRejection(this.#logger.warn(`headgate: ${printable(message)}`))
   }
 
   /** Warns the first time that `topic` comes up. */

@@ -1,4 +1,5 @@
 import { messageOf } from '../base/errors.js'
+import { isThenable } from '../base/synchronous.js'
 import { CHARGED, type Outcome } from '../core/outcome.js'
 import { isSlot } from '../limiter/charges.js'
 import type { Engine } from '../limiter/engine.js'
@@ -6,7 +7,6 @@ import type { RuleOptions } from '../policy/policy.js'
 import { ruleOf } from '../policy/rule.js'
 import { OpenAttempts } from './attempts.js'
 import type { Ending } from './result.js'
-import { isThenable } from './subjects.js'
 
 /** Frees a request's slots when it ends, and gives back the charges of rules that do not count its outcome. */
 export class Finisher {

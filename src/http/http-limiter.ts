@@ -1,4 +1,5 @@
 import type { Eventually } from '../base/eventually.js'
+import { isThenable } from '../base/synchronous.js'
 import { CONSUME } from '../core/check.js'
 import type { Outcome } from '../core/outcome.js'
 import { BUILT_IN, type Subject } from '../core/subject.js'
@@ -15,7 +16,7 @@ import type { HttpOptions } from './options.js'
 import { Refusals } from './refusal.js'
 import type { HeaderChanges, Result } from './result.js'
 import { ONE_STAGE, type Stage, Stages, type Staging } from './stages.js'
-import { type HttpSubject, isThenable, type RequestState, Subjects } from './subjects.js'
+import { type HttpSubject, type RequestState, Subjects } from './subjects.js'
 
 /** What an adapter reads from a request, before anything is awaited. */
 export interface Arrival<Req> {

@@ -1,5 +1,6 @@
 import { cleanAddress } from '../base/address.js'
 import { invalid, messageOf } from '../base/errors.js'
+import { isThenable } from '../base/synchronous.js'
 import type { AttributeValue } from '../core/subject.js'
 import type { Engine } from '../limiter/engine.js'
 import { requireCost } from '../limiter/question.js'
@@ -133,8 +134,4 @@ export class Subjects {
     if (!rule) throw error
     this.engine.rethrowUnlessDryRun(rule, error)
   }
-}
-
-export function isThenable(value: unknown): value is PromiseLike<unknown> {
-  return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function'
 }

@@ -1,5 +1,6 @@
 import { messageOf } from '../base/errors.js'
 import type { Log } from '../base/log.js'
+import { requireSynchronous } from '../base/synchronous.js'
 
 /** `instances` is asked during outages, when whatever it depends on may be failing too. Then its last answer stands. */
 export function instancesOf(instances: number | (() => number), log: Log): () => number {
@@ -7,7 +8,7 @@ export function instancesOf(instances: number | (() => number), log: Log): () =>
   let last = 1
   return () => {
     try {
-      const count = instances()
+      const count = requireSynchronous(instances(), 'the function')
       if (!Number.isFinite(count) || count < 0) throw new TypeError(`it returned ${count}`)
       last = Math.max(1, count)
     } catch (error) {

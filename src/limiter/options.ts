@@ -66,7 +66,10 @@ export const commonFields = {
   // The most that a Map holds is 2^24.
   maxKeys: wholeNumber(1, 8_000_000),
   history: duration(MINUTE_MS, MAX_HISTORY_MS),
-  clock: func,
+  clock: v.pipe(
+    func,
+    v.check((clock) => clock.constructor.name !== 'AsyncFunction', 'it may not be async'),
+  ),
   logger: v.custom(
     (logger) => isMapping(logger) && typeof logger.warn === 'function' && typeof logger.info === 'function',
     'pass an object with `warn` and `info` methods',

@@ -1,4 +1,5 @@
 import { invalid } from '../base/errors.js'
+import { requireSynchronous } from '../base/synchronous.js'
 import { isMapping, isWholeNumber } from '../base/validation.js'
 import type { Mode } from '../core/check.js'
 import type { Subject } from '../core/subject.js'
@@ -67,7 +68,10 @@ function withReadings(engine: Engine, rule: CompiledRule, subject: Subject): Sub
     return {
       ...subject,
       ...Object.fromEntries(
-        missing.map(([attribute, read]) => [attribute, read(subject as never) as Subject[string]]),
+        missing.map(([attribute, read]) => [
+          attribute,
+          requireSynchronous(read(subject as never), `a function of rule '${rule.name}'`) as Subject[string],
+        ]),
       ),
     }
   } catch (error) {

@@ -31,10 +31,12 @@ export async function expectToLimit(script: string, env = {}) {
   onTestFinished(async () => void (await app.stop()))
 
   for (const remaining of [1, 0]) {
-    expect(await (await fetch(app.url)).json()).toMatchObject({ allowed: true, remaining, degraded: false })
+    const response = await fetch(app.url)
+    expect(response.headers.get('x-ratelimit-remaining')).toBe(String(remaining))
+    expect(await response.json()).toMatchObject({ allowed: true, remaining, degraded: false })
   }
   expect((await fetch(app.url)).status).toBe(429)
-  expect(await redis.call('KEYS', 'hg:*:127.0.0.1')).toHaveLength(1)
+  expect(await redis.call('KEYS', 'hg:*=127.0.0.1')).toHaveLength(1)
   await app.stop()
   return app.output()
 }

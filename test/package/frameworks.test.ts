@@ -53,3 +53,33 @@ describe.each([
     expect(await typeErrors(folder, setting, framework, `${framework}-required.cts`)).toBe('')
   })
 })
+
+describe('with Hono and Koa installed', () => {
+  const ADAPTERS = ['hono', 'koa', 'node', 'fetch']
+  let folder
+  beforeAll(async () => {
+    const packages = ['@types/node', 'hono', '@hono/node-server', 'koa', '@types/koa'].map((name) =>
+      locked(name),
+    )
+    folder = await install(inject('packed').tarball, ...packages)
+  })
+
+  describe.each(ADAPTERS)('headgate/%s', (ADAPTER) => {
+    test.each(Object.keys(FORMS))(
+      'by %s limits requests on Redis, and loads no other adapter',
+      async (FORM) => {
+        const NODE_OPTIONS = `--require "${join(folder, 'list-scripts.cjs')}"`
+        const output = await expectToLimit(join(folder, 'others.mjs'), { ADAPTER, FORM, NODE_OPTIONS })
+        const entries = output.match(/(?<=headgate\/dist\/\w+\/)\w+(?=\.js)/g)
+        expect(entries.filter((entry) => [...ADAPTERS, 'express', 'fastify'].includes(entry))).toEqual([
+          ADAPTER,
+        ])
+        expect(/node_modules\/koa\//.test(output)).toBe(ADAPTER === 'koa')
+      },
+    )
+  })
+
+  test('apps type-check', async () => {
+    expect(await typeErrors(folder, 'nodenext', 'others')).toBe('')
+  })
+})

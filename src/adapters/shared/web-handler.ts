@@ -53,8 +53,11 @@ export async function follow(
     throw error
   }
   if (outgoing || ended) return response
-  if (holdsSlot && response?.body && request.method !== 'HEAD')
-    return new Response(watched(response.body, end), response)
+  if (holdsSlot && response && request.method !== 'HEAD') {
+    // The headers first: the Response class of @hono/node-server forgets changes to them when its body is read.
+    const { headers, status, statusText, body } = response
+    if (body) return new Response(watched(body, end), { headers, status, statusText })
+  }
   end(true)
   return response
 }

@@ -6,14 +6,17 @@ import type { Decision } from '../../limiter/decision.js'
 const JSON_TYPE = 'application/json; charset=utf-8'
 
 /** The response to a denied request. `onLimit` may return another, or a body for it. */
-export async function refusalOf<Req>({ refusal, headers, decision }: Result<Req, Response>, req: Req) {
+export async function refusalOf<Req>(
+  { refusal, headers, decision }: Result<Req, Response>,
+  req: Req,
+): Promise<Response> {
   const { status, body: json, closes, onLimit } = refusal!
   const fields = new Headers()
   change(fields, headers, true)
   // Nothing here can drop a connection. This asks the server to.
   if (closes) fields.set('connection', 'close')
+  if (json !== undefined) fields.set('content-type', JSON_TYPE)
   const usual = new Response(json, { status, headers: fields })
-  if (json !== undefined) usual.headers.set('content-type', JSON_TYPE)
 
   const own = await onLimit?.(req, usual, decision)
   if (own === undefined) return usual
@@ -29,7 +32,7 @@ export function withQuota(
   response: Response,
   { headers, decision }: Result<never, never>,
   latest?: Decision,
-) {
+): Response {
   // An inner limiter's headers cover this one's rules too, and its refusal is complete.
   if (latest === decision) return withHeaders(response, headers, true)
   return latest?.allowed === false ? response : withHeaders(response, headers, false)

@@ -1,0 +1,36 @@
+import { createServer } from 'node:http'
+import type { Decision } from 'headgate'
+import fetchRateLimit from 'headgate/fetch'
+import honoRateLimit from 'headgate/hono'
+import koaRateLimit from 'headgate/koa'
+import nodeRateLimit from 'headgate/node'
+import { Hono } from 'hono'
+import Koa from 'koa'
+
+const use = (_decision: Decision | undefined) => 'ok'
+
+const limit = nodeRateLimit({ trustProxy: 1, by: (req) => req.headers.authorization })
+createServer((req, res) => limit(req, res, () => res.end(use(req.rateLimit))))
+
+new Hono<{ Variables: { user: string } }>()
+  .use(honoRateLimit({ by: (c) => c.req.header('x-key') }))
+  .get('/:id', honoRateLimit(), (c) => c.text(c.req.param('id').trim() + use(c.get('rateLimit'))))
+
+new Koa<{ user: string }>().use(koaRateLimit({ by: (ctx) => ctx.get('x-key') }))
+new Koa().use((ctx) => use(ctx.state.rateLimit))
+
+interface Info {
+  address: string
+}
+const limited = fetchRateLimit({
+  identify: { ip: (_request, info: Info) => info.address },
+  limit: (_request, info: Info) => info.address.length,
+})
+export const handler: (request: Request, info: Info) => Promise<Response> = limited(
+  (request, info: Info) => new Response(use(request.rateLimit) + info.address),
+)
+
+// @ts-expect-error
+fetchRateLimit({ trustProxy: 1 })
+// @ts-expect-error
+honoRateLimit({ by: (c) => c.noSuchThing })
