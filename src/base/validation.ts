@@ -6,7 +6,7 @@ import { invalid } from './errors.js'
 
 type Schema = v.GenericSchema
 
-const MAX_NUMBER = 1e12
+export const MAX_NUMBER = 1e12
 
 /** Our names for what other limiters call their options, and for likely slips. */
 const RIGHT_NAMES: Readonly<Record<string, string>> = {
@@ -35,6 +35,7 @@ const RIGHT_NAMES: Readonly<Record<string, string>> = {
   standardHeaders: 'headers',
   legacyHeaders: 'headers',
   enableDraftSpec: 'headers',
+  ipv4Subnet: 'ipv4Prefix',
   ipv6Subnet: 'ipv6Prefix',
   groupId: 'group',
   cache: 'maxKeys',

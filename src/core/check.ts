@@ -45,6 +45,8 @@ export interface Check {
   readonly limit: number
   readonly burst: number
   readonly cost: number
+  /** With a cost of 0: pass only if a cost of 1 would. It is for usage that is paid for afterwards. */
+  readonly needsRoom?: boolean
   /** Gives the periods, when the counter has one. */
   readonly calendar: Calendar | undefined
 }

@@ -5,6 +5,8 @@ export interface RuleResult {
   rule: string
   /** For a dry-run rule, whether it would have allowed it. */
   allowed: boolean
+  /** With this request, if it was charged. Above `limit` after debt. */
+  used: number
   limit: number
   remaining: number
   resetMs: number

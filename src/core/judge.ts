@@ -42,7 +42,8 @@ export function judge(
   const never = neverFits(check)
   const locked = lock !== undefined && lock.endsAt > now
   const patienceMs = mode & CHARGES && cost > 0 && !locked && !never ? TAKE : LOOK
-  const standing = counter.traits.arithmetic.take(state, check, now, never ? 0 : cost, patienceMs)
+  const amount = never ? 0 : check.needsRoom ? 1 : cost
+  const standing = counter.traits.arithmetic.take(state, check, now, amount, patienceMs)
   if (never || locked || standing.waitMs > 0) return refuse(kept, lock, check, now, mode, standing)
 
   const { used, remaining, charged, delayMs } = standing

@@ -1,13 +1,30 @@
 import { invalid } from '../base/errors.js'
 
 /** Counted as text. `undefined`, `null` and `''` mean that the caller lacks the attribute. */
-export type AttributeValue = string | number | bigint | boolean | readonly string[] | null | undefined
+export type AttributeValue = string | number | bigint | boolean | Date | readonly string[] | null | undefined
 
 /** The attributes of one caller, such as `{ ip, endpoint, user }`. */
 export type Subject = Readonly<Record<string, AttributeValue>>
 
 /** The attributes that the adapters supply themselves. */
 export const BUILT_IN: readonly string[] = ['ip', 'endpoint', 'method']
+
+/** Sets an attribute that only rules see: it is not printed, serialised or copied with the others. */
+export function hide(subject: Subject, attribute: string, value: unknown): void {
+  Object.defineProperty(subject, attribute, { value, configurable: true })
+}
+
+/** The attributes of both, hidden ones too. */
+export function joinSubjects(earlier: Subject, later: Subject): Subject {
+  const joined = { ...earlier, ...later }
+  for (const subject of [earlier, later]) {
+    for (const attribute of Object.getOwnPropertyNames(subject)) {
+      if (!Object.prototype.propertyIsEnumerable.call(subject, attribute))
+        hide(joined, attribute, subject[attribute])
+    }
+  }
+  return joined
+}
 
 /** An attribute as text, or undefined if the caller lacks it. */
 export function textOf(value: unknown, attribute: string): string | undefined {

@@ -22,6 +22,7 @@ export class Finisher {
   start(req: unknown, outcomes: readonly Outcome[]): (ending: Ending<unknown>) => void {
     const charges = outcomes.filter(({ verdict }) => verdict === CHARGED)
     for (const charge of charges) if (isAttempt(charge)) this.attempts.open(charge)
+    for (const charge of charges) this.engine.charges.awaitEnd(charge)
     return (ending) => {
       for (const charge of charges) {
         if (isSlot(charge)) void this.engine.charges.giveBack(charge)

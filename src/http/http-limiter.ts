@@ -2,11 +2,13 @@ import type { Eventually } from '../base/eventually.js'
 import { isThenable } from '../base/synchronous.js'
 import { CONSUME } from '../core/check.js'
 import type { Outcome } from '../core/outcome.js'
-import { BUILT_IN, type Subject } from '../core/subject.js'
+import { BUILT_IN, joinSubjects, type Subject } from '../core/subject.js'
 import { backendOf } from '../limiter/backend.js'
 import { type Decision, decisionOf, outcomesOf } from '../limiter/decision.js'
 import { Engine } from '../limiter/engine.js'
+import { type Limiter, limiterOn } from '../limiter/limiter.js'
 import { EXEMPT, type Plan } from '../policy/compile.js'
+import { requireCost } from '../policy/cost.js'
 import { ruleOf } from '../policy/rule.js'
 import { Endpoints, type Lazy, methodOf } from './endpoint.js'
 import { Finisher } from './finish.js'
@@ -14,6 +16,7 @@ import { NO_QUOTA_HEADERS, quotaHeaders } from './headers.js'
 import { LazySubject } from './lazy-subject.js'
 import type { HttpOptions } from './options.js'
 import { Refusals } from './refusal.js'
+import { RequestReader } from './request-reader.js'
 import type { HeaderChanges, Result } from './result.js'
 import { ONE_STAGE, type Stage, Stages, type Staging } from './stages.js'
 import { type HttpSubject, type RequestState, Subjects } from './subjects.js'
@@ -56,9 +59,20 @@ export class HttpLimiter<Req, Res> {
     this.#quotaHeaders = quotaHeaders(headers, clock)
     this.#refusals = new Refusals(options, this.#quotaHeaders, clock)
     this.engine = new Engine(options, backendOf(options), { supplied, sendsHeaders: headers !== false })
+    try {
+      if (typeof cost === 'object') requireCost(cost, this.engine.policy.units)
+    } catch (error) {
+      void this.engine.close()
+      throw error
+    }
     this.#stages = new Stages({ identify, cost, staging })
     this.#subjects = new Subjects(this.engine)
     this.#finisher = new Finisher(this.engine, options.isFailure as never)
+  }
+
+  /** The limiter that the adapter hands out. `begin` starts a request that it is given as a subject. */
+  limiter(begin: (req: Req) => RequestState<Req>, onUse?: (rule?: string) => void): Limiter<Req> {
+    return limiterOn(this.engine, new RequestReader(this.engine, this.options, this.#subjects, begin), onUse)
   }
 
   /** Decides a request in one stage. `earlier` is what other limiters have decided about it. */
@@ -72,7 +86,7 @@ export class HttpLimiter<Req, Res> {
   begin({ req, moreArguments, ip, method: given, path, pattern }: Arrival<Req>): RequestState<Req> {
     const policy = this.engine.policy.current
     const method = methodOf(given)
-    if (typeof pattern === 'function' && !policy.table) {
+    if (typeof pattern === 'function' && !policy.table && !policy.readsPaths) {
       const subject = LazySubject.of(ip, method, () => this.#endpoints.of(method, pattern(), path, undefined))
       return this.beginWith(req, subject, policy.base, moreArguments)
     }
@@ -82,7 +96,9 @@ export class HttpLimiter<Req, Res> {
       path,
       policy.table,
     )
-    return this.beginWith(req, { ip, endpoint, method }, policy.planFor(endpoint), moreArguments)
+    const subject = { ip, endpoint, method }
+    if (policy.readsPaths) policy.notePath(subject, typeof path === 'function' ? path() : path)
+    return this.beginWith(req, subject, policy.planFor(endpoint), moreArguments)
   }
 
   /** As `begin`, for an adapter that finds endpoints and plans itself. */
@@ -92,7 +108,14 @@ export class HttpLimiter<Req, Res> {
     plan: Plan,
     moreArguments?: readonly unknown[],
   ): RequestState<Req> {
-    return { req, moreArguments, subject, cost: 1, stages: this.#stages.of(plan, this.engine.policy.current) }
+    return {
+      req,
+      moreArguments,
+      subject,
+      plan,
+      cost: 1,
+      stages: this.#stages.of(plan, this.engine.policy.current),
+    }
   }
 
   /** Decides the rules of one stage, which must be in `request.stages`. Fails if a user's function does. */
@@ -180,7 +203,7 @@ export class HttpLimiter<Req, Res> {
     const subject =
       earlier.subject === own.subject
         ? own.subject
-        : { ...(earlier.subject as Subject), ...(own.subject as Subject) }
+        : joinSubjects(earlier.subject as Subject, own.subject as Subject)
     const merged = decisionOf(subject, [...before, ...ownOutcomes])
     merged.degraded ||= earlier.degraded || own.degraded
     return merged

@@ -4,6 +4,7 @@ import { duration, func, mapOf, name, oneOf, oneOrMore, orFalse } from '../base/
 import type { AttributeValue } from '../core/subject.js'
 import type { Decision } from '../limiter/decision.js'
 import { type CommonOptions, commonFields } from '../limiter/options.js'
+import type { Cost } from '../policy/cost.js'
 import type { Awaitable } from '../policy/policy.js'
 import { cost } from '../policy/schema.js'
 import { HEADER_FORMATS, type HeaderFormat } from './headers.js'
@@ -16,7 +17,7 @@ export interface HttpOptions<Req, Res, More extends unknown[] = []> extends Comm
    */
   identify?: Readonly<Record<string, (req: Req, ...more: More) => Awaitable<AttributeValue>>>
   /** What a request costs. @default 1 */
-  cost?: number | ((req: Req, ...more: More) => Awaitable<number>)
+  cost?: Cost | ((req: Req, ...more: More) => Awaitable<Cost>)
   /** Requests that are not counted. `deny` still applies to them. */
   skip?: (req: Req, ...more: More) => Awaitable<boolean>
   /** Replaces the body of a 429: send one, or return one. The status and headers are set already. */

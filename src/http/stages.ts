@@ -1,7 +1,9 @@
 import { BUILT_IN } from '../core/subject.js'
 import type { CompiledPolicy, Plan } from '../policy/compile.js'
+import type { Cost } from '../policy/cost.js'
+import { needOf } from '../policy/per-caller.js'
 import type { CompiledRule } from '../policy/rule.js'
-import { type Reading, readingsOfRule, type UserFunction, withoutRepeats } from './readings.js'
+import { type Reading, readingsOf, type UserFunction, withoutRepeats } from './readings.js'
 
 /** How an adapter spreads a route's rules over the stages of a request, which are numbered from 0. */
 export interface Staging {
@@ -25,7 +27,7 @@ export interface Stage {
   /** The index of the first reading that a caller who is denied or exempt does not need; -1 if there is none. */
   readonly rulesFrom: number
   /** The cost, unless a reading gives it. */
-  readonly cost: number
+  readonly cost: Cost
   /** Whether a rule has to hear how the response ends. */
   readonly awaitsEnd: boolean
   readonly hasSlots: boolean
@@ -61,17 +63,27 @@ function stagesOf(plan: Plan, policy: CompiledPolicy, { identify, staging, ...se
   const isRead = (attribute: string) => attribute !== 'ip' && Object.hasOwn(identify, attribute)
   const needsCost = (rule: CompiledRule) => typeof cost === 'function' && rule.fixedCost === undefined
   const needsFunction = (rule: CompiledRule) =>
-    rule.readers.length > 0 || rule.attributes.some(isRead) || needsCost(rule)
+    rule.needs.some(({ attribute, read }) => read || isRead(attribute)) || needsCost(rule)
   // A global rule waits for the rules by user, so that a user who is denied does not spend it.
   const someWait = plan.rules.some((rule) => needsFunction(rule) && !rule.options.dryRun)
   const indexOf = (rule: CompiledRule) =>
     staging.stageOf(rule, !needsFunction(rule) && (!someWait || rule.by.includes('ip')))
 
-  const functionFor = (attribute: string) => (isRead(attribute) ? identify[attribute] : undefined)
-  const readingsOf = (attributes: readonly string[]): Reading[] =>
-    attributes.flatMap((attribute) =>
-      Object.hasOwn(identify, attribute) ? { attribute, read: identify[attribute]! } : [],
+  const named = (attributes: readonly string[]) =>
+    readingsOf(
+      attributes.map((attribute) => ({ attribute })),
+      identify,
     )
+
+  function readingsFor(rule: CompiledRule): Reading[] {
+    const readings = readingsOf(
+      rule.needs.filter(({ attribute }) => attribute !== 'ip'),
+      identify,
+      rule,
+    )
+    if (typeof cost !== 'function' || !needsCost(rule)) return readings
+    return [...readings, { attribute: undefined, read: cost, rule, isNeeded: rule.applies }]
+  }
 
   const used = new Set(plan.rules.map(indexOf))
   const conditions = [policy.deny, plan.rules.length > 0 ? policy.exempt : undefined]
@@ -85,28 +97,34 @@ function stagesOf(plan: Plan, policy: CompiledPolicy, { identify, staging, ...se
     // An attribute that is read before auth may be wrong, so conditions on one wait for the last stage.
     const ready = (attributes: readonly string[] = []) =>
       attributes.filter((attribute) => (isRead(attribute) ? index === staging.last : isFirst))
-    const screening = readingsOf([...(isFirst ? ['ip'] : []), ...ready(policy.deny?.attributes)])
-    const exempting = plan.rules.length > 0 ? readingsOf(ready(policy.exempt?.attributes)) : []
+    const screening = named([...(isFirst ? ['ip'] : []), ...ready(policy.deny?.attributes)])
+    const exempting = plan.rules.length > 0 ? named(ready(policy.exempt?.attributes)) : []
 
     const needed = rules
       .toSorted((a, b) => Number(a.options.dryRun ?? false) - Number(b.options.dryRun ?? false))
-      .flatMap((rule) =>
-        readingsOfRule(rule, functionFor, typeof cost === 'function' && needsCost(rule) ? cost : undefined),
-      )
+      .flatMap(readingsFor)
     const readings = withoutRepeats([...screening, ...exempting, ...needed])
     return {
       plan: rules.length === plan.rules.length ? plan : { ...plan, rules },
       readings,
       rulesFrom: policy.deny || policy.exempt ? readings.findIndex(({ rule }) => rule) : -1,
       screening: withoutRepeats(screening),
-      cost: typeof cost === 'number' ? cost : 1,
+      cost: typeof cost === 'function' ? 1 : cost,
       awaitsEnd: rules.some(
         ({ options, counter }) => counter.traits.family === 'slots' || (options.count ?? 'all') !== 'all',
       ),
       hasSlots: rules.some(({ options }) => options.algorithm === 'concurrency'),
-      keys: [...new Set(rules.flatMap((rule) => rule.attributes.filter((name) => !BUILT_IN.includes(name))))],
+      keys: [...new Set(rules.flatMap(keysOf))],
     }
   }
 
   return Array.from({ length: staging.last + 1 }, (_, index) => stageAt(index))
+}
+
+/** An anchor or a zone may well be missing for every caller. */
+function keysOf({ attributes, options, name }: CompiledRule): string[] {
+  const mayLack = (['anchor', 'timeZone'] as const).map(
+    (field) => needOf(name, field, options[field])?.attribute,
+  )
+  return attributes.filter((each) => !BUILT_IN.includes(each) && !mayLack.includes(each))
 }

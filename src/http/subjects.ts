@@ -1,10 +1,10 @@
 import { cleanAddress } from '../base/address.js'
 import { invalid, messageOf } from '../base/errors.js'
 import { isThenable } from '../base/synchronous.js'
-import type { AttributeValue } from '../core/subject.js'
+import { type AttributeValue, hide } from '../core/subject.js'
 import type { Engine } from '../limiter/engine.js'
-import { requireCost } from '../limiter/question.js'
 import type { Plan } from '../policy/compile.js'
+import { type Cost, requireCost } from '../policy/cost.js'
 import type { CompiledRule } from '../policy/rule.js'
 import { isAbsent, type Reading } from './readings.js'
 import type { Stage } from './stages.js'
@@ -17,7 +17,8 @@ export interface RequestState<Req = unknown> {
   readonly req: Req
   readonly moreArguments: readonly unknown[] | undefined
   readonly subject: HttpSubject
-  cost: number
+  readonly plan: Plan
+  cost: Cost
   /** By index. A stage that has nothing to decide for this route is undefined. */
   readonly stages: readonly (Stage | undefined)[]
 }
@@ -47,7 +48,7 @@ export class Subjects {
   /** Calls those of the functions that are needed, in turn. Returns a promise only if one of them did. */
   read(
     request: RequestState,
-    stage: Stage,
+    stage: Pick<Stage, 'rulesFrom' | 'keys'>,
     readings: readonly Reading[],
     from = 0,
     done?: Set<unknown>,
@@ -91,13 +92,19 @@ export class Subjects {
     return Boolean(deny?.matches(subject) || exempt?.matches(subject))
   }
 
-  #keep(request: RequestState, { keys }: Stage, { attribute }: Reading, value: unknown): void {
+  #keep(
+    request: RequestState,
+    { keys }: Pick<Stage, 'keys'>,
+    { attribute, isHidden }: Reading,
+    value: unknown,
+  ): void {
     if (attribute === undefined) {
-      request.cost = requireCost(value)
+      request.cost = requireCost(value, this.engine.policy.units)
     } else if (attribute === 'ip') {
       request.subject.ip = this.#addressIn(value) ?? request.subject.ip
     } else {
-      request.subject[attribute] = value as AttributeValue
+      if (isHidden) hide(request.subject, attribute, value)
+      else request.subject[attribute] = value as AttributeValue
       if (keys.includes(attribute)) this.#notePresence(attribute, value)
     }
   }

@@ -40,7 +40,7 @@ export function backendOf(options: CommonOptions<never, never>): Backend {
   const shared =
     connection && new RedisStore(connection, { prefix, timeoutMs: timeoutOf(options), log, events })
   const catalog = connection && new RedisCatalog(connection, prefix)
-  if (redis === undefined && globalThis.process?.env.NODE_ENV === 'production') {
+  if (redis === undefined && isOneOfSeveral()) {
     log.warn(
       'without `redis`, each process counts on its own: set it, or say `redis: false` if that is meant',
     )
@@ -59,4 +59,15 @@ export function backendOf(options: CommonOptions<never, never>): Backend {
       connection?.client.close()
     },
   }
+}
+
+/** In production, and in a worker of node:cluster or pm2, other processes probably serve the same clients. */
+function isOneOfSeveral(): boolean {
+  const { process } = globalThis
+  if (!process) return false
+  if (process.env.NODE_ENV === 'production' || process.env.pm_id !== undefined) return true
+  // Only a process with a channel to its parent can be a worker, so no other loads the module.
+  return (
+    process.send !== undefined && Reflect.get(process.getBuiltinModule('node:cluster'), 'isWorker') === true
+  )
 }

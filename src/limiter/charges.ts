@@ -1,9 +1,13 @@
 import { after, all, type Eventually } from '../base/eventually.js'
-import { refundOf } from '../core/adjustment.js'
+import { type Adjusted, refundOf } from '../core/adjustment.js'
 import type { Outcome, Receipt } from '../core/outcome.js'
 import type { Store } from '../core/store.js'
+import type { Subject } from '../core/subject.js'
+import { amountIn, type Cost } from '../policy/cost.js'
 import type { Context } from '../policy/counter.js'
 import { ruleOf } from '../policy/rule.js'
+import type { Events } from './events.js'
+import { notify } from './thresholds.js'
 
 const MAX_RENEW_MS = 60_000
 
@@ -13,11 +17,14 @@ export const isSlot = ({ check }: Outcome) => check.counter.traits.family === 's
 export class Charges {
   /** The concurrency slots that this process holds, by window, each with the timer that renews them. */
   readonly #held = new Map<number, { slots: Map<Receipt, Outcome>; timer: NodeJS.Timeout }>()
+  /** The slots that the end of a response will free. */
+  readonly #awaitingEnd = new WeakSet<Outcome>()
   #closed = false
 
   constructor(
     private readonly store: Store,
     private readonly context: Context,
+    private readonly events: Events,
   ) {}
 
   /** If the outcome took a slot, keeps it from lapsing until it is given back. */
@@ -33,12 +40,29 @@ export class Charges {
     held.slots.set(outcome.receipt, outcome)
   }
 
-  /** Makes the charges of this limiter among `outcomes` come to `actualCost`, and frees their slots. */
-  settle(outcomes: readonly Outcome[], actualCost: number): Eventually<unknown> {
+  /** Says that a slot is freed when its response ends. A stream that settles one unit early then keeps it. */
+  awaitEnd(outcome: Outcome): void {
+    if (isSlot(outcome)) this.#awaitingEnd.add(outcome)
+  }
+
+  /** Corrects the charges of this limiter among `outcomes` that `actualCost` speaks to, and frees their slots. */
+  settle(outcomes: readonly Outcome[], actualCost: Cost, subject: Subject | string): Eventually<unknown> {
     const parts = outcomes.map((outcome) => {
-      const { context, options } = ruleOf(outcome)
+      const { context, options, unit, notifyAt } = ruleOf(outcome)
       if (context !== this.context || options.fixedCost !== undefined) return undefined
-      return this.#settle(outcome, isSlot(outcome) ? 0 : actualCost)
+      if (isSlot(outcome)) {
+        return typeof actualCost === 'object' && this.#awaitingEnd.has(outcome)
+          ? undefined
+          : this.#settle(outcome, 0)
+      }
+      const amount = amountIn(actualCost, unit)
+      const answer = amount === undefined ? undefined : this.#settle(outcome, amount)
+      const debt = (amount ?? 0) - outcome.check.cost
+      if (!answer || !notifyAt || debt <= 0) return answer
+      return after(
+        answer,
+        ({ changed, used }) => changed && notify(this.events, outcome, debt, used, subject),
+      )
     })
     return parts.length === 1 ? parts[0] : all(parts)
   }
@@ -58,7 +82,7 @@ export class Charges {
     this.#closed = true
   }
 
-  #settle(charge: Outcome, actualCost: number): Eventually<unknown> {
+  #settle(charge: Outcome, actualCost: number): Eventually<Adjusted> | undefined {
     const { check, receipt } = charge
     if (!receipt || receipt.settled || this.#closed) return
     receipt.settled = true

@@ -96,10 +96,18 @@ function reasonOf({ verdict, check }: Outcome): Decision['reason'] {
   return verdict === NEVER && check.limit > 0 ? 'too-costly' : 'limit'
 }
 
-function resultOf({ check: { counter, burst }, verdict, remaining, resetMs, waitMs }: Outcome): RuleResult {
+function resultOf({
+  check: { counter, burst },
+  verdict,
+  used,
+  remaining,
+  resetMs,
+  waitMs,
+}: Outcome): RuleResult {
   const result: RuleResult = {
     rule: counter.rule,
     allowed: verdict < LIMITED,
+    used,
     limit: burst,
     remaining,
     resetMs,

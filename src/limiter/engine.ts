@@ -6,6 +6,7 @@ import { LIMITED, type Outcome } from '../core/outcome.js'
 import type { Health } from '../core/store.js'
 import type { Subject } from '../core/subject.js'
 import { EXEMPT, type Plan } from '../policy/compile.js'
+import type { Cost } from '../policy/cost.js'
 import { type Context, DEFAULT_IPV6_PREFIX } from '../policy/counter.js'
 import type { CompiledRule } from '../policy/rule.js'
 import { UNAVAILABLE_RETRY_MS } from '../stores/fallback.js'
@@ -21,6 +22,7 @@ import { Announcer } from './monitoring/announcer.js'
 import { keptMinutesOf } from './monitoring/past.js'
 import { Rejections } from './monitoring/rejections.js'
 import { type CommonOptions, inlinePolicy } from './options.js'
+import { notify } from './thresholds.js'
 
 /** One caller's request, ready to be decided. */
 export interface Question {
@@ -28,7 +30,7 @@ export interface Question {
   /** The subject, with what a string stands for and what the rules' functions gave. */
   readonly attributes: Subject
   readonly plan: Plan
-  readonly cost: number
+  readonly cost: Cost
   /** `CONSUME` or `PEEK`. */
   readonly mode: Mode
 }
@@ -69,6 +71,7 @@ export class Engine {
       supplied: http?.supplied,
       sendsHeaders: http?.sendsHeaders ?? false,
       onStoreError: options.onStoreError,
+      ipv4Prefix: options.ipv4Prefix,
       ipv6Prefix: options.ipv6Prefix ?? DEFAULT_IPV6_PREFIX,
       reveal,
     }
@@ -82,7 +85,7 @@ export class Engine {
     }
     this.memory = new MemoryStore(clock, maxKeys)
     this.stores = new Paths(this.memory, backend.shared, instancesOf(instances, this.log), this.log)
-    this.charges = new Charges(this.stores.any, this.context)
+    this.charges = new Charges(this.stores.any, this.context, this.events)
     this.clock = clock
     const keptMinutes = keptMinutesOf(options.history)
     this.rejections = new Rejections(clock, backend.history, keptMinutes)
@@ -135,6 +138,9 @@ export class Engine {
         const outcome = outcomes[i]!
         if (outcome.verdict >= LIMITED) this.rejections.note(outcome)
         else this.charges.hold(outcome)
+        if (outcome.check.counter.chargesLast && outcome.receipt) {
+          notify(this.events, outcome, outcome.check.cost, outcome.used, question.subject)
+        }
       }
     }
     return this.#report(decision, question)

@@ -1,11 +1,23 @@
 import { invalid, messageOf } from '../base/errors.js'
 import type { Log } from '../base/log.js'
+import type { Subject } from '../core/subject.js'
 import type { Decision } from './decision.js'
+
+/** A count has reached a fraction of its limit that the rule lists in `notifyAt`. */
+export interface Threshold {
+  rule: string
+  threshold: number
+  used: number
+  limit: number
+  subject: Subject | string
+}
 
 /** What each event passes to its listeners. */
 export interface LimiterEvents {
   /** A request was decided. Peeks are not reported. */
   decision: Decision
+  /** A charge or settlement made by this process crossed a mark of `notifyAt`. */
+  threshold: Threshold
   /** An outage of Redis has begun, with this cause. */
   degraded: Error
   /** The outage is over. */
@@ -20,6 +32,7 @@ type Listener<E extends keyof LimiterEvents> = (value: LimiterEvents[E]) => unkn
 export class Events {
   readonly #listeners: { [E in keyof LimiterEvents]: readonly Listener<E>[] } = {
     decision: [],
+    threshold: [],
     degraded: [],
     recovered: [],
     roundtrip: [],

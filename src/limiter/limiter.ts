@@ -1,32 +1,38 @@
 import { type Duration, toMs } from '../base/duration.js'
 import { invalid } from '../base/errors.js'
+import { after, type Eventually } from '../base/eventually.js'
 import { fields, validate } from '../base/validation.js'
 import type { Adjusted } from '../core/adjustment.js'
 import { type Check, CONSUME, type Mode, PEEK } from '../core/check.js'
 import type { Health } from '../core/store.js'
 import type { Subject } from '../core/subject.js'
+import { unitsOf } from '../policy/compile.js'
+import { type Cost, requireCost } from '../policy/cost.js'
 import type { Policy } from '../policy/policy.js'
+import { type CompiledRule, ruleOf } from '../policy/rule.js'
 import { backendOf } from './backend.js'
 import { isSlot } from './charges.js'
 import { type Decision, outcomesOf } from './decision.js'
-import { Engine } from './engine.js'
+import { Engine, type Question } from './engine.js'
 import type { LimiterEvents } from './events.js'
 import { type Monitoring, monitoringOf } from './monitoring/monitor.js'
+import { narrowest, type UpstreamResponse, waitMsOf } from './observe.js'
 import { commonFields, type LimiterOptions } from './options.js'
-import { questionOf, requireCost, requireOptions } from './question.js'
-import { targetsOf } from './targets.js'
+import { questionOf, requireOptions, requireSubject } from './question.js'
+import { rulesNamed, targetsOf } from './targets.js'
+import { rulesForUsage, type Usage, usageOf } from './usage.js'
 import { WaitingRoom } from './waiting/waiting-room.js'
 
-/** A subject is a caller's attributes, or one string that is used for every rule. */
-export interface Limiter extends Monitoring {
+/** A subject is a caller's attributes, one string that is used for every rule, or on an adapter a request. */
+export interface Limiter<Req = never> extends Monitoring<Req> {
   /**
    * Charges the subject under every rule, or under none if one denies. A denial is a value, never a rejection.
    * @example const { allowed, retryAfterMs } = await limiter.consume('alice', { cost: 5 })
    */
-  consume(subject: Subject | string, options?: { cost?: number }): Promise<Decision>
+  consume(subject: Subject | string | Req, options?: { cost?: Cost }): Promise<Decision>
 
   /** Tells whether it would pass. Charges nothing, and `remaining` is as it stands. */
-  peek(subject: Subject | string, options?: { cost?: number }): Promise<Decision>
+  peek(subject: Subject | string | Req, options?: { cost?: Cost }): Promise<Decision>
 
   /**
    * Waits, in order, until the subject can be charged. Resolves denied if that cannot be within `maxWait`;
@@ -34,32 +40,48 @@ export interface Limiter extends Monitoring {
    * @example await limiter.acquire('payments-api', { maxWait: '30s' })
    */
   acquire(
-    subject: Subject | string,
-    options?: { cost?: number; maxWait?: Duration; signal?: AbortSignal },
+    subject: Subject | string | Req,
+    options?: { cost?: Cost; maxWait?: Duration; signal?: AbortSignal },
   ): Promise<Decision>
 
   /**
    * Replaces what a decision charged with the actual cost, and frees its concurrency slots. Less is refunded,
-   * and more is debt. Settling a second time does nothing.
-   * @example await limiter.settle(decision, usage.totalTokens)
+   * and more is debt. A number settles the rules without a `unit`, and an object the units that it names, each once.
+   * @example await limiter.settle(decision, { tokens: 700 })
    */
-  settle(decision: Decision, actualCost?: number): Promise<void>
+  settle(decision: Decision, actualCost?: Cost): Promise<void>
+
+  /**
+   * How much the subject has used, under `rule` or under each rule whose `by` it supplies. Rejects if Redis is down.
+   * @example const [{ used, limit }] = await limiter.usage({ tenant: 'acme', quota: 50_000 }, { rule: 'calls' })
+   */
+  usage(subject: Subject | string | Req, options?: { rule?: string }): Promise<Usage[]>
+
+  /**
+   * Reads an upstream's rate-limit headers. If nothing is left there, the subject is held on every server until the reset.
+   * @example await limiter.observe('payments-api', await fetch(url))
+   */
+  observe(
+    subject: Subject | string | Req,
+    response: UpstreamResponse,
+    options?: { rule?: string },
+  ): Promise<{ blockedMs: number; degraded: boolean }>
 
   /** Forgets the subject's count and lockout. `degraded` means that Redis was down, so only this process did. */
-  reset(subject: Subject | string, options?: { rule?: string }): Promise<{ degraded: boolean }>
+  reset(subject: Subject | string | Req, options?: { rule?: string }): Promise<{ degraded: boolean }>
 
   /** Denies the subject for `duration`, or for as long as it is locked out already. */
   block(
-    subject: Subject | string,
+    subject: Subject | string | Req,
     duration: Duration,
     options?: { rule?: string },
   ): Promise<{ degraded: boolean }>
 
   /** Replaces the whole policy in this process. Throws, and changes nothing, if it is bad. */
-  setPolicy<Req, Res>(policy: Policy<Req, Res>): void
+  setPolicy<Request, Response>(policy: Policy<Request, Response>): void
 
-  on<E extends keyof LimiterEvents>(event: E, listener: (value: LimiterEvents[E]) => unknown): Limiter
-  off<E extends keyof LimiterEvents>(event: E, listener: (value: LimiterEvents[E]) => unknown): Limiter
+  on<E extends keyof LimiterEvents>(event: E, listener: (value: LimiterEvents[E]) => unknown): Limiter<Req>
+  off<E extends keyof LimiterEvents>(event: E, listener: (value: LimiterEvents[E]) => unknown): Limiter<Req>
 
   /** Asks Redis whether it can decide requests, for a readiness probe. It charges nothing, and never rejects. */
   health(): Promise<Health>
@@ -68,9 +90,22 @@ export interface Limiter extends Monitoring {
   close(): Promise<void>
 }
 
+/** How an adapter's limiter reads a request that it is given as a subject. */
+export interface Requests {
+  isRequest(given: unknown): boolean
+  questionOf(req: unknown, cost: unknown, mode: Mode): Promise<Question>
+  /** Reads the client keys of some rules and, `withValues`, all else that they need. */
+  subjectOf(
+    req: unknown,
+    rulesFor: (endpoint: unknown) => readonly CompiledRule[],
+    withValues: boolean,
+  ): Promise<Subject>
+}
+
 const { isFailure: _, onLimit: __, ...limiterFields } = commonFields
 const optionsSchema = fields(limiterFields)
 const COST = ['cost']
+const RULE = ['rule']
 
 /**
  * A limiter without HTTP: for jobs, sockets and outbound calls.
@@ -84,37 +119,58 @@ export function createLimiter(options: LimiterOptions = {}): Limiter {
 }
 
 /** `onUse` is called whenever a counter is about to be touched, with the name of its rule if only one is meant. */
-export function limiterOn(engine: Engine, onUse?: (rule?: string) => void): Limiter {
+export function limiterOn<Req = never>(
+  engine: Engine,
+  requests?: Requests,
+  onUse?: (rule?: string) => void,
+): Limiter<Req> {
   const room = new WaitingRoom(engine)
+  const { policy } = engine
 
   // Not an async function, which would wrap a second promise around every decision.
-  function ask(subject: unknown, options: { cost?: number } | undefined, mode: Mode): Promise<Decision> {
-    if (engine.policy.loading) return engine.policy.loading.then(() => ask(subject, options, mode))
+  function ask(subject: unknown, options: { cost?: Cost } | undefined, mode: Mode): Promise<Decision> {
+    if (policy.loading) return policy.loading.then(() => ask(subject, options, mode))
     try {
-      onUse?.()
       if (options !== undefined) requireOptions(options, COST)
+      onUse?.()
+      if (requests?.isRequest(subject)) {
+        return requests.questionOf(subject, options?.cost, mode).then((question) => engine.decide(question))
+      }
       return Promise.resolve(engine.decide(questionOf(engine, subject, options?.cost, mode)))
     } catch (error) {
       return Promise.reject(error)
     }
   }
 
-  async function change(subject: unknown, options: { rule?: string }, blockMs: number) {
-    requireOptions(options, ['rule'])
-    if (engine.policy.loading) await engine.policy.loading
-    if (engine.policy.unknown && engine.policy.current.rules.length === 0) return { degraded: true }
-    onUse?.(options.rule)
-    const targets = targetsOf(engine, subject, options.rule, blockMs === 0)
-    if (blockMs > 0)
-      engine.announcer?.noteBlock(
-        targets.map(([rule]) => rule),
+  /** A request becomes a subject with the keys of the rules named. Any other needs no wait, so calls stay in order. */
+  function subjectIn(
+    given: unknown,
+    rule: string | undefined,
+    isForUsage = false,
+  ): Eventually<Subject | string> {
+    if (policy.loading) return policy.loading.then(() => subjectIn(given, rule, isForUsage))
+    onUse?.(rule)
+    if (!requests?.isRequest(given)) return requireSubject(given)
+    const rulesFor = isForUsage ? rulesForUsage : rulesNamed
+    return requests.subjectOf(given, (endpoint) => rulesFor(policy.current, endpoint, rule), isForUsage)
+  }
+
+  async function change(given: unknown, options: { rule?: string }, blockMs: number) {
+    requireOptions(options, RULE)
+    return after(subjectIn(given, options.rule), (subject) => {
+      if (policy.unknown && policy.current.rules.length === 0) return { degraded: true }
+      const targets = targetsOf(engine, subject, options.rule, blockMs === 0)
+      return changeAll(
+        targets.flatMap(([rule, key]) => rule.checkAll(key)),
         blockMs,
       )
-    const adjusted = await adjustAll(
-      targets.flatMap(([rule, key]) => rule.checkAll(key)),
-      blockMs,
-    )
-    return { degraded: adjusted.some(({ degraded }) => degraded) }
+    })
+  }
+
+  async function changeAll(checks: readonly Check[], blockMs: number) {
+    if (blockMs > 0)
+      engine.announcer?.noteBlock([...new Set(checks.map((check) => ruleOf({ check })))], blockMs)
+    return { degraded: (await adjustAll(checks, blockMs)).some(({ degraded }) => degraded) }
   }
 
   /** Blocks for `blockMs`, or resets if that is 0. */
@@ -133,22 +189,47 @@ export function limiterOn(engine: Engine, onUse?: (rule?: string) => void): Limi
     onUse?.(rule)
   }
 
-  const limiter: Limiter = {
-    ...monitoringOf(engine, prepare, adjustAll),
+  const limiter: Limiter<Req> = {
+    ...monitoringOf(engine, prepare, adjustAll, subjectIn),
     consume: (subject, options) => ask(subject, options, CONSUME),
     peek: (subject, options) => ask(subject, options, PEEK),
     reset: (subject, options = {}) => change(subject, options, 0),
+    block: async (subject, duration, options = {}) => change(subject, options, toMs('duration', duration)),
 
-    async block(subject, duration, options = {}) {
-      return change(subject, options, toMs('duration', duration))
+    async usage(given, options = {}) {
+      requireOptions(options, RULE)
+      return after(subjectIn(given, options.rule, true), (subject) => usageOf(engine, subject, options.rule))
+    },
+
+    async observe(subject, response, options = {}) {
+      requireOptions(options, RULE)
+      const blockedMs = waitMsOf(response)
+      if (blockedMs === 0) return { blockedMs, degraded: false }
+      if (options.rule !== undefined) return { blockedMs, ...(await change(subject, options, blockedMs)) }
+      if (policy.loading) await policy.loading
+      onUse?.()
+      const checks = engine.checksFor(
+        requests?.isRequest(subject)
+          ? await requests.questionOf(subject, 1, PEEK)
+          : questionOf(engine, subject, 1, PEEK),
+      )
+      const held = Array.isArray(checks) ? narrowest(checks) : []
+      return held.length > 0
+        ? { blockedMs, ...(await changeAll(held, blockedMs)) }
+        : { blockedMs: 0, degraded: policy.unknown }
     },
 
     async acquire(subject, options = {}) {
       requireOptions(options, ['cost', 'maxWait', 'signal'])
       const { cost, maxWait, signal } = options
       const maxWaitMs = maxWait === undefined ? Number.POSITIVE_INFINITY : toMs('maxWait', maxWait, 0)
-      if (engine.policy.loading) await engine.policy.loading
+      if (policy.loading) await policy.loading
       onUse?.()
+      if (requests?.isRequest(subject)) {
+        // Reading a request may take time, so it keeps the rules under which it was read.
+        const question = await requests.questionOf(subject, cost, CONSUME)
+        return room.wait(() => question, maxWaitMs, signal)
+      }
       return room.wait(() => questionOf(engine, subject, cost, CONSUME), maxWaitMs, signal)
     },
 
@@ -156,17 +237,19 @@ export function limiterOn(engine: Engine, onUse?: (rule?: string) => void): Limi
       const outcomes = outcomesOf(decision)
       if (!outcomes)
         throw invalid('the decision', decision, 'pass the very object that the limiter gave, not a copy')
-      const onlySlots = outcomes.every(isSlot)
-      const pending = engine.charges.settle(
-        outcomes,
-        requireCost(actualCost ?? (onlySlots ? 0 : undefined), 'actualCost'),
-      )
+      // The policy may have changed since the decision.
+      const units =
+        typeof actualCost === 'object' && policy.units
+          ? new Set([...policy.units, ...unitsOf(outcomes.map(ruleOf))])
+          : undefined
+      const cost = requireCost(actualCost ?? (outcomes.every(isSlot) ? 0 : undefined), units, 'actualCost')
+      const pending = engine.charges.settle(outcomes, cost, decision.subject)
       room.retry(outcomes)
       await pending
     },
 
-    setPolicy(policy) {
-      engine.policy.set(policy)
+    setPolicy(next) {
+      policy.set(next)
       room.refresh()
     },
 

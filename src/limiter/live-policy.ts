@@ -19,6 +19,7 @@ export class LivePolicy {
   readonly #declared = new Map<string, RouteOptions | false>()
   /** What `current` was compiled from. */
   #written: { readonly policy: Policy; readonly shorthand: Shorthand | undefined }
+  readonly #shorthandName: string | undefined
   #dialect: Dialect | undefined
   #place: Place | undefined
   #watch: Watch | undefined
@@ -31,6 +32,12 @@ export class LivePolicy {
   ) {
     this.current = new CompiledPolicy(policy, context, shorthand)
     this.#written = { policy, shorthand }
+    this.#shorthandName = shorthand?.name
+  }
+
+  /** The units that a cost may name. Undefined while they cannot be known. */
+  get units(): ReadonlySet<string> | undefined {
+    return this.unknown ? undefined : this.current.units
   }
 
   follow(source: PolicySource, backend: Backend): void {
@@ -45,7 +52,10 @@ export class LivePolicy {
   set(policy: unknown): void {
     validate(policySchema, policy, 'the policy')
     const previous = this.current
-    this.#compile(policy as Policy, undefined)
+    // A route's own rule fields go on changing the rule that was written at the top level.
+    const name = this.#shorthandName
+    const isListed = name !== undefined && Object.hasOwn((policy as Policy).rules, name)
+    this.#compile(policy as Policy, isListed ? { name, unnamed: false, isListed } : undefined)
     // Rules that only stood in for a source's first policy have counted nothing.
     const afresh = this.loading ? [] : startingAfresh(previous, this.current)
     if (afresh.length > 0) this.log.warn(afreshMessage(afresh))

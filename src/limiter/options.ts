@@ -40,8 +40,6 @@ export interface CommonOptions<Req, Res> extends RuleOptions<Req, Res>, Partial<
   clock?: () => number
   /** @default Fastify's logger, else the console */
   logger?: Logger
-  /** How many bits of an IPv6 address identify a client. @default 64 */
-  ipv6Prefix?: number
   /** Attributes that are no secret. Other values of 20 characters or more are shown masked. */
   reveal?: readonly string[]
   /** How long rejections are kept for `top` and `rejections`, up to `'7d'`. @default six minutes */
@@ -50,10 +48,12 @@ export interface CommonOptions<Req, Res> extends RuleOptions<Req, Res>, Partial<
   policy?: PolicySource
 }
 
-/** Outside HTTP, functions for `by` and `limit` get the subject, and must not be async. */
+/** Outside HTTP, a rule's functions get the subject, and must not be async. */
 export type LimiterOptions = Omit<CommonOptions<Subject, never>, 'isFailure' | 'onLimit'>
 
 const MAX_TIMEOUT_MS = 60_000
+/** At the top level, these rule fields are the default of every rule. */
+const FOR_ALL_RULES = ['onStoreError', 'isFailure', 'onLimit', 'ipv4Prefix', 'ipv6Prefix']
 
 export const commonFields = {
   ...ruleFields,
@@ -74,7 +74,6 @@ export const commonFields = {
     (logger) => isMapping(logger) && typeof logger.warn === 'function' && typeof logger.info === 'function',
     'pass an object with `warn` and `info` methods',
   ),
-  ipv6Prefix: wholeNumber(1, 128),
   reveal: listOf(name),
   policy: v.custom(
     (source) => isMapping(source) && typeof source.watch === 'function',
@@ -92,9 +91,7 @@ export function inlinePolicy(options: CommonOptions<unknown, unknown>): {
 } {
   const { rules, routes, exempt, deny, name, policy: source, onStoreError, isFailure } = options
   const written = Object.keys(ruleFields).filter(
-    (field) =>
-      !['onStoreError', 'isFailure', 'onLimit'].includes(field) &&
-      options[field as keyof RuleOptions] !== undefined,
+    (field) => !FOR_ALL_RULES.includes(field) && options[field as keyof RuleOptions] !== undefined,
   )
   if (options.clock && options.redis)
     throw invalid('clock', options.clock, 'Redis has its own; leave one out')

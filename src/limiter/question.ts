@@ -1,20 +1,18 @@
 import { invalid } from '../base/errors.js'
-import { requireSynchronous } from '../base/synchronous.js'
-import { isMapping, isWholeNumber } from '../base/validation.js'
+import { isThenable, requireSynchronous } from '../base/synchronous.js'
+import { isMapping } from '../base/validation.js'
 import type { Mode } from '../core/check.js'
 import type { Subject } from '../core/subject.js'
-import type { Plan } from '../policy/compile.js'
+import { requireCost } from '../policy/cost.js'
+import type { Need } from '../policy/per-caller.js'
 import type { CompiledRule } from '../policy/rule.js'
 import type { Engine, Question } from './engine.js'
 
 // From what a caller of the limiter passes to what the engine decides. On HTTP, http/http-limiter.ts does this.
 
 const NO_ATTRIBUTES: Subject = {}
-
-export function requireCost(cost: unknown, name = 'cost'): number {
-  if (!isWholeNumber(cost)) throw invalid(name, cost, 'use a whole number from 0 to 10^12')
-  return cost
-}
+export const NO_NEEDS = () => []
+const ALL_NEEDS = ({ needs }: CompiledRule) => needs
 
 export function requireSubject(subject: unknown): Subject | string {
   if (typeof subject === 'string' ? subject !== '' : isMapping(subject)) return subject as Subject | string
@@ -35,13 +33,19 @@ export function questionOf(engine: Engine, given: unknown, cost: unknown, mode: 
   const policy = engine.policy.current
   const plan = typeof subject === 'string' ? policy.base : policy.planFor(subject.endpoint)
   const plain = plan.plain && !policy.deny && !policy.exempt
-  const attributes =
-    plain && typeof subject === 'string' ? NO_ATTRIBUTES : attributesOf(engine, subject, plan)
+  let attributes = typeof subject === 'string' ? NO_ATTRIBUTES : subject
+  if (!plain) {
+    attributes = attributesOf(engine, subject, plan.rules, NO_NEEDS)
+    if (!plan.plain && !policy.deny?.matches(attributes) && !policy.exempt?.matches(attributes)) {
+      attributes = attributesOf(engine, attributes, plan.rules, ALL_NEEDS)
+    }
+  }
+  const routeCost = plan.cost === undefined || typeof plan.cost === 'function' ? 1 : plan.cost
   return {
-    subject: typeof subject === 'string' ? subject : attributes,
+    subject,
     attributes,
     plan,
-    cost: cost === undefined ? (typeof plan.cost === 'number' ? plan.cost : 1) : requireCost(cost),
+    cost: cost === undefined ? routeCost : requireCost(cost, engine.policy.units),
     mode,
   }
 }
@@ -50,32 +54,32 @@ export function questionOf(engine: Engine, given: unknown, cost: unknown, mode: 
 export function attributesOf(
   engine: Engine,
   subject: Subject | string,
-  { rules, plain }: Pick<Plan, 'rules' | 'plain'>,
+  rules: readonly CompiledRule[],
+  needsOf: (rule: CompiledRule) => readonly Need[],
 ): Subject {
-  const isText = typeof subject === 'string'
-  let attributes = isText
-    ? Object.fromEntries(rules.flatMap(({ by }) => by.map((name) => [name, subject])))
-    : subject
-  if (plain || engine.context.supplied) return attributes
-  for (const rule of rules) attributes = withReadings(engine, rule, attributes)
-  return attributes
+  const given: Subject =
+    typeof subject === 'string'
+      ? Object.fromEntries(rules.flatMap(({ by }) => by.map((name) => [name, subject])))
+      : subject
+  if (engine.context.supplied) return given
+  let attributes: Record<string, unknown> = given
+  for (const rule of rules) {
+    try {
+      for (const { attribute, read, isNeeded } of needsOf(rule)) {
+        if (!read || attribute in attributes || isNeeded?.(attributes as Subject) === false) continue
+        // The subject is the caller's own object, and goes back in the decision.
+        if (attributes === given) attributes = Object.assign({}, given)
+        attributes[attribute] = callFor(rule, read, given)
+      }
+    } catch (error) {
+      engine.rethrowUnlessDryRun(rule, error)
+    }
+  }
+  return attributes as Subject
 }
 
-function withReadings(engine: Engine, rule: CompiledRule, subject: Subject): Subject {
-  const missing = rule.readers.filter(([attribute]) => !(attribute in subject))
-  if (missing.length === 0) return subject
-  try {
-    return {
-      ...subject,
-      ...Object.fromEntries(
-        missing.map(([attribute, read]) => [
-          attribute,
-          requireSynchronous(read(subject as never), `a function of rule '${rule.name}'`) as Subject[string],
-        ]),
-      ),
-    }
-  } catch (error) {
-    engine.rethrowUnlessDryRun(rule, error)
-    return subject
-  }
+export function callFor(rule: CompiledRule, read: (subject: never) => unknown, subject: Subject): unknown {
+  const value = read(subject as never)
+  // The place is put into words only for an error.
+  return isThenable(value) ? requireSynchronous(value, `a function of rule '${rule.name}'`) : value
 }

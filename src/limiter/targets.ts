@@ -1,12 +1,27 @@
 import { invalid } from '../base/errors.js'
-import { textOf } from '../core/subject.js'
+import { type Subject, textOf } from '../core/subject.js'
+import type { CompiledPolicy } from '../policy/compile.js'
 import type { CompiledRule } from '../policy/rule.js'
 import type { Engine } from './engine.js'
 import { attributesOf, requireSubject } from './question.js'
 
+/** With an `endpoint`, the rule of that name as it applies there; without, on every route. */
+export function rulesNamed(
+  policy: CompiledPolicy,
+  endpoint: unknown,
+  name: string | undefined,
+): CompiledRule[] {
+  const named = (rules: readonly CompiledRule[]) =>
+    rules.filter((rule) => name === undefined || rule.name === name)
+  const here = endpoint ? named(policy.planFor(endpoint).rules) : []
+  return here.length > 0 ? here : named(policy.rules)
+}
+
+export const endpointOf = (subject: Subject | string) =>
+  typeof subject === 'string' ? undefined : subject.endpoint
+
 /**
- * The rules and client keys that `reset` and `block` act on. A subject with an `endpoint` means the rule as
- * it applies there; any other means the rule of that name on every route.
+ * The rules and client keys that `reset` and `block` act on.
  *
  * With `sparesStandIns`, an attribute that is there but empty, as in the subject of a request that lacked it, names
  * nobody. Such callers share a key, and one's good login must not clear the others' failures.
@@ -20,11 +35,7 @@ export function targetsOf(
   engine.requireOpen()
   const subject = requireSubject(given)
   const policy = engine.policy.current
-  const named = (rules: readonly CompiledRule[]) =>
-    rules.filter((rule) => name === undefined || rule.name === name)
-  const here =
-    typeof subject !== 'string' && subject.endpoint ? named(policy.planFor(subject.endpoint).rules) : []
-  const rules = here.length > 0 ? here : named(policy.rules)
+  const rules = rulesNamed(policy, endpointOf(subject), name)
   if (new Set(rules.map((rule) => rule.name)).size !== 1) {
     throw invalid(
       'rule',
@@ -38,7 +49,9 @@ export function targetsOf(
   const targets = rules.flatMap((rule): [CompiledRule, string][] => {
     try {
       const given =
-        typeof subject === 'string' ? subject : attributesOf(engine, subject, { rules: [rule], plain: false })
+        typeof subject === 'string'
+          ? subject
+          : attributesOf(engine, subject, [rule], ({ keyNeeds }) => keyNeeds)
       const key = rule.keyOf(given)
       const isEmpty = (name: string) =>
         typeof given !== 'string' && name in given && textOf(given[name], name) === undefined

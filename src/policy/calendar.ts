@@ -1,5 +1,8 @@
+import { detached } from '../base/detached.js'
 import { DAY_MS } from '../base/duration.js'
 import { invalid } from '../base/errors.js'
+import type { Calendar } from '../core/algorithms/algorithm.js'
+import type { Period } from '../core/check.js'
 import { ANCHOR_FIX, type Anchor, parseAnchor, timeOf } from './anchor.js'
 import { TIME_ZONE_FIX, type TimeZone, timeZoneNamed } from './time-zone.js'
 
@@ -11,7 +14,6 @@ const LENGTHS = {
   year: { days: 365.2425, months: 12 },
 }
 
-export type Period = keyof typeof LENGTHS
 export const PERIODS = Object.keys(LENGTHS) as Period[]
 export const isPeriod = (window: unknown): window is Period => PERIODS.includes(window as Period)
 
@@ -19,7 +21,7 @@ export const isPeriod = (window: unknown): window is Period => PERIODS.includes(
 const DEFAULT_ANCHOR = '2001-01-01'
 
 /** The periods that follow from one anchor in one zone. */
-export class PeriodCalendar {
+class PeriodCalendar implements Calendar {
   readonly #anchorMs: number
   readonly #anchorWallMs: number
   // Two periods in a row, since a check on Redis asks for the end of this one and of the next.
@@ -89,7 +91,7 @@ export class Calendars {
   ) {}
 
   /** Throws for a bad anchor or zone. One that is missing means the default. */
-  get(anchor: unknown, timeZone: unknown): PeriodCalendar {
+  get(anchor: unknown, timeZone: unknown): Calendar {
     // A number is no anchor, and must not find the calendar of a Date.
     const key =
       typeof anchor === 'object' ? (timeOf(anchor) ?? anchor) : typeof anchor === 'number' ? NaN : anchor
@@ -106,11 +108,12 @@ export class Calendars {
       this.#byZone.clear()
       this.#size = 1
     }
-    if (!this.#byZone.has(timeZone)) this.#byZone.set(timeZone, new Map())
+    if (!this.#byZone.has(timeZone)) this.#byZone.set(kept(timeZone), new Map())
     const calendar = new PeriodCalendar(LENGTHS[this.period], zone, anchor)
-    this.#byZone.get(timeZone)!.set(key, calendar)
+    this.#byZone.get(timeZone)!.set(kept(key), calendar)
     return calendar
   }
 }
 
 const isMissing = (value: unknown) => value === undefined || value === null || value === ''
+const kept = (key: unknown) => (typeof key === 'string' ? detached(key) : key)

@@ -2,8 +2,12 @@ import { invalid } from '../base/errors.js'
 import { within } from '../base/validation.js'
 import { traitsOf } from '../core/algorithms/index.js'
 import type { Scope } from '../core/check.js'
+import type { Subject } from '../core/subject.js'
+import { isPeriod } from './calendar.js'
 import { type Conditions, conditionsOf } from './conditions.js'
+import { requireCost } from './cost.js'
 import { type Context, type Place, settingsOf } from './counter.js'
+import { notePath } from './endpoint-index.js'
 import type { Policy, RouteOptions, RuleOptions } from './policy.js'
 import { isOperation } from './route-pattern.js'
 import { type Dialect, EXACT, RouteTable } from './route-table.js'
@@ -23,6 +27,8 @@ export interface Plan {
 export interface Shorthand {
   readonly name: string
   readonly unnamed: boolean
+  /** A later policy has it among its `rules`. */
+  readonly isListed?: boolean
 }
 
 export const EXEMPT: Plan = { rules: [], cost: undefined, plain: true, scope: 'shared' }
@@ -38,11 +44,16 @@ export class CompiledPolicy {
   readonly base: Plan
   readonly exempt: Conditions | undefined
   readonly deny: Conditions | undefined
+  /** What its rules count besides requests. */
+  readonly units = new Set<string>()
+  /** Whether a condition has an `endpoint`, and so needs `notePath`. */
+  readsPaths = false
   readonly #routes = new Map<string, Plan>()
   /** The plans of routes that the app declares itself, as Fastify's `config.rateLimit` does. They beat `routes`. */
   readonly #declared = new Map<string, Plan>()
   readonly #byEndpoint = new Map<string, Plan>()
   #table: RouteTable
+  #dialect = EXACT
 
   constructor(
     { rules, routes = {}, exempt, deny }: Policy,
@@ -57,12 +68,14 @@ export class CompiledPolicy {
         options,
         { name, route: '', ...(unnamed && this.#unnamedOrigin(options)) },
         context,
-        short ? '' : within('rules', name),
+        short && !shorthand.isListed ? '' : within('rules', name),
       )
     })
     this.base = planOf(base, undefined, 'rules')
     this.exempt = conditionsOf(exempt)
     this.deny = conditionsOf(deny)
+    this.readsPaths = [this.exempt, this.deny].some((each) => each?.attributes.includes('endpoint'))
+    this.#noteRules(base)
     requireSupplied(this.exempt?.attributes ?? [], context, 'exempt')
     requireSupplied(this.deny?.attributes ?? [], context, 'deny')
     for (const [key, route] of Object.entries(routes)) {
@@ -104,7 +117,13 @@ export class CompiledPolicy {
     return this.base.rules.find((rule) => rule.origin.settings !== undefined)?.counter.identity ?? ''
   }
 
+  /** Lets conditions see the path of a request, since they may name only some of those that lead to its route. */
+  notePath(subject: Subject, path: string): void {
+    notePath(subject, path, this.#dialect)
+  }
+
   useDialect(dialect: Dialect): void {
+    this.#dialect = dialect
     this.#table = new RouteTable(this.routeKeys, dialect)
     this.#byEndpoint.clear()
   }
@@ -131,6 +150,11 @@ export class CompiledPolicy {
   listedPlan(endpoint: string): Plan {
     const entry = this.context.supplied ? this.#table.forEndpoint(endpoint) : this.#table.forCall(endpoint)
     return entry ? this.#routes.get(entry.key)! : this.base
+  }
+
+  #noteRules(rules: readonly CompiledRule[]): void {
+    for (const unit of unitsOf(rules)) this.units.add(unit)
+    this.readsPaths ||= rules.some((rule) => rule.matchesEndpoints)
   }
 
   #unnamedOrigin(options: RuleOptions, suffix = '') {
@@ -169,9 +193,14 @@ export class CompiledPolicy {
       }
       rules.set(name, new CompiledRule(options, origin, this.context, place, parent))
     }
-    return planOf([...rules.values()], cost, place)
+    const plan = planOf([...rules.values()], cost, place)
+    this.#noteRules(plan.rules)
+    if (typeof cost === 'object') requireCost(cost, unitsOf(plan.rules), within(place, 'cost'))
+    return plan
   }
 }
+
+export const unitsOf = (rules: readonly CompiledRule[]) => new Set(rules.flatMap(({ unit }) => unit ?? []))
 
 function planOf(rules: CompiledRule[], cost: Plan['cost'], place: string): Plan {
   if (rules.length > MAX_RULES) {
@@ -182,18 +211,24 @@ function planOf(rules: CompiledRule[], cost: Plan['cost'], place: string): Plan 
     )
   }
   const plain = rules.every(
-    ({ options, readers }) => !options.when && !options.overrides && readers.length === 0,
+    ({ options, needs, keyNeeds }) => !options.when && needs.length === keyNeeds.length && !keyNeeds[0]?.read,
   )
   const [scope = 'shared', other] = new Set(rules.map(({ counter }) => counter.scope))
   return { rules, cost, plain, scope: other ? 'mixed' : scope }
 }
 
-/** A change of algorithm leaves behind the fields that the new one has no use for. */
+/** A change of algorithm or window leaves behind the fields that the new one has no use for. */
 function inherit(parent: RuleOptions | undefined, change: RuleOptions): RuleOptions {
-  const { burst, maxDelay, ...general } = parent ?? {}
-  const { family, queues } = traitsOf(change.algorithm ?? general.algorithm)
+  const { burst, maxDelay, anchor, timeZone, ...general } = parent ?? {}
+  const algorithm = change.algorithm ?? (isPeriod(change.window) ? undefined : general.algorithm)
+  const { family, queues } = traitsOf(algorithm)
+  const { window, overrides } = { ...general, ...definedOf(change) }
+  const hasPeriod =
+    (anchor ?? timeZone) && (isPeriod(window) || overrides?.some((each) => isPeriod(each.window)))
   return {
     ...general,
+    ...(hasPeriod && { anchor, timeZone }),
+    algorithm,
     burst: family === 'bucket' ? burst : undefined,
     maxDelay: queues ? maxDelay : undefined,
     ...definedOf(change),

@@ -2,6 +2,7 @@ import { invalid } from '../base/errors.js'
 import { within } from '../base/validation.js'
 import { MAX_REFILL_MS } from '../core/algorithms/bucket.js'
 import { traitsOf } from '../core/algorithms/index.js'
+import { isPeriod } from './calendar.js'
 import { type Window, windowOf } from './counter.js'
 import type { Overrides } from './overrides.js'
 import type { RuleOptions } from './policy.js'
@@ -12,11 +13,12 @@ type Problem = readonly [field: string, value: unknown, fix: string]
 export function refuseConflicts(options: RuleOptions, overrides: Overrides | undefined, place: string): void {
   const refuse = (at: string, [field, value, fix]: Problem) => invalid(within(at, field), value, fix)
   const { limit, window, burst } = options
-  const problem = fieldProblem(options) ?? quotaProblem(options, limit, windowOf(window!), burst)
+  const hasPeriods = overrides?.hasPeriods ?? false
+  const problem = fieldProblem(options, hasPeriods) ?? quotaProblem(options, limit, windowOf(window!), burst)
   if (problem) throw refuse(place, problem)
 
   // Hundreds of routes may inherit thousands of overrides, and most lists have nothing that could conflict.
-  if (!overrides || !(burst || overrides.hasBursts || overrides.windows.has('month'))) return
+  if (!overrides || !(burst || overrides.hasBursts || hasPeriods)) return
   const own = windowOf(window!)
   overrides.quotas.forEach((quota, i) => {
     const found = quotaProblem(options, quota.limit, quota.window ?? own, quota.burst ?? burst)
@@ -24,7 +26,7 @@ export function refuseConflicts(options: RuleOptions, overrides: Overrides | und
   })
 }
 
-function fieldProblem(options: RuleOptions): Problem | undefined {
+function fieldProblem(options: RuleOptions, overridesHavePeriods: boolean): Problem | undefined {
   const { algorithm, maxDelay, scope, blockFor } = options
   const { queues, family } = traitsOf(algorithm)
   const missing = (['limit', 'window'] as const).find((field) => options[field] === undefined)
@@ -32,10 +34,30 @@ function fieldProblem(options: RuleOptions): Problem | undefined {
   if (maxDelay !== undefined && !queues) {
     return ['maxDelay', maxDelay, "only algorithm 'leaky-bucket' makes requests wait"]
   }
-  const counting = (['fixedCost', 'count', 'blockFor'] as const).find((field) => options[field] !== undefined)
+  const counting = (['fixedCost', 'unit', 'count', 'blockFor'] as const).find(
+    (field) => options[field] !== undefined,
+  )
   if (counting && family === 'slots') return [counting, options[counting], 'it does not apply to concurrency']
   if (scope === 'leased' && (family === 'slots' || queues || blockFor)) {
     return ['scope', scope, 'queues, concurrency and lockouts need Redis to see each request']
+  }
+  if (options.unit !== undefined && options.fixedCost !== undefined) {
+    return [
+      'fixedCost',
+      options.fixedCost,
+      'a rule with a `unit` charges what `cost` gives for it; leave one out',
+    ]
+  }
+  if (options.notifyAt && (scope === 'leased' || scope === 'split')) {
+    return ['notifyAt', options.notifyAt, `under scope '${scope}' no process sees the whole count`]
+  }
+  const placing = (['timeZone', 'anchor'] as const).find((field) => options[field] !== undefined)
+  if (placing && !isPeriod(options.window) && !overridesHavePeriods) {
+    return [
+      placing,
+      options[placing],
+      "it needs a calendar period: set `window` to 'day', 'week', 'month' or 'year'",
+    ]
   }
   return undefined
 }
@@ -47,8 +69,12 @@ function quotaProblem(
   burst: number | undefined,
 ): Problem | undefined {
   const { startsAfresh, family } = traitsOf(algorithm)
-  if (typeof window !== 'number' && !startsAfresh) {
-    return ['window', window, "calendar months need algorithm 'fixed-window'; or use '30d'"]
+  if (typeof window !== 'number' && algorithm !== undefined && !startsAfresh) {
+    return [
+      'window',
+      window,
+      "calendar periods need algorithm 'fixed-window'; or use a duration, such as '30d'",
+    ]
   }
   if (burst === undefined) return undefined
   if (family !== 'bucket') {

@@ -1,7 +1,7 @@
 import { DAY_MS, parseDuration } from '../base/duration.js'
-import type { Calendar } from '../core/algorithms/algorithm.js'
 import { DEFAULT_ALGORITHM, traitsOf } from '../core/algorithms/index.js'
 import type { Counter, OnStoreError, Period } from '../core/check.js'
+import { isPeriod } from './calendar.js'
 import type { RuleOptions } from './policy.js'
 
 export const DEFAULT_IPV6_PREFIX = 64
@@ -12,6 +12,7 @@ export interface Context {
   readonly supplied: ReadonlySet<string> | undefined
   readonly sendsHeaders: boolean
   readonly onStoreError: OnStoreError | undefined
+  readonly ipv4Prefix?: number | undefined
   readonly ipv6Prefix: number
   readonly reveal: readonly string[]
 }
@@ -57,18 +58,13 @@ const USUAL_MS: Readonly<Record<Period, number>> = {
   year: 365 * DAY_MS,
 }
 
-export const windowOf = (text: string): Window => (text === 'month' ? text : parseDuration(text)!)
-
-export const UTC_MONTHS: Calendar = {
-  endAfter(nowMs) {
-    const date = new Date(nowMs)
-    return Date.UTC(date.getUTCFullYear(), date.getUTCMonth() + 1)
-  },
-}
+export const windowOf = (text: string): Window => (isPeriod(text) ? text : parseDuration(text)!)
 
 /** A rule's counter for one window. Its two identities are stored format: see docs/storage.md. */
 export function counterOf({ options, origin, context, by }: Rule, window: Window): Counter {
-  const { algorithm = DEFAULT_ALGORITHM, scope = 'shared', count = 'all', dryRun = false } = options
+  const followsCalendar = isPeriod(window) || isPeriod(options.window)
+  const { algorithm = followsCalendar ? 'fixed-window' : DEFAULT_ALGORITHM } = options
+  const { scope = 'shared', count = 'all', dryRun = false } = options
   const { name, route, settings = '', place = '' } = origin
   const traits = traitsOf(algorithm)
   const windowMs = typeof window === 'number' ? window : USUAL_MS[window]
@@ -93,7 +89,7 @@ export function counterOf({ options, origin, context, by }: Rule, window: Window
     leaseMs,
     blockForMs,
     locksWhenFull: count === 'failures' && blockForMs.length > 0,
-    chargesLast: blockForMs.length > 0 || traits.queues,
+    chargesLast: blockForMs.length > 0 || traits.queues || options.notifyAt !== undefined,
     dryRun,
     scope,
     onStoreError: options.onStoreError ?? inherited,
@@ -103,7 +99,10 @@ export function counterOf({ options, origin, context, by }: Rule, window: Window
 /** The identity of a rule that has no name: whatever shapes its counts, besides what every identity holds. */
 export function settingsOf(options: RuleOptions): string {
   const { limit, burst, fixedCost, count = 'all', when, dryRun = false } = options
-  return JSON.stringify([limit, burst, fixedCost, count, stepsOf(options), when, dryRun])
+  const { unit, ipv4Prefix, ipv6Prefix } = options
+  // A rule without these keeps the identity that it had before they existed.
+  const newer = (unit ?? ipv4Prefix ?? ipv6Prefix) === undefined ? [] : [unit, ipv4Prefix, ipv6Prefix]
+  return JSON.stringify([limit, burst, fixedCost, count, stepsOf(options), when, dryRun, ...newer])
 }
 
 function stepsOf({ blockFor = [] }: RuleOptions): number[] {

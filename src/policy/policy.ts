@@ -3,6 +3,7 @@ import type { AlgorithmName } from '../core/algorithms/index.js'
 import type { OnStoreError, Scope } from '../core/check.js'
 import type { Decision } from '../core/decision.js'
 import type { AttributeValue } from '../core/subject.js'
+import type { Cost } from './cost.js'
 
 export type Awaitable<T> = T | PromiseLike<T>
 
@@ -13,10 +14,15 @@ export type Awaitable<T> = T | PromiseLike<T>
 export type Condition = Readonly<Record<string, ConditionValue | readonly ConditionValue[]>>
 type ConditionValue = string | number | boolean
 
+export type Limit = number | 'unlimited'
+
+/** Something that differs by caller: the name of an attribute, or in code a function. */
+export type FromCaller<Req, T> = { readonly from: string } | ((req: Req, ...more: never[]) => Awaitable<T>)
+
 /** Other numbers for the callers who match `when`. */
 export interface Override {
   when: Condition
-  limit: number | 'unlimited'
+  limit: Limit
   window?: Duration
   burst?: number
 }
@@ -24,10 +30,18 @@ export interface Override {
 /** A rule in which every field may be left out: the shorthand rule, or a route's changes to a rule. */
 export interface RuleOptions<Req = unknown, Res = unknown> {
   /** How much may be spent in a window: a whole number up to 10^12. 0 denies everything. */
-  limit?: number | ((req: Req, ...more: never[]) => Awaitable<number>)
-  /** From `'1ms'` to `'366d'`; or `'month'`, the UTC calendar month, for `fixed-window`. */
+  limit?: number | FromCaller<Req, Limit>
+  /** From `'1ms'` to `'366d'`; or a calendar period: `'day'`, `'week'`, `'month'` or `'year'`. */
   window?: Duration
-  /** @default 'rolling-window' */
+  /** The IANA zone whose clocks a calendar period follows. @default 'UTC' */
+  timeZone?: string | FromCaller<Req, string | null | undefined>
+  /** An instant at which some calendar period began, such as the start of a subscription. */
+  anchor?: Date | string | FromCaller<Req, Date | string | null | undefined>
+  /** What it counts in place of requests, such as `'tokens'`. `cost` and `settle` give it by that name. */
+  unit?: string
+  /** Fractions of the limit. The charge that crosses one emits `'threshold'`. @example [0.8, 1] */
+  notifyAt?: readonly number[]
+  /** @default 'rolling-window', or 'fixed-window' for a calendar period */
   algorithm?: AlgorithmName
   /** What a bucket holds, or how many may wait in a `leaky-bucket`. Defaults to `limit`. */
   burst?: number
@@ -37,6 +51,10 @@ export interface RuleOptions<Req = unknown, Res = unknown> {
   by?: string | readonly string[] | ((req: Req, ...more: never[]) => Awaitable<AttributeValue>)
   /** Skip callers who lack an attribute of `by`, instead of counting them by address. */
   optional?: boolean
+  /** How many bits of an IPv4 address identify a client. @default 32 */
+  ipv4Prefix?: number
+  /** How many bits of an IPv6 address identify a client. @default 64 */
+  ipv6Prefix?: number
   /** What this rule charges, whatever the request costs. */
   fixedCost?: number
   /** Apply only to callers who match. */
@@ -66,7 +84,7 @@ export type Rule<Req = unknown, Res = unknown> = RuleOptions<Req, Res> &
 
 /** What differs on one route. Rule fields at this level change the shorthand rule. */
 export interface RouteOptions<Req = unknown, Res = unknown> extends RuleOptions<Req, Res> {
-  cost?: number | ((req: Req, ...more: never[]) => Awaitable<number>)
+  cost?: Cost | ((req: Req, ...more: never[]) => Awaitable<Cost>)
   /** `false` drops a rule; a known name gets its own counter here and inherits the fields left out. */
   rules?: Readonly<Record<string, RuleOptions<Req, Res> | false>>
   /** Routes with the same group share their own counters. */

@@ -127,8 +127,8 @@ export class RouteTable {
     let node: Node | undefined = this.#root
     for (const shape of this.segmentsOf(shapeOf(pattern))) {
       if (shape !== PARAMETER && (rankOf(shape) > TEXT || /[*?+({[]/.test(shape))) return true
-      const isNarrower = (each: string) => each !== PARAMETER && each !== WILDCARD
-      if (shape === PARAMETER && node && [...node.children.keys()].some(isNarrower)) return true
+      const wide = Number(node?.children.has(PARAMETER)) + Number(node?.children.has(WILDCARD))
+      if (shape === PARAMETER && node && node.children.size > wide) return true
       node = node?.children.get(shape)
     }
     return false

@@ -1,6 +1,6 @@
 import { clientOf } from '../base/address.js'
 import { invalid } from '../base/errors.js'
-import { isWholeNumber } from '../base/validation.js'
+import { MAX_NUMBER } from '../base/validation.js'
 import { traitsOf } from '../core/algorithms/index.js'
 import type { Check, Counter } from '../core/check.js'
 import { joinParts, keyPart, standIn } from '../core/client-key.js'
@@ -8,12 +8,14 @@ import type { Outcome } from '../core/outcome.js'
 import { BUILT_IN, type Subject, textOf } from '../core/subject.js'
 import { type Conditions, conditionsOf } from './conditions.js'
 import { refuseConflicts } from './conflicts.js'
-import { type Context, counterOf, type Origin, UTC_MONTHS, type Window, windowOf } from './counter.js'
+import { amountIn, type Cost } from './cost.js'
+import { type Context, counterOf, type Origin, type Window, windowOf } from './counter.js'
+import { LooseConditions } from './loose-conditions.js'
 import { Overrides, type Quota } from './overrides.js'
+import { NEEDS_REQUEST, type Need, needOf, PerCaller } from './per-caller.js'
 import type { RuleOptions } from './policy.js'
 
-/** A user's function, whose result goes into the subject. */
-type Reader = readonly [attribute: string, read: (req: never) => unknown]
+type Test = (attributes: Subject) => boolean
 
 /** A check that knows its rule. Stores pass the extra field along, and never read it. */
 interface RuleCheck extends Check {
@@ -21,26 +23,35 @@ interface RuleCheck extends Check {
 }
 
 /** The rule that made an outcome's check. */
-export const ruleOf = ({ check }: Outcome): CompiledRule => (check as RuleCheck).rule
+export const ruleOf = ({ check }: Pick<Outcome, 'check'>): CompiledRule => (check as RuleCheck).rule
 
 /** A rule, compiled: it turns a subject into a check. */
 export class CompiledRule {
   readonly name: string
   /** The attributes that make up the client key; none for `'global'`. */
   readonly by: readonly string[]
-  /** Every attribute that it reads, those of `readers` included. */
-  readonly attributes: readonly string[]
-  readonly readers: readonly Reader[]
+  /** What it reads of a caller, in order. */
+  readonly needs: readonly Need[]
+  /** What it reads to make a client key. */
+  readonly keyNeeds: readonly Need[]
+  /** Whether it counts a caller whose `needs` have been read. Undefined if it counts all. */
+  readonly applies: Test | undefined
+  readonly unit: string | undefined
+  /** In ascending order. */
+  readonly notifyAt: readonly number[] | undefined
   /** Undefined when it charges what the request costs. */
   readonly fixedCost: number | undefined
   /** The counter of callers whose override, if they have one, keeps the rule's window. */
   readonly counter: Counter
-  /** Undefined when a function gives it. */
+  /** Undefined when it differs by caller. */
   readonly #limit: number | undefined
   readonly #burst: number | undefined
-  readonly #limitAttribute: string
+  readonly #perCaller: PerCaller
   readonly #when: Conditions | undefined
+  readonly #looseWhen: LooseConditions | undefined
   readonly #overrides: Overrides | undefined
+  readonly #ipv4Prefix: number | undefined
+  readonly #ipv6Prefix: number
   /** By window. */
   readonly #counters = new Map<Window, Counter>()
 
@@ -56,20 +67,27 @@ export class CompiledRule {
     this.name = origin.name
     this.#limit = typeof limit === 'number' ? limit : undefined
     this.#burst = options.burst
-    this.#limitAttribute = `${this.name}:limit`
-    this.by = typeof by === 'function' ? [`${this.name}:by`] : [by].flat().filter((name) => name !== 'global')
-    this.readers = [
-      ...(typeof by === 'function' ? [[this.by[0]!, by] as const] : []),
-      ...(typeof limit === 'function' ? [[this.#limitAttribute, limit] as const] : []),
-    ]
+    this.#perCaller = new PerCaller(this.name, options, parent ? parent.#perCaller : undefined)
+    this.#ipv4Prefix = options.ipv4Prefix ?? context.ipv4Prefix
+    this.#ipv6Prefix = options.ipv6Prefix ?? context.ipv6Prefix
+    this.keyNeeds =
+      typeof by === 'function'
+        ? [needOf(this.name, 'by', by)!]
+        : needsOf([by].flat().filter((name) => name !== 'global'))
+    this.by = this.keyNeeds.map(({ attribute }) => attribute)
+    this.unit = options.unit
+    this.notifyAt = options.notifyAt && [...new Set(options.notifyAt)].sort((a, b) => a - b)
     this.fixedCost = traitsOf(options.algorithm).family === 'slots' ? 1 : options.fixedCost
     this.#when = conditionsOf(when && [when])
+    this.#looseWhen = when && new LooseConditions([when])
     if (parent?.options.overrides === overrides) this.#overrides = parent.#overrides
     else if (overrides.length > 0) this.#overrides = new Overrides(overrides)
     refuseConflicts(options, this.#overrides, place)
 
-    const matched = [this.#when, this.#overrides].flatMap((conditions) => conditions?.attributes ?? [])
-    const named = typeof by === 'function' ? matched : [...this.by, ...matched]
+    const matchesWhen = when && ((attributes: Subject) => this.#when!.matches(attributes))
+    this.needs = this.#needsOf(matchesWhen)
+    this.applies = this.#testOfApplying(matchesWhen)
+    const named = this.needs.filter(({ read }) => !read).map(({ attribute }) => attribute)
     requireSupplied(named, context, place || 'the rule')
     if (
       context.supplied?.has('ip') === false &&
@@ -79,7 +97,6 @@ export class CompiledRule {
       const fix = `${place || 'the rule'} counts a caller without its attributes by address; add it, or make the rule \`optional\``
       throw invalid('identify.ip', undefined, fix)
     }
-    this.attributes = [...new Set([...named, ...this.readers.map(([attribute]) => attribute)])]
 
     const own = windowOf(options.window!)
     for (const window of [own, ...(this.#overrides?.windows ?? [])]) {
@@ -94,27 +111,64 @@ export class CompiledRule {
     return [...this.#counters.values()]
   }
 
+  /** Every attribute that it reads, those that its functions give included. */
+  get attributes(): string[] {
+    return [...new Set(this.needs.map(({ attribute }) => attribute))]
+  }
+
+  get matchesEndpoints(): boolean {
+    return [this.#when, this.#overrides?.conditions].some((each) => each?.attributes.includes('endpoint'))
+  }
+
+  /** As `needs`, for a caller's usage, which may be asked for from any endpoint. */
+  get needsForUsage(): Need[] {
+    return this.#needsOf(this.#when && ((attributes) => this.#couldMatch(attributes)))
+  }
+
   /** Undefined when the rule does not apply. `attributes` is the subject, or what a string subject stands for. */
-  check(subject: Subject | string, attributes: Subject, cost: number): Check | undefined {
-    if (!this.isFor(attributes)) return
+  check(subject: Subject | string, attributes: Subject, cost: Cost): Check | undefined {
+    if (this.#when && !this.#when.matches(attributes)) return
     const quota = this.#overrides?.firstMatch(attributes)
-    const key = quota?.limit === 'unlimited' ? undefined : this.keyOf(subject)
-    return key === undefined ? undefined : this.#checkUnder(quota, key, attributes, cost)
+    if (quota?.limit === 'unlimited') return
+    const key = this.keyOf(typeof subject === 'string' ? subject : attributes)
+    if (key === undefined) return
+    const limit = quota?.limit ?? this.#limit ?? this.#perCaller.limitFor(attributes)
+    if (limit === 'unlimited') return
+    if (this.#perCaller.readsCalendar) this.#perCaller.requireCalendar(attributes)
+    return this.#checkUnder(quota, key, limit, attributes, cost)
   }
 
-  /** Whether the caller matches `when`. */
-  isFor(attributes: Subject): boolean {
-    return this.#when?.matches(attributes) ?? true
-  }
-
-  /** Whether an override lifts the limit for the caller. */
-  isUnlimited(attributes: Subject): boolean {
-    return this.#overrides?.firstMatch(attributes)?.limit === 'unlimited'
+  /**
+   * For a known client key, whatever `when` says. If the caller is unlimited, or `attributes` do not tell their
+   * limit, the check is only good for reading the count. Throws if they do not even tell which count it is.
+   */
+  lookUp(key: string, attributes: Subject): { check: Check; isLimited: boolean } {
+    const undecidedBy = this.#overrides?.undecidedBy(attributes)
+    if (undecidedBy !== undefined && this.#counters.size > 1) {
+      throw invalid(
+        `the attribute '${undecidedBy}'`,
+        undefined,
+        `it decides the window of rule '${this.name}'; pass it`,
+      )
+    }
+    const quota = this.#overrides?.firstMatch(attributes)
+    const need = this.#perCaller.limit
+    const isTold = undecidedBy === undefined && (quota || !need || attributes[need.attribute] != null)
+    const limit = isTold ? (quota?.limit ?? this.#perCaller.limitFor(attributes)) : undefined
+    const isLimited = typeof limit === 'number'
+    // A bucket drains at its limit. At the lowest, it is not shown emptier than it is.
+    const standInLimit = this.counter.traits.family === 'bucket' ? 1 : MAX_NUMBER
+    return { check: this.#checkUnder(quota, key, isLimited ? limit : standInLimit, attributes, 1), isLimited }
   }
 
   /** For a reset or a block: a check for each of the rule's counters, since overrides may have windows of their own. */
   checkAll(key: string): Check[] {
-    return [...this.#counters.values()].map((counter) => this.#checkOf(counter, key, 1, 1, 0))
+    return [...this.#counters.values()].map((counter) => this.#checkOf(counter, key, 1, 1, 0, {}))
+  }
+
+  /** Whether the subject supplies all of `by`, and `when` does not rule it out on every endpoint. */
+  concerns(attributes: Subject): boolean {
+    return this.#couldMatch(attributes) && hasAll(attributes, this.by)
   }
 
   /** Undefined for a caller whom an optional rule skips. */
@@ -128,46 +182,122 @@ export class CompiledRule {
     return key ?? 'global'
   }
 
-  #checkUnder(quota: Quota | undefined, key: string, attributes: Subject, cost: number): Check | undefined {
-    const limit = quota?.limit ?? this.#limit ?? this.#limitFrom(attributes)
-    if (limit === 'unlimited') return
-    const counter = quota?.window === undefined ? this.counter : this.#counters.get(quota.window)!
-    const burst = limit && (quota?.burst ?? this.#burst ?? limit)
-    return this.#checkOf(counter, key, limit, burst, this.fixedCost ?? cost)
+  /** Each need is asked for only if those before it leave the rule in force for the caller. */
+  #needsOf(matchesWhen: Test | undefined): Need[] {
+    const { limit, anchor, timeZone } = this.#perCaller
+    const overrides = this.#overrides
+    const isUnlimited = (attributes: Subject) => overrides!.firstMatch(attributes)?.limit === 'unlimited'
+    const hasKey = both(matchesWhen, this.#testOfHaving(this.by))
+    const only = (isNeeded: Test | undefined, needs: readonly (Need | undefined)[]) =>
+      needs.flatMap((need) => (need ? [{ ...need, isNeeded }] : []))
+    const forOverrides = only(hasKey, needsOf(overrides?.conditions.attributes))
+    const forKey = (isNeeded: Test | undefined) =>
+      this.keyNeeds.flatMap((need, i) =>
+        only(both(isNeeded, this.#testOfHaving(this.by.slice(0, i))), [need]),
+      )
+    return [
+      ...needsOf(this.#when?.attributes),
+      // Of the key and the overrides, the one that can rule a caller out comes first.
+      ...(this.options.optional
+        ? [...forKey(matchesWhen), ...forOverrides]
+        : [
+            ...forOverrides,
+            ...forKey(both(matchesWhen, overrides && ((attributes) => !isUnlimited(attributes)))),
+          ]),
+      ...only(both(hasKey, overrides && ((attributes) => !overrides.firstMatch(attributes))), [limit]),
+      ...only(this.#testOfApplying(matchesWhen), [anchor, timeZone]),
+    ]
   }
 
-  #checkOf(counter: Counter, key: string, limit: number, burst: number, cost: number): RuleCheck {
-    return { counter, key, limit, burst, cost, calendar: counter.period && UTC_MONTHS, rule: this }
+  #testOfApplying(matchesWhen: Test | undefined): Test | undefined {
+    const overrides = this.#overrides
+    const { limit } = this.#perCaller
+    const isLimited: Test = (attributes) =>
+      (overrides?.firstMatch(attributes)?.limit ?? (limit && attributes[limit.attribute])) !== 'unlimited'
+    return both(both(matchesWhen, this.#testOfHaving(this.by)), overrides || limit ? isLimited : undefined)
+  }
+
+  /** An optional rule skips the callers who lack one of these. */
+  #testOfHaving(names: readonly string[]): Test | undefined {
+    return this.options.optional && names.length > 0 ? (attributes) => hasAll(attributes, names) : undefined
+  }
+
+  #couldMatch(attributes: Subject): boolean {
+    if (!this.#when) return true
+    const unknown = this.#when.attributes.filter(
+      (name) => name === 'endpoint' || name === 'method' || !(name in attributes),
+    )
+    return this.#looseWhen!.firstPossible(attributes, unknown) !== undefined
+  }
+
+  #checkUnder(quota: Quota | undefined, key: string, limit: number, attributes: Subject, cost: Cost): Check {
+    const counter = quota?.window === undefined ? this.counter : this.#counters.get(quota.window)!
+    const burst = limit && (quota?.burst ?? this.#burst ?? limit)
+    const amount = this.fixedCost ?? amountIn(cost, this.unit) ?? (this.unit === undefined ? 1 : undefined)
+    return this.#checkOf(counter, key, limit, burst, amount, attributes)
+  }
+
+  /** Without an amount, the caller pays afterwards. */
+  #checkOf(
+    counter: Counter,
+    key: string,
+    limit: number,
+    burst: number,
+    amount: number | undefined,
+    attributes: Subject,
+  ): RuleCheck {
+    const calendar = counter.period && this.#perCaller.calendarFor(counter.period, attributes)
+    return {
+      counter,
+      key,
+      limit,
+      burst,
+      cost: amount ?? 0,
+      needsRoom: amount === undefined,
+      calendar,
+      rule: this,
+    }
   }
 
   #partOf(subject: Subject | string, attribute: string): string | undefined {
-    const { ipv6Prefix, supplied } = this.context
     if (typeof subject === 'string') {
       // Outside HTTP, a string is only an address if the rule says so.
-      const isAddress = attribute === 'ip' && (supplied !== undefined || this.options.by !== undefined)
-      return keyPart(isAddress ? clientOf(subject, ipv6Prefix) : subject)
+      const isAddress =
+        attribute === 'ip' && (this.context.supplied !== undefined || this.options.by !== undefined)
+      return keyPart(isAddress ? this.#clientOf(subject) : subject)
     }
     const text = textOf(subject[attribute], attribute)
-    if (text !== undefined) return keyPart(attribute === 'ip' ? clientOf(text, ipv6Prefix) : text)
+    if (text !== undefined) return keyPart(attribute === 'ip' ? this.#clientOf(text) : text)
+    return this.#missingPart(subject, attribute)
+  }
+
+  #missingPart(subject: Subject, attribute: string): string | undefined {
+    const isFunction = typeof this.options.by === 'function'
+    if (isFunction && !(attribute in subject))
+      throw invalid(`the key of rule '${this.name}'`, undefined, NEEDS_REQUEST)
     if (this.options.optional) return
     const ip = textOf(subject.ip, 'ip')
-    if (ip !== undefined) return standIn(clientOf(ip, ipv6Prefix))
+    if (ip !== undefined) return standIn(this.#clientOf(ip))
     throw invalid(
-      `the attribute '${attribute}'`,
+      isFunction ? 'what `by` returned' : `the attribute '${attribute}'`,
       subject[attribute],
       `rule '${this.name}' counts by it; pass it, or set \`by\` or \`optional\` on the rule`,
     )
   }
 
-  #limitFrom(attributes: Subject): number {
-    const limit = attributes[this.#limitAttribute]
-    if (isWholeNumber(limit)) return limit
-    throw invalid(
-      `the limit of rule '${this.name}'`,
-      limit,
-      'its function must return a whole number from 0 to 10^12',
-    )
+  #clientOf(address: string): string {
+    return clientOf(address, this.#ipv6Prefix, this.#ipv4Prefix)
   }
+}
+
+const needsOf = (attributes: readonly string[] = []): Need[] => attributes.map((attribute) => ({ attribute }))
+
+const hasAll = (attributes: Subject, names: readonly string[]) =>
+  names.every((name) => textOf(attributes[name], name) !== undefined)
+
+/** Undefined is the test that every caller passes. */
+function both(first: Test | undefined, second: Test | undefined): Test | undefined {
+  return first && second ? (attributes) => first(attributes) && second(attributes) : (first ?? second)
 }
 
 export function requireSupplied(attributes: readonly string[], { supplied }: Context, place: string): void {

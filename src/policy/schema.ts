@@ -18,7 +18,10 @@ import {
   wholeNumber,
 } from '../base/validation.js'
 import { algorithms } from '../core/algorithms/index.js'
+import { ANCHOR_FIX, parseAnchor, timeOf } from './anchor.js'
+import { isPeriod, PERIODS } from './calendar.js'
 import { ENDPOINT, ENDPOINT_FIX, patternProblem } from './route-pattern.js'
+import { TIME_ZONE_FIX, timeZoneNamed, UTC } from './time-zone.js'
 
 // The shape of a policy, in code, files and Redis alike. What depends on several fields is checked in rule.ts.
 
@@ -65,10 +68,36 @@ const condition = v.lazy((input) => {
 })
 
 const window = either(
-  (input) => input === 'month',
-  v.literal('month'),
-  duration(1, MAX_DURATION_MS, "; or 'month'"),
+  isPeriod,
+  v.picklist(PERIODS),
+  duration(1, MAX_DURATION_MS, "; or 'day', 'week', 'month' or 'year'"),
 )
+
+/** A value, `{ from: attribute }`, or in code a function. */
+const perCaller = (value: v.GenericSchema) =>
+  orFunction(
+    either(
+      (input) => isMapping(input) && timeOf(input) === undefined,
+      fields({ from: name }, ['from']),
+      value,
+    ),
+  )
+
+const timeZone = v.pipe(
+  v.string(TIME_ZONE_FIX),
+  v.check((text) => timeZoneNamed(text) !== undefined, TIME_ZONE_FIX),
+)
+
+const isAnchor = (input: unknown) => parseAnchor(input, UTC) !== undefined
+// Only code can hold a Date.
+const anchor = v.lazy((input) =>
+  isMapping(input)
+    ? v.custom(isAnchor, ANCHOR_FIX)
+    : v.pipe(v.string(ANCHOR_FIX), v.check(isAnchor as (text: string) => boolean, ANCHOR_FIX)),
+)
+
+const FRACTION_FIX = 'use a fraction of the limit, above 0 and up to 1, such as 0.8'
+const fraction = v.pipe(v.number(FRACTION_FIX), v.gtValue(0, FRACTION_FIX), v.maxValue(1, FRACTION_FIX))
 
 const override = fields(
   {
@@ -80,19 +109,25 @@ const override = fields(
   ['when', 'limit'],
 )
 
-export const cost = orFunction(wholeNumber(0))
+export const cost = orFunction(either(isMapping, mapOf(name, wholeNumber(0)), wholeNumber(0)))
 
 /** A function, which the JSON Schema refuses. */
 const inCodeOnly = v.lazy((input) => (input === undefined ? v.never() : func))
 
 export const ruleFields = {
-  limit: orFunction(wholeNumber(0)),
+  limit: perCaller(wholeNumber(0)),
   window,
+  timeZone: perCaller(timeZone),
+  anchor: perCaller(anchor),
+  unit: name,
+  notifyAt: listOf(fraction, 1, 100),
   algorithm: oneOf(Object.keys(algorithms)),
   burst: wholeNumber(1),
   maxDelay: duration(0, DAY_MS),
   by: orFunction(oneOrMore(name, 16)),
   optional: flag,
+  ipv4Prefix: wholeNumber(1, 32),
+  ipv6Prefix: wholeNumber(1, 128),
   fixedCost: wholeNumber(0),
   when: condition,
   overrides: listOf(override),

@@ -127,19 +127,32 @@ export class RememberedDenials implements Store {
 }
 
 function answerOf({ check, verdict, used, remaining, resetMs, waitMs }: Outcome): Answer {
-  const { counter, key, cost, limit, burst } = check
-  return { counter, key: detached(key), cost, limit, burst, verdict, used, remaining, resetMs, waitMs }
+  const { counter, key, cost, needsRoom, limit, burst } = check
+  return {
+    counter,
+    key: detached(key),
+    cost,
+    needsRoom,
+    limit,
+    burst,
+    verdict,
+    used,
+    remaining,
+    resetMs,
+    waitMs,
+  }
 }
 
 function answersAll({ answers }: Denial, checks: readonly Check[]): boolean {
   return (
     answers.length === checks.length &&
-    answers.every(({ counter, key, cost, limit, burst }, i) => {
+    answers.every(({ counter, key, cost, needsRoom, limit, burst }, i) => {
       const check = checks[i]!
       return (
         check.counter === counter &&
         check.key === key &&
         check.cost === cost &&
+        check.needsRoom === needsRoom &&
         check.limit === limit &&
         check.burst === burst
       )

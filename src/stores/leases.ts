@@ -15,6 +15,8 @@ export class Leases implements Store {
 
   decide(checks: readonly Check[], mode: Mode): Eventually<readonly Outcome[]> {
     const check = checks[0]!
+    // Its debts go to the store, so only the store knows whether there is room.
+    if (check.needsRoom) return this.store.decide(checks, mode)
     const lease = this.#leaseOf(check)
     if (mode & CHARGES) return after((lease ?? this.#open(check)).consume(check), alone)
     return lease ? after(lease.look(check, mode), alone) : this.store.decide(checks, mode)

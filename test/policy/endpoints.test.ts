@@ -81,6 +81,9 @@ describe.each(frameworks)('%s', (framework) => {
   test.each([
     ['routes', 'GET /auth/sign_in*', ['GET /auth/sign_in', 'GET /auth/sign_in.json'], ['GET /auth/up']],
     ['routes', '/files/:name.json', ['GET /files/a.json'], ['GET /files/a.xml']],
+    ['when', '/users/:key', ['GET /users/7'], ['GET /files/7']],
+    ['when', 'GET /files/secret', ['GET /files/secret', 'GET /files/%73ecret'], ['GET /files/other']],
+    ['overrides', '/unserved/*', ['GET /unserved/a'], ['GET /elsewhere']],
     ['when', '/users/*', ['GET /users/me', 'HEAD /users/7'], ['GET /files/a']],
   ])('in %s, %s matches %j, and not %j', async (place, pattern, matching, others) => {
     const app = await serve(framework, places[place](pattern), { routes })

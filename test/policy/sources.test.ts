@@ -264,7 +264,7 @@ describe.concurrent('a policy in Redis', () => {
   test.for([
     [policy('many'), "rules.api.limit is 'many'"],
     [policy(() => 1), 'limit is a function: a published policy is plain data'],
-    [{ rules: { api: { limit: 1, window: 'month' } } }, 'calendar months need'],
+    [{ rules: { api: { limit: 1, window: 'month', algorithm: 'gcra' } } }, 'calendar periods need'],
     [{ rules: {}, deny: [{ user: 'x'.repeat(5 * 1024 * 1024) }] }, '5 MB at most'],
   ])('a bad one is not published (%#)', async ([bad, cause], { expect }) => {
     await expect(publishPolicy(server.url, bad, { prefix: 'refused' })).rejects.toThrow(cause)

@@ -18,7 +18,8 @@ const PER_REQUEST =
 export class Binding {
   readonly #chains = new WeakMap<App, App[]>()
   readonly #format1PlaceIn: (apps: readonly App[]) => string
-  #isBound = false
+  /** The apps around the limiter, once a request has told. */
+  #boundIn: App[] | undefined
   #isLate = false
   /** The app, if the limiter was made late and has seen one request. */
   #usedOnceIn: App | undefined
@@ -41,15 +42,20 @@ export class Binding {
     let apps = this.#chains.get(app)
     if (!apps) {
       apps = chainOf(app, req)
-      if (!this.#isBound) this.#bind(apps, path)
+      if (!this.#boundIn) this.#bind(apps, path)
       this.#chains.set(app, apps)
     }
     return apps
   }
 
+  /** For a request that a handler passes to the limiter. It may not have come through the middleware, so it binds nothing. */
+  appsInHandler(app: App, req: IncomingMessage): App[] {
+    return this.#chains.get(app) ?? this.#boundIn ?? chainOf(app, req)
+  }
+
   /** Throws if the limiter's methods would touch counts that are not its own. */
   requireBound(rule?: string): void {
-    if (this.#isBound || !this.#needsPlace()) return
+    if (this.#boundIn || !this.#needsPlace()) return
     const { rules } = this.engine.policy.current
     if (rule === undefined || rules.some(({ name, origin }) => name === rule && origin.settings))
       throw nameError(TOO_EARLY)
@@ -59,7 +65,7 @@ export class Binding {
     return this.isOnRedis && this.engine.policy.current.unnamedIdentity !== ''
   }
 
-  #bind(apps: readonly App[], path: string): void {
+  #bind(apps: App[], path: string): void {
     const { policy, log } = this.engine
     const app = apps.at(-1)!
     this.#isLate ||= wasMadeLate(this.limiter, apps[0]!)
@@ -77,7 +83,7 @@ export class Binding {
       ignoresCase: !app.enabled('case sensitive routing'),
       ignoresTrailingSlash: !app.enabled('strict routing'),
     })
-    this.#isBound = true
+    this.#boundIn = apps
   }
 }
 

@@ -1,20 +1,21 @@
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import type { Request, Response } from 'express'
 import { fields, isMapping, validate } from '../../base/validation.js'
-import { methodOf } from '../../http/endpoint.js'
+import { decodePath, methodOf } from '../../http/endpoint.js'
 import { HttpLimiter } from '../../http/http-limiter.js'
 import { LazySubject } from '../../http/lazy-subject.js'
 import { type HttpOptions, httpFields } from '../../http/options.js'
+import type { RequestState } from '../../http/subjects.js'
 import { UnservedKeys } from '../../http/unserved-keys.js'
 import type { Decision } from '../../limiter/decision.js'
-import { type Limiter, limiterOn } from '../../limiter/limiter.js'
+import type { Limiter } from '../../limiter/limiter.js'
 import { Addresses } from '../shared/addresses.js'
 import { express, trustProxy } from '../shared/express-platform.js'
 import { type Next, NodeResponder } from '../shared/node-responder.js'
 import { servedBy } from './app-map.js'
 import { Binding } from './binding.js'
 import type { App } from './layers.js'
-import { ExpressRoutes } from './routes.js'
+import { ExpressRoutes, withSingleSlashes } from './routes.js'
 
 declare global {
   namespace Express {
@@ -30,7 +31,7 @@ export type RateLimitOptions = HttpOptions<Request, Response>
 /** It asks only for Node's own request, so that a route's handlers keep the types of their parameters. */
 export interface RateLimitMiddleware {
   (req: IncomingMessage, res: ServerResponse, next: (error?: unknown) => void): void
-  readonly limiter: Limiter
+  readonly limiter: Limiter<Request>
 }
 
 const optionsSchema = fields(httpFields)
@@ -55,7 +56,7 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
   const { policy } = engine
   const addresses = new Addresses(trustProxy, engine.log, options)
   const responder = new NodeResponder(express, httpLimiter)
-  const limiter = limiterOn(engine, (rule) => binding.requireBound(rule))
+  const limiter = httpLimiter.limiter(beginInHandler, (rule) => binding.requireBound(rule))
   const binding: Binding = new Binding(middleware, limiter, engine, Boolean(options.redis))
   const routes = new ExpressRoutes(limiter)
   const unservedKeys = new UnservedKeys(engine.log)
@@ -73,7 +74,7 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
 
   function admit(req: Request, res: Response, ip: string, next: Next): void {
     // Express gives each request a shape of its own, so every read of one is a slow lookup: each is made once.
-    const { app, method } = req
+    const { app } = req
     if (typeof app?.enabled !== 'function') throw new TypeError(NOT_EXPRESS)
     const path = pathOf(req)
     let apps: App[]
@@ -84,18 +85,28 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
       next(error as Error)
       return
     }
+    if (policy.current.table) unservedKeys.check(policy.current, () => servedBy(apps[0]!))
+    responder.runStage(begin(req, ip, path, apps), 0, res, next)
+  }
+
+  function begin(req: Request, ip: string, path: string, apps: App[]): RequestState<Request> {
+    const { method } = req
     const { current } = policy
-    if (current.table) {
-      unservedKeys.check(current, () => servedBy(apps[0]!))
-      const endpoint = routes.endpointOf(apps, method, path, current.table)
-      const subject = { ip, endpoint, method: methodOf(method) }
-      responder.runStage(httpLimiter.beginWith(req, subject, current.planFor(endpoint)), 0, res, next)
-    } else {
+    if (!current.table && !current.readsPaths) {
       const subject = LazySubject.of(ip, methodOf(method), () =>
         routes.endpointOf(apps, method, path, undefined),
       )
-      responder.runStage(httpLimiter.beginWith(req, subject, current.base), 0, res, next)
+      return httpLimiter.beginWith(req, subject, current.base)
     }
+    const endpoint = routes.endpointOf(apps, method, path, current.table)
+    const subject = { ip, endpoint, method: methodOf(method) }
+    if (current.readsPaths) current.notePath(subject, decodePath(withSingleSlashes(apps, path)))
+    return httpLimiter.beginWith(req, subject, current.planFor(endpoint))
+  }
+
+  function beginInHandler(req: Request): RequestState<Request> {
+    const apps = binding.appsInHandler(req.app as unknown as App, req)
+    return begin(req, addresses.recall(req, req, req.rateLimit), pathOf(req), apps)
   }
 
   return Object.assign(middleware, { limiter }) as unknown as RateLimitMiddleware

@@ -89,8 +89,7 @@ export class ExpressRoutes {
     const place = this.#search(search, routerOf(apps[0]!), path, this.#root, 0) ?? search.fallback
     const route = (place ?? this.#unknown).routeFor(methodOf(method))
     if (!route.isDividedBy(table)) return route.endpoint
-    // Express 4 lets a doubled slash follow a mount path.
-    const single = place && apps[0]!._router ? path.replaceAll('//', '/') : path
+    const single = place ? withSingleSlashes(apps, path) : path
     return route.endpointFor(table, place?.isRoute ? decodePath(single) : single)
   }
 
@@ -157,6 +156,11 @@ export class ExpressRoutes {
     const probe: Layer = Object.create(layer)
     return [{ layer: probe, route, pattern: new MountPatterns(probe), start: '', holdsLimiter }]
   }
+}
+
+/** Express 4 lets a doubled slash follow a mount path. */
+export function withSingleSlashes(apps: readonly App[], path: string): string {
+  return apps[0]!._router ? path.replaceAll('//', '/') : path
 }
 
 /** Undefined for a sub-app, unless it leads to the limiter as `next` does: the others cannot be seen into. */

@@ -6,10 +6,10 @@ import { HttpLimiter } from '../../http/http-limiter.js'
 import { type HttpOptions, httpFields } from '../../http/options.js'
 import type { RequestState } from '../../http/subjects.js'
 import type { Decision } from '../../limiter/decision.js'
-import { type Limiter, limiterOn } from '../../limiter/limiter.js'
+import type { Limiter } from '../../limiter/limiter.js'
 import type { RouteOptions } from '../../policy/policy.js'
 import { Addresses } from '../shared/addresses.js'
-import { fastify, trustProxy } from '../shared/fastify-platform.js'
+import { fastify, hijackWithQuota, trustProxy } from '../shared/fastify-platform.js'
 import { type Next, NodeResponder } from '../shared/node-responder.js'
 import { placeOf } from './place.js'
 import { FastifyRoutes } from './routes.js'
@@ -18,7 +18,7 @@ import { type Hook, STAGES, stagingOf } from './stages.js'
 declare module 'fastify' {
   interface FastifyInstance {
     /** The limiter of the nearest `headgate/fastify` registration. */
-    limiter: Limiter
+    limiter: Limiter<FastifyRequest>
   }
   interface FastifyRequest {
     /** What has been decided about this request so far. */
@@ -56,17 +56,27 @@ const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
   /** Marks the config of a route whose last preHandler is ours. */
   const hookedKey = Symbol('headgate hooked')
 
-  if (!Object.hasOwn(app, 'limiter')) app.decorate('limiter', limiterOn(engine))
+  const limiter = httpLimiter.limiter((request) =>
+    begin(request, addresses.recall(request, request.raw, request.rateLimit)),
+  )
+  if (!Object.hasOwn(app, 'limiter')) app.decorate('limiter', limiter)
   if (!app.hasRequestDecorator('rateLimit')) app.decorateRequest('rateLimit', undefined)
   app.decorateRequest(stateKey, null)
   app.addHook('onReady', async () => routes.warnOfUnservedKeys())
   app.addHook('onClose', () => engine.close())
 
-  // Every hook takes a callback: an async one could let a denied request's handler run.
-  function admit(request: FastifyRequest, reply: FastifyReply, ip: string, done: Next): void {
+  function begin(request: FastifyRequest, ip: string): RequestState<FastifyRequest> {
     const method = methodOf(request.method)
     const { endpoint, plan } = routes.of(request, method)
-    const state = httpLimiter.beginWith(request, { ip, endpoint, method }, plan)
+    const subject = { ip, endpoint, method }
+    if (policy.current.readsPaths) policy.current.notePath(subject, routes.pathOf(request))
+    return httpLimiter.beginWith(request, subject, plan)
+  }
+
+  // Every hook takes a callback: an async one could let a denied request's handler run.
+  function admit(request: FastifyRequest, reply: FastifyReply, ip: string, done: Next): void {
+    const state = begin(request, ip)
+    reply.hijack = hijackWithQuota
     if (state.stages[STAGES.preValidation] || state.stages[STAGES.preHandler])
       (request as Request)[stateKey] = state
     responder.runStage(state, STAGES.onRequest, reply, done)

@@ -22,7 +22,7 @@ export class FastifyRoutes {
   readonly #unservedKeys: UnservedKeys
   readonly #startedWithoutRules: boolean
   #served: Served[] | undefined
-  readonly #pathOf: (request: FastifyRequest) => string
+  readonly pathOf: (request: FastifyRequest) => string
 
   constructor(
     private readonly app: FastifyInstance,
@@ -33,7 +33,7 @@ export class FastifyRoutes {
     this.#startedWithoutRules = !policy.unknown && policy.current.base.rules.length === 0
     const { dialect, pathOf } = routingOf(app)
     policy.useDialect(dialect)
-    this.#pathOf = pathOf
+    this.pathOf = pathOf
   }
 
   /** Checks a route's `config.rateLimit` at set-up, and makes its rules known to `reset` and `block`. */
@@ -81,7 +81,7 @@ export class FastifyRoutes {
     }
     const { table } = policy
     if (config.rateLimit !== undefined || !resolved.route.isDividedBy(table)) return resolved
-    const endpoint = resolved.route.endpointFor(table, this.#pathOf(request))
+    const endpoint = resolved.route.endpointFor(table, this.pathOf(request))
     return endpoint === resolved.endpoint ? resolved : { endpoint, plan: policy.planFor(endpoint) }
   }
 }

@@ -5,7 +5,7 @@ import { type HttpOptions, httpFields } from '../../http/options.js'
 import { ONE_STAGE } from '../../http/stages.js'
 import { NO_ADDRESS } from '../../http/subjects.js'
 import type { Decision } from '../../limiter/decision.js'
-import { type Limiter, limiterOn } from '../../limiter/limiter.js'
+import type { Limiter } from '../../limiter/limiter.js'
 import { validateNamed } from '../shared/named-options.js'
 import { follow } from '../shared/web-handler.js'
 import { refusalOf, withQuota } from '../shared/web-response.js'
@@ -32,7 +32,7 @@ export interface RateLimitWrapper<Req = Request> {
   <R extends Req, More extends unknown[], Answer extends Response | undefined>(
     handler: (request: R, ...more: More) => Answer | PromiseLike<Answer>,
   ): (request: R, ...more: More) => Promise<Answer | Response>
-  readonly limiter: Limiter
+  readonly limiter: Limiter<Req>
 }
 
 const optionsSchema = fields(httpFields)
@@ -52,22 +52,19 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitWrapper {
   const httpLimiter = new HttpLimiter<Request, Response>(options, ONE_STAGE, ['endpoint', 'method'])
   httpLimiter.engine.policy.useDialect(LENIENT)
 
+  /** For the user's functions, when the handler passes its request to the limiter. */
+  const moreArguments = new WeakMap<Request, unknown[]>()
+
   function wrap(handler: (request: Request, ...more: unknown[]) => Response | PromiseLike<Response>) {
     if (typeof handler !== 'function')
       throw new TypeError('headgate: wrap a handler: rateLimit(options)(handler)')
     return async (request: Request, ...more: unknown[]) => {
-      const { method, url, rateLimit: earlier } = request
+      const earlier = request.rateLimit
       if (httpLimiter.hasCounted(earlier)) return handler(request, ...more)
       // Some servers make the signal when it is first read, and it misses a client that has left before.
       void request.signal
-      const arrival = {
-        req: request,
-        moreArguments: more,
-        ip: NO_ADDRESS,
-        method,
-        path: () => pathOfUrl(url),
-      }
-      const result = await httpLimiter.check(arrival, earlier)
+      if (more.length > 0) moreArguments.set(request, more)
+      const result = await httpLimiter.check(arrivalOf(request, more), earlier)
       request.rateLimit = result.decision
       if (result.refusal) return refusalOf(result, request)
 
@@ -77,5 +74,12 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitWrapper {
     }
   }
 
-  return Object.assign(wrap, { limiter: limiterOn(httpLimiter.engine) }) as RateLimitWrapper
+  const limiter = httpLimiter.limiter((request) =>
+    httpLimiter.begin(arrivalOf(request, moreArguments.get(request))),
+  )
+  return Object.assign(wrap, { limiter }) as RateLimitWrapper
+}
+
+function arrivalOf(req: Request, moreArguments: unknown[] | undefined) {
+  return { req, moreArguments, ip: NO_ADDRESS, method: req.method, path: () => pathOfUrl(req.url) }
 }

@@ -4,7 +4,7 @@ import { fields } from '../../base/validation.js'
 import { HttpLimiter } from '../../http/http-limiter.js'
 import { type HttpOptions, httpFields } from '../../http/options.js'
 import type { Decision } from '../../limiter/decision.js'
-import { type Limiter, limiterOn } from '../../limiter/limiter.js'
+import type { Limiter } from '../../limiter/limiter.js'
 import { Addresses } from '../shared/addresses.js'
 import { validateNamed } from '../shared/named-options.js'
 import { proxySettingOf, type TrustProxyOption, trustProxyField } from '../shared/trust-proxy.js'
@@ -24,7 +24,7 @@ export interface RateLimitOptions extends HttpOptions<Context, Response>, TrustP
 
 export interface RateLimitMiddleware {
   (c: Context, next: Next): Promise<void>
-  readonly limiter: Limiter
+  readonly limiter: Limiter<Context>
 }
 
 const optionsSchema = fields({ ...httpFields, ...trustProxyField })
@@ -46,8 +46,8 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
     const message = messageOf(c)
     const ip = addresses.of(message, message)
     if (ip === undefined) return drop(c)
-    const { method, path, raw: request } = c.req
-    const result = await httpLimiter.check({ req: c, ip, method, path, pattern: patternOf(c) }, earlier)
+    const request = c.req.raw
+    const result = await httpLimiter.check(arrivalOf(c, ip), earlier)
     c.set('rateLimit', result.decision)
 
     if (result.refusal) {
@@ -70,7 +70,15 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
     if (response !== c.res) c.res = response
   }
 
-  return Object.assign(middleware, { limiter: limiterOn(engine) })
+  const limiter = httpLimiter.limiter((c) => {
+    const message = messageOf(c)
+    return httpLimiter.begin(arrivalOf(c, addresses.recall(message, message, c.get('rateLimit'))))
+  })
+  return Object.assign(middleware, { limiter })
+}
+
+function arrivalOf(c: Context, ip: string) {
+  return { req: c, ip, method: c.req.method, path: c.req.path, pattern: patternOf(c) }
 }
 
 /** Hono lists middleware among the routes that match. It tells a handler by its taking no `next`, as this does. */

@@ -6,7 +6,7 @@ import { HttpLimiter } from '../../http/http-limiter.js'
 import { type HttpOptions, httpFields } from '../../http/options.js'
 import { UnservedKeys } from '../../http/unserved-keys.js'
 import type { Decision } from '../../limiter/decision.js'
-import { type Limiter, limiterOn } from '../../limiter/limiter.js'
+import type { Limiter } from '../../limiter/limiter.js'
 import { Addresses } from '../shared/addresses.js'
 import { validateNamed } from '../shared/named-options.js'
 import type { NodeFramework } from '../shared/node-framework.js'
@@ -26,7 +26,7 @@ export interface RateLimitOptions extends HttpOptions<Context, Response>, TrustP
 
 export interface RateLimitMiddleware {
   (ctx: Context, next: Next): Promise<void>
-  readonly limiter: Limiter
+  readonly limiter: Limiter<Context>
 }
 
 const optionsSchema = fields({ ...httpFields, ...trustProxyField })
@@ -66,20 +66,28 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
   engine.policy.useDialect(LENIENT)
 
   function middleware(ctx: Context, next: Next): Promise<void> {
-    const { req, method, path } = ctx
+    const { req } = ctx
     const ip = addresses.of(req, req)
     if (ip === undefined) return Promise.resolve(void ctx.res.destroy())
     unservedKeys.check(engine.policy.current, () => servedBy(ctx))
     return new Promise<void>((resolve, reject) => {
-      const pattern = () => patternOf(ctx, method, path)
-      // Only the parameters of a route are decoded.
-      const decoded = path.includes('%') && pattern() ? decodePath(path) : path
-      const arrival = { req: ctx, ip, method, path: decoded, pattern }
+      const arrival = arrivalOf(ctx, ip)
       responder.run(arrival, ctx.response, (error) => (error ? reject(error) : resolve(next())), resolve)
     }).catch((error: unknown) => Promise.reject(withOurHeaders(error, ctx)))
   }
 
-  return Object.assign(middleware, { limiter: limiterOn(engine) })
+  const limiter = httpLimiter.limiter((ctx) =>
+    httpLimiter.begin(arrivalOf(ctx, addresses.recall(ctx.req, ctx.req, ctx.state.rateLimit))),
+  )
+  return Object.assign(middleware, { limiter })
+}
+
+function arrivalOf(ctx: Context, ip: string) {
+  const { method, path } = ctx
+  const pattern = () => patternOf(ctx, method, path)
+  // Only the parameters of a route are decoded.
+  const decoded = path.includes('%') && pattern() ? decodePath(path) : path
+  return { req: ctx, ip, method, path: decoded, pattern }
 }
 
 /** Koa's own error handler drops every header but those that the error names. */

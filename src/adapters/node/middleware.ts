@@ -4,7 +4,7 @@ import { LENIENT, pathOfUrl } from '../../http/endpoint.js'
 import { HttpLimiter } from '../../http/http-limiter.js'
 import { type HttpOptions, httpFields } from '../../http/options.js'
 import type { Decision } from '../../limiter/decision.js'
-import { type Limiter, limiterOn } from '../../limiter/limiter.js'
+import type { Limiter } from '../../limiter/limiter.js'
 import { Addresses } from '../shared/addresses.js'
 import { validateNamed } from '../shared/named-options.js'
 import { type NodeFramework, plainNode } from '../shared/node-framework.js'
@@ -25,7 +25,7 @@ export interface RateLimitOptions<Req = IncomingMessage, Res = ServerResponse>
 /** It calls `next()` for a request that may pass, and `next(error)` if one of your functions fails. */
 export interface RateLimitMiddleware<Req = IncomingMessage, Res = ServerResponse> {
   (req: Req, res: Res, next: (error?: Error) => void): void
-  readonly limiter: Limiter
+  readonly limiter: Limiter<Req>
 }
 
 const optionsSchema = fields({ ...httpFields, ...trustProxyField })
@@ -57,13 +57,20 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
   const responder = new NodeResponder(node, httpLimiter)
   engine.policy.useDialect(LENIENT)
 
-  function middleware(req: IncomingMessage, res: ServerResponse, next: (error?: Error) => void): void {
-    const ip = addresses.of(req, req)
+  function arrivalOf(req: IncomingMessage, ip: string) {
     // Connect takes the mount path off `url`.
     const path = () => pathOfUrl((req as { originalUrl?: string }).originalUrl ?? req.url!)
-    if (ip === undefined) req.destroy()
-    else responder.run({ req, ip, method: req.method!, path }, res, next)
+    return { req, ip, method: req.method!, path }
   }
 
-  return Object.assign(middleware, { limiter: limiterOn(engine) })
+  function middleware(req: IncomingMessage, res: ServerResponse, next: (error?: Error) => void): void {
+    const ip = addresses.of(req, req)
+    if (ip === undefined) req.destroy()
+    else responder.run(arrivalOf(req, ip), res, next)
+  }
+
+  const limiter = httpLimiter.limiter((req) =>
+    httpLimiter.begin(arrivalOf(req, addresses.recall(req, req, req.rateLimit))),
+  )
+  return Object.assign(middleware, { limiter })
 }

@@ -1,6 +1,8 @@
 import { cleanAddress } from '../../base/address.js'
 import type { Log } from '../../base/log.js'
+import type { Subject } from '../../core/subject.js'
 import { NO_ADDRESS } from '../../http/subjects.js'
+import type { Decision } from '../../limiter/decision.js'
 
 /** How a framework, or our own `trustProxy`, finds the client behind proxies. */
 export interface ProxySetting<Req> {
@@ -52,6 +54,13 @@ export class Addresses<Req> {
     if (address === undefined && (socket.destroyed || socket.localAddress)) return undefined
     if (this.#watching && isForwarded(message.headers)) this.#checkTrust(req, message)
     return address ?? NO_ADDRESS
+  }
+
+  /** For a request that is passed to the limiter, perhaps after its client has left. */
+  recall(req: Req, message: Message, decision: Decision | undefined): string {
+    const address = this.of(req, message) ?? (decision?.subject as Subject | undefined)?.ip
+    if (typeof address === 'string') return address
+    throw new Error('headgate: the client left before its address was read')
   }
 
   #checkTrust(req: Req, { headers, socket }: Message): void {

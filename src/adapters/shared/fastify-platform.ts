@@ -2,6 +2,7 @@
 import type { ServerResponse } from 'node:http'
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import { decodePath } from '../../http/endpoint.js'
+import { NO_QUOTA_HEADERS } from '../../http/headers.js'
 import type { ProxySetting } from './addresses.js'
 import type { NodeFramework } from './node-framework.js'
 
@@ -49,4 +50,13 @@ export function routingOf(app: FastifyInstance) {
     return decodePath(collapses ? path.replace(/\/{2,}/g, '/') : path)
   }
   return { dialect, pathOf }
+}
+
+/** Fastify drops a reply's headers when it is hijacked. Setting them on the raw response always would slow every reply. */
+export function hijackWithQuota(this: FastifyReply): FastifyReply {
+  for (const name in NO_QUOTA_HEADERS) {
+    const value = this.getHeader(name)
+    if (value !== undefined && !this.raw.headersSent) this.raw.setHeader(name, value)
+  }
+  return Object.getPrototypeOf(this).hijack.call(this)
 }

@@ -1,5 +1,6 @@
 import { type Duration, toMs } from '../../base/duration.js'
 import { invalid } from '../../base/errors.js'
+import type { Eventually } from '../../base/eventually.js'
 import { duration, fields, isMapping, name, validate, wholeNumber } from '../../base/validation.js'
 import type { Adjusted } from '../../core/adjustment.js'
 import { type Check, usesRedis } from '../../core/check.js'
@@ -8,7 +9,7 @@ import { type Subject, textOf } from '../../core/subject.js'
 import type { CompiledRule } from '../../policy/rule.js'
 import { MemoryListing } from '../../stores/memory/listing.js'
 import type { Engine } from '../engine.js'
-import { attributesOf, requireOptions, requireSubject } from '../question.js'
+import { attributesOf, requireOptions } from '../question.js'
 import {
   type BlockedEntry,
   clientsOf,
@@ -29,7 +30,7 @@ import {
 } from './past.js'
 
 /** What a limiter can tell about its clients. Each method rejects if Redis is down. */
-export interface Monitoring {
+export interface Monitoring<Req> {
   /**
    * The most-rejected clients across all servers, most first: 10 unless `count` says, in the last six minutes
    * unless `since` says.
@@ -38,7 +39,7 @@ export interface Monitoring {
 
   /** When the subject was rejected and under which rule, by the minute, as far back as `history` goes. */
   rejections(
-    subject: Subject | string,
+    subject: Subject | string | Req,
     options?: { rule?: string; since?: Duration },
   ): Promise<RejectionEntry[]>
 
@@ -56,12 +57,13 @@ const since = duration(1, MAX_HISTORY_MS)
 const topSchema = fields({ rule: name, count: wholeNumber(1, MAX_TOP), since })
 const rejectionsSchema = fields({ rule: name, since })
 
-/** `prepare` is awaited before the rules are read. `reset` is the limiter's own. */
-export function monitoringOf(
+/** `prepare` is awaited before the rules are read. `reset` and `subjectIn` are the limiter's own. */
+export function monitoringOf<Req>(
   engine: Engine,
   prepare: (rule: string | undefined) => Promise<void>,
   reset: (checks: readonly Check[]) => Promise<readonly Adjusted[]>,
-): Monitoring {
+  subjectIn: (given: unknown, rule: string | undefined) => Eventually<Subject | string>,
+): Monitoring<Req> {
   const { backend, clock, rejections: recorder } = engine
   const inProcess = new MemoryListing(engine.memory, clock)
 
@@ -116,7 +118,11 @@ export function monitoringOf(
 
     async rejections(subject, options = {}) {
       validate(rejectionsSchema, options, 'the options')
-      const selections = selectionsFor(engine, await rulesNamed(options.rule), requireSubject(subject))
+      const selections = selectionsFor(
+        engine,
+        await rulesNamed(options.rule),
+        await subjectIn(subject, options.rule),
+      )
       const past = await pastOf(options.since, recorder.keptMinutes)
       const entries = await past.rejections(
         selections.map(({ rule }) => rule.name),
@@ -190,8 +196,7 @@ function selectionsFor(
     if (typeof subject === 'string') {
       return [{ rule, matches: havingParts(rule.by, rule.keyOf(subject)!.split('|')) }]
     }
-    const readsKey = rule.readers.some(([attribute]) => rule.by.includes(attribute))
-    const attributes = readsKey ? attributesOf(engine, subject, { rules: [rule], plain: false }) : subject
+    const attributes = attributesOf(engine, subject, [rule], ({ keyNeeds }) => keyNeeds)
     if (rule.by.some((name) => textOf(attributes[name], name) !== undefined))
       return [selectionOf(rule, attributes)]
     // Such a caller is counted by address.

@@ -18,7 +18,8 @@ export class Deadlines {
 
   /** For a place that has just joined the queue. */
   add(place: Place, estimate: WaitEstimate | undefined): void {
-    if (estimate && this.#denyIfHopeless(place, this.queue.cost - place.cost, estimate)) return
+    const ahead = estimate ? this.queue.totals[estimate.index]! - estimate.costOf(place) : 0
+    if (estimate && this.#denyIfHopeless(place, ahead, estimate)) return
     this.soonest = Math.min(this.soonest, place.waiter.deadline)
   }
 
@@ -26,7 +27,7 @@ export class Deadlines {
   review(estimate: WaitEstimate): void {
     const { queue } = this
     const now = performance.now()
-    if (estimate.soonestTurn(now, queue.cost, 0) <= this.soonest) return
+    if (estimate.soonestTurn(now, queue.totals[estimate.index]!, 0) <= this.soonest) return
     if (estimate.soonestTurn(now, 0, 0) < this.#nextReviewAt) return
 
     let ahead = 0
@@ -35,13 +36,13 @@ export class Deadlines {
     this.soonest = Number.POSITIVE_INFINITY
     // A copy, since a listener to a denial may do anything to the queue.
     for (const place of [...queue]) {
-      if (place === queue.first && place.cost < estimate.turn.cost) {
+      if (place === queue.first && estimate.asksLess(place)) {
         // A costlier request's wait says nothing of this one, nor of those behind it.
         this.soonest = Math.min(this.soonest, soonest)
         return
       }
       if (!place.queued || this.#denyIfHopeless(place, ahead, estimate)) continue
-      ahead += place.cost
+      ahead += estimate.costOf(place)
       this.soonest = Math.min(this.soonest, place.waiter.deadline)
     }
     this.#nextReviewAt = nextReviewAt
@@ -51,7 +52,7 @@ export class Deadlines {
     const { deadline } = place.waiter
     if (deadline === Number.POSITIVE_INFINITY) return false
     const now = performance.now()
-    const turnAt = estimate.soonestTurn(now, ahead, place.cost)
+    const turnAt = estimate.soonestTurn(now, ahead, estimate.costOf(place))
     if (turnAt > deadline) this.deny(place, estimate.denial(place, turnAt - now))
     return turnAt > deadline
   }

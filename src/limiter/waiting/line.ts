@@ -95,7 +95,7 @@ export class Line {
     const answers = await all(
       places.map(({ checks }) => this.engine.stores.anyOrLocal.decide(checks, CHARGES)),
     )
-    const turns = places.map(({ cost }, i) => ({ cost, outcomes: answers[i]! }))
+    const turns = places.map(({ costs }, i) => ({ costs, outcomes: answers[i]! }))
 
     const answeredAt = performance.now()
     this.#granted = turns.filter((turn) => !isDenied(turn)).reverse()
@@ -161,8 +161,8 @@ export class Line {
     return outcomes.some((outcome) => denies(outcome) && outcome.verdict === BLOCKED)
   }
 
-  #suitsFront({ cost }: Turn): boolean {
-    return cost === this.#queue.first?.cost
+  #suitsFront({ costs }: Turn): boolean {
+    return costs === this.#queue.first?.costs
   }
 
   #resolve(place: Place, outcomes: readonly Outcome[]): void {

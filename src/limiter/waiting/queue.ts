@@ -21,15 +21,15 @@ export class Place {
   previous: Place | undefined
   next: Place | undefined
   queued = true
+  /** Equal for the places of a line that ask each rule for the same. */
+  readonly costs: string
 
   constructor(
     readonly waiter: Waiter,
     readonly question: Question,
     readonly checks: readonly Check[],
-  ) {}
-
-  get cost(): number {
-    return this.question.cost
+  ) {
+    this.costs = checks.map(({ cost, needsRoom }) => (needsRoom ? 'room' : cost)).join()
   }
 }
 
@@ -37,8 +37,8 @@ export class Place {
 export class Queue {
   first: Place | undefined
   size = 0
-  /** Of all its places together. */
-  cost = 0
+  /** For each check, the cost of all its places together. */
+  readonly totals: number[] = []
   #last: Place | undefined
 
   push(place: Place): void {
@@ -47,7 +47,7 @@ export class Queue {
     else this.first = place
     this.#last = place
     this.size++
-    this.cost += place.cost
+    for (const [i, { cost }] of place.checks.entries()) this.totals[i] = (this.totals[i] ?? 0) + cost
   }
 
   remove(place: Place): void {
@@ -59,7 +59,7 @@ export class Queue {
     place.previous = place.next = undefined
     place.queued = false
     this.size--
-    this.cost -= place.cost
+    for (const [i, { cost }] of place.checks.entries()) this.totals[i]! -= cost
   }
 
   *[Symbol.iterator](): Iterator<Place> {

@@ -3,7 +3,7 @@ import type { Place, Queue } from './queue.js'
 
 /** One attempt to be charged, and how it went. Within a line, it serves any waiter of the same cost. */
 export interface Turn {
-  readonly cost: number
+  readonly costs: Place['costs']
   readonly outcomes: readonly Outcome[]
 }
 

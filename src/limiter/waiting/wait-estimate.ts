@@ -1,5 +1,5 @@
+import type { Check } from '../../core/check.js'
 import { BLOCKED, FITS, LIMITED, type Outcome, UNAVAILABLE, UNDECIDED } from '../../core/outcome.js'
-import { ruleOf } from '../../policy/rule.js'
 import { isSlot } from '../charges.js'
 import type { Place } from './queue.js'
 import type { Turn } from './round.js'
@@ -10,6 +10,8 @@ export class WaitEstimate {
   readonly endsAt: number
   /** It can end at any moment, so it foretells nothing: a slot is lacking, or something was given back since. */
   readonly unpredictable: boolean
+  /** Which of a place's checks the wait is for. All costs here are under that check's rule. */
+  readonly index: number
 
   /** `cause` is the outcome of `turn` that denied it, or that granted it for later. */
   constructor(
@@ -18,8 +20,18 @@ export class WaitEstimate {
     answeredAt: number,
     outdated = false,
   ) {
+    this.index = turn.outcomes.indexOf(cause)
     this.unpredictable = outdated || (isSlot(cause) && cause.verdict === LIMITED)
     this.endsAt = this.unpredictable ? answeredAt : answeredAt + cause.waitMs
+  }
+
+  costOf({ checks }: Place): number {
+    return checks[this.index]!.cost
+  }
+
+  /** Whether the place needs less room than the turn that was told to wait. */
+  asksLess({ checks }: Place): boolean {
+    return roomFor(checks[this.index]!) < roomFor(this.cause.check)
   }
 
   /** The soonest that a waiter can be served, with a cost of `ahead` to go before its own. */
@@ -43,10 +55,10 @@ export class WaitEstimate {
     const { check, verdict } = this.cause
     const { limit, burst } = check
     const { traits, windowMs } = check.counter
-    if (this.unpredictable || verdict === UNAVAILABLE || ruleOf(this.cause).fixedCost !== undefined) return 0
+    if (this.unpredictable || verdict === UNAVAILABLE) return 0
     if (traits.queues) return (ahead * windowMs) / limit
     if (traits.family === 'bucket') {
-      const ready = verdict === BLOCKED ? burst : this.turn.cost
+      const ready = verdict === BLOCKED ? burst : roomFor(check)
       return (Math.max(0, ahead + cost - ready) * windowMs) / limit
     }
     // A calendar period may be shorter than its usual length.
@@ -56,3 +68,5 @@ export class WaitEstimate {
     return Math.max(0, Math.ceil((ahead + cost) / limit) - (isWhole ? 1 : 2)) * windowMs
   }
 }
+
+const roomFor = ({ cost, needsRoom }: Check) => (needsRoom ? 1 : cost)

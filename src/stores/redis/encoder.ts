@@ -188,7 +188,13 @@ function templateOf(counter: Counter): Template {
 }
 
 function hasSameTerms(a: Check, b: Check | undefined): boolean {
-  return a.cost === b?.cost && a.limit === b.limit && a.burst === b.burst && a.calendar === b.calendar
+  return (
+    a.cost === b?.cost &&
+    a.limit === b.limit &&
+    a.burst === b.burst &&
+    a.calendar === b.calendar &&
+    a.needsRoom === b.needsRoom
+  )
 }
 
 function writeTerms(
@@ -199,7 +205,8 @@ function writeTerms(
   stamp: Stamp,
 ): void {
   scratch.set(template.terms, at)
-  view.setFloat64(at + 11, adjustment ? amountOf(adjustment) : check.cost, true)
+  const cost = check.needsRoom ? layout.NEEDS_ROOM : check.cost
+  view.setFloat64(at + 11, adjustment ? amountOf(adjustment) : cost, true)
   view.setFloat64(at + 19, check.limit, true)
   view.setFloat64(at + 27, check.burst, true)
   if (check.calendar) {

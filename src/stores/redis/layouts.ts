@@ -30,6 +30,8 @@ export const TERMS_SIZE = 80
 // The flags of the terms.
 export const DRY_RUN = 1
 export const LOCKS_WHEN_FULL = 2
+/** Sent as the cost of a check that `needsRoom`. */
+export const NEEDS_ROOM = -1
 
 /** serial, Redis's time. */
 export const REPLY_HEADER = '<dd'
