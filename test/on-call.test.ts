@@ -182,6 +182,21 @@ describe('a record of rejections', () => {
     await fc.assert(property, { seed: 1, numRuns: 30 })
   })
 
+  test('waits its turn when Redis has merged much, and is not lost', async () => {
+    const limiter = limiterOf({ redis: server.url, prefix: 'turns', limit: 0 })
+    await limiter.peek('a')
+    await server.call('SET', 'turns:{top}merging', 1e6, 'PX', HOUR)
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] })
+    onTestFinished(() => void vi.useRealTimers())
+    for (let i = 0; i < 2; i++) {
+      await limiter.consume('a')
+      await vi.advanceTimersByTimeAsync(3000)
+      await limiter.peek('a')
+    }
+    expect(await server.call('KEYS', 'turns:*@*')).toEqual([])
+    expect(await limiter.top()).toEqual([{ rule: 'default', key: 'a', rejections: 2 }])
+  })
+
   test('keeps the most rejected of a flood, in under 10 MB a day', async () => {
     const history = historyOnRedis()
     for (let from = 0; from < 5000; from += 500) {

@@ -11,7 +11,9 @@ async function run(): Promise<void> {
   }
   const report = await reportOf(command, operands, flags)
   process.stdout.write(`${flags.json ? jsonText(report.data) : report.lines.join('\n')}\n`)
-  for (const note of report.notes ?? []) process.stderr.write(`${printable(note)}\n`)
+  // The JSON of a replay has no place for the first line that it skipped.
+  const notes = flags.json && command !== 'replay' ? [] : (report.notes ?? [])
+  for (const note of notes) process.stderr.write(`${printable(note)}\n`)
   if (report.failed) process.exitCode = 1
 }
 

@@ -16,14 +16,17 @@ export interface Rejected {
 
 /** Keeps the records. Times are whole minutes since 1970. */
 export interface History {
-  /** Merges a record into the minute's, which is then kept for `keptMinutes`. */
+  /**
+   * Merges a record into the minute's, which is then kept for `keptMinutes`. In the `background` it may resolve
+   * with false instead, which means "too busy, try later".
+   */
   add(
     rule: string,
     minute: number,
     record: string,
     keptMinutes: number,
     background: boolean,
-  ): Promise<unknown>
+  ): Promise<boolean>
   /** The records of these minutes, with '' where there is none. */
   read(rule: string, minutes: readonly number[]): Promise<string[]>
   /** The rules that may have records. */
@@ -47,6 +50,10 @@ export function recordOf(rejected: Iterable<Rejected>, incomplete: boolean): str
     lines.push(count + client)
   }
   return [...lines, incomplete ? INCOMPLETE : ''].join('')
+}
+
+export function merged(kept: string | undefined, record: string): string {
+  return kept ? recordOf(rejectedIn(kept + record), isIncomplete(kept) || isIncomplete(record)) : record
 }
 
 export function rejectedIn(record: string): Rejected[] {

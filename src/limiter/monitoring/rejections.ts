@@ -1,11 +1,18 @@
 import { Tally } from '../../base/tally.js'
 import type { Counter } from '../../core/check.js'
 import { shownKey } from '../../core/client-key.js'
-import { type History, MINUTE_MS, type Rejected, recordOf } from '../../core/history.js'
+import { type History, MINUTE_MS, merged, type Rejected, recordOf } from '../../core/history.js'
 import { type Outcome, UNAVAILABLE } from '../../core/outcome.js'
 import { Background } from './background.js'
 
+interface Unwritten {
+  readonly rule: string
+  readonly minute: number
+  readonly record: string
+}
+
 const FLUSH_MS = 3000
+const MAX_WAIT_MINUTES = 5
 /** More clients than a record has room for. */
 const MAX_CLIENTS = 1600
 
@@ -13,6 +20,8 @@ const MAX_CLIENTS = 1600
 export class Rejections {
   /** By rule, and by whether it is a dry run. */
   readonly #fresh = new Map<string, [enforced: Tally, dryRun: Tally]>()
+  /** By minute and rule. */
+  readonly #unwritten = new Map<string, Unwritten>()
   readonly #background = new Background()
   #minute = 0
   #timer: ReturnType<typeof setTimeout> | undefined
@@ -27,30 +36,50 @@ export class Rejections {
   note({ verdict, check: { counter, key } }: Outcome): void {
     if (verdict === UNAVAILABLE) return
     const minute = Math.floor(this.clock() / MINUTE_MS)
-    if (minute !== this.#minute && this.#timer) void this.flush(true)
+    if (minute !== this.#minute && this.#fresh.size > 0) void this.flush(true)
     this.#minute = minute
     this.#tallyOf(counter).add(shownKey(counter, key), 1)
-    if (this.#timer) return
-    // At random, so that servers which met the same flood do not all write at once.
+    if (!this.#timer) this.#flushSoon()
+  }
+
+  async flush(background: boolean): Promise<void> {
+    clearTimeout(this.#timer)
+    this.#timer = undefined
+    for (const [rule, tallies] of this.#fresh)
+      this.#keep({ rule, minute: this.#minute, record: recordOfTallies(tallies) })
+    this.#fresh.clear()
+    if (background) return this.#background.track(this.#write(true))
+    await Promise.all([this.#write(false), this.#background.finish()])
+    // What was on its way may have been told to wait.
+    await this.#write(false)
+  }
+
+  /** At a random time, so that servers which met the same flood do not all write at once. */
+  #flushSoon(): void {
     this.#timer = setTimeout(() => this.flush(true), FLUSH_MS * (1 - Math.random() / 2))
     this.#timer.unref?.()
   }
 
-  /** What cannot be written is dropped: an outage must not make anything pile up. */
-  async flush(background: boolean): Promise<void> {
-    clearTimeout(this.#timer)
-    this.#timer = undefined
-    const records = Array.from(this.#fresh, ([rule, tallies]) => [rule, recordOfTallies(tallies)] as const)
-    this.#fresh.clear()
-    const writing = this.#write(records, this.#minute, background).catch(() => {})
-    if (background) this.#background.track(writing)
-    else await Promise.all([writing, this.#background.finish()])
+  #keep({ rule, minute, record }: Unwritten): void {
+    const id = `${minute} ${rule}`
+    this.#unwritten.set(id, { rule, minute, record: merged(this.#unwritten.get(id)?.record, record) })
   }
 
-  /** One rule at a time, so that no check waits long behind them. */
-  async #write(records: (readonly [rule: string, record: string])[], minute: number, background: boolean) {
-    for (const [rule, record] of records)
-      await this.history.add(rule, minute, record, this.keptMinutes, background)
+  /** One record at a time, so that no check waits long behind them. */
+  async #write(background: boolean): Promise<void> {
+    const records = [...this.#unwritten.values()]
+    this.#unwritten.clear()
+    try {
+      for (const [i, { rule, minute, record }] of records.entries()) {
+        if (await this.history.add(rule, minute, record, this.keptMinutes, background)) continue
+        const oldest = this.clock() / MINUTE_MS - MAX_WAIT_MINUTES
+        for (const waiting of records.slice(i)) if (waiting.minute > oldest) this.#keep(waiting)
+        if (!this.#timer) this.#flushSoon()
+        return
+      }
+    } catch {
+      // They are dropped: an outage must not make anything pile up.
+    }
   }
 
   #tallyOf({ rule, dryRun }: Counter): Tally {

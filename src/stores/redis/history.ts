@@ -2,7 +2,7 @@ import type { Catalog } from '../../core/catalog.js'
 import { type History, MAX_RECORD_BYTES, MINUTE_MS } from '../../core/history.js'
 import { cannotRead } from './causes.js'
 import type { Connection } from './connection.js'
-import { recordKey } from './keys.js'
+import { mergingKey, recordKey } from './keys.js'
 import { HISTORY_ADD, HISTORY_READ } from './lua.generated.js'
 
 /** Shared by every server with the same prefix. */
@@ -13,15 +13,17 @@ export class RedisHistory implements History {
     private readonly catalog: Catalog,
   ) {}
 
-  add(
+  async add(
     rule: string,
     minute: number,
     record: string,
     keptMinutes: number,
     background: boolean,
-  ): Promise<unknown> {
-    const args = [record, String(MAX_RECORD_BYTES), String(keptMinutes * MINUTE_MS)]
-    return this.connection.call(HISTORY_ADD, [recordKey(this.prefix, rule, minute)], args, { background })
+  ): Promise<boolean> {
+    const keys = [recordKey(this.prefix, rule, minute), mergingKey(this.prefix)]
+    const args = [record, MAX_RECORD_BYTES, keptMinutes * MINUTE_MS, Number(background)].map(String)
+    const [done] = await this.connection.call(HISTORY_ADD, keys, args, { background })
+    return done === '1'
   }
 
   read(rule: string, minutes: readonly number[]): Promise<string[]> {

@@ -54,6 +54,7 @@ export const policyKey = (prefix: string) => `${prefix}:policy`
 export const monitoringStart = (prefix: string) => keyStart(prefix, 'top')
 export const recordKey = (prefix: string, rule: string, minute: number) =>
   `${monitoringStart(prefix)}${digest(rule).slice(0, 8)}@${minute}`
+export const mergingKey = (prefix: string) => `${monitoringStart(prefix)}merging`
 export const catalogKeys = (prefix: string) => [
   `${monitoringStart(prefix)}catalog`,
   `${monitoringStart(prefix)}expiries`,
