@@ -18,9 +18,11 @@ export async function bundleTypes(folder, entries, callable) {
     },
   })
   const { output } = await bundle.generate({
-    // An adapter's declarations stay with its entry, since they import its framework.
+    // Declarations that import an optional peer stay with their entry.
     manualChunks: (id, { getModuleInfo }) =>
-      getModuleInfo(id).isEntry || /[\\/]adapters[\\/](?!shared)/.test(id) ? undefined : 'shared',
+      getModuleInfo(id).isEntry || /[\\/](adapters[\\/](?!shared)|metrics\.d\.ts)/.test(id)
+        ? undefined
+        : 'shared',
     chunkFileNames: '[name].d.ts',
     minifyInternalExports: false,
     hoistTransitiveImports: false,

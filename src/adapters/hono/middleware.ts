@@ -1,4 +1,4 @@
-import type { Context, Next } from 'hono'
+import type { Context, MiddlewareHandler, Next } from 'hono'
 import { matchedRoutes } from 'hono/route'
 import { fields } from '../../base/validation.js'
 import { HttpLimiter } from '../../http/http-limiter.js'
@@ -22,8 +22,7 @@ declare module 'hono' {
 /** Your functions get the context. `onLimit` and `isFailure` get the `Response` after it. */
 export interface RateLimitOptions extends HttpOptions<Context, Response>, TrustProxyOption {}
 
-export interface RateLimitMiddleware {
-  (c: Context, next: Next): Promise<void>
+export interface RateLimitMiddleware extends MiddlewareHandler {
   readonly limiter: Limiter<Context>
 }
 
