@@ -8,7 +8,7 @@
 --          be sent again gets no outcomes if it came too late, and one byte if it needs the locks
 --
 -- Redis runs a script from the top on every call, so each batch gets one that holds only what it needs:
--- src/stores/redis/script.ts keeps or drops the parts marked @if, and fills in the names in capitals.
+-- src/stores/redis/script.ts keeps or drops the parts marked @if, inlines the functions marked @inline, and fills in the names in capitals.
 local LOCK_INDEX, RECEIPT = 1, 2
 local RECEIPT_MS = 30000
 
@@ -76,11 +76,8 @@ end
 
 --@if BATCH
 for slot = 1, lastLock do
-  local dropAt = drops[slot]
-  if dropAt == IN_PLACE then
-    call('SETRANGE', keys[slot], '0', values[slot])
-  elseif dropAt then
-    write(slot, values[slot], dropAt)
+  if drops[slot] then
+    write(keys[slot], values[slot], drops[slot])
   end
 end
 --@end

@@ -21,17 +21,17 @@ buildSync({
   platform: 'node',
   format: 'esm',
 })
-const { Feature, featuresOf, scriptFor, sources, algorithms } = await import(pathToFileURL(bundle))
+const { Feature, featuresOf, scriptFor, sourceFor, sources, algorithms } = await import(pathToFileURL(bundle))
 
-const { BATCH, SEVERAL, LOCKS, ADJUSTS, CLOCK_FROM_TTL } = Feature
+const { BATCH, SEVERAL, LOCKS, ADJUSTS, CLOCK_FROM_TTL, REPEATS } = Feature
 const each = [...new Set(Object.values(algorithms).map(featuresOf))]
 const all = each.reduce((sum, features) => sum | features)
-const everything = BATCH | SEVERAL | LOCKS | ADJUSTS
+const everything = BATCH | SEVERAL | LOCKS | ADJUSTS | REPEATS
 const cutDown = [
-  ...[0, BATCH, BATCH | SEVERAL].flatMap((size) =>
+  ...[0, BATCH, BATCH | SEVERAL | REPEATS].flatMap((size) =>
     [0, LOCKS, ADJUSTS, LOCKS | ADJUSTS].map((more) => all | size | more),
   ),
-  ...each.flatMap((features) => [features, features | everything]),
+  ...each.flatMap((features) => [features, features | BATCH | LOCKS, features | everything]),
   BATCH | CLOCK_FROM_TTL,
 ]
 
@@ -55,7 +55,7 @@ function passes(scripts, ...flags) {
 
 const { DECIDE: _, ...others } = sources
 const results = [
-  passes([...Object.entries(others), ['decide', scriptFor(all | everything)]]),
+  passes([...Object.entries(others), ['decide', sourceFor(all | everything)]]),
   // A script that is cut down has variables that it does not use, but must name none that it lacks.
   passes(
     cutDown.map((features) => [`decide-${features}`, scriptFor(features)]),

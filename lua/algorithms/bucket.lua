@@ -4,12 +4,14 @@
 local LONG, REST = '>BI6I5I6I5I5I6', '>I6I5I5I6'
 local WRAP = MAX_COUNT + 1
 
+--@inline
 local function decode(state, count)
   if #state > HEAD_SIZE then return count, unpack(REST, state, HEAD_SIZE + 1) end
   local used = count % 256
   return used, (count - used) / 256, 0, used, 0
 end
 
+--@inline
 local function encode(at, used, credit, total, busyMs, rate)
   local lifeMs = mulDiv(used, windowMs, rate - 1 - credit, rate)
   if lifeMs > MAX_REFILL_MS then lifeMs = MAX_REFILL_MS end
@@ -19,6 +21,7 @@ local function encode(at, used, credit, total, busyMs, rate)
   return pack(LONG, generation, at + lifeMs, used, lifeMs, credit, total, busyMs), at + lifeMs
 end
 
+--@inline --@if not MIXED
 function take(state, expiresAt, used, amount, patienceMs)
   local rate = limit > 0 and limit or 1
   local at, credit, total, busyMs = now, 0, 0, 0
@@ -73,6 +76,7 @@ function give(state, expiresAt, count, amount)
   end
   if behind == 0 then total = (total - amount) % WRAP end
   if levelUsed <= 0 then return '', 0 end
-  return encode(at, levelUsed, levelCredit, total, busyMs + at - storedAt, rate)
+  state, expiresAt = encode(at, levelUsed, levelCredit, total, busyMs + at - storedAt, rate)
+  return state, expiresAt
 end
 --@end

@@ -2,6 +2,7 @@
 -- The slots are in the sorted set `set`: a member is an id, scored by when it lapses.
 local SLOTS, SLOT = '>BI6I7', '>I7'
 
+--@inline --@if not MIXED
 function take(state, _, _, amount, patienceMs, renews)
   local _, expiresAt, lastId, size, dead = nil, now, 0, 0, 0
   if state then

@@ -1,5 +1,6 @@
 -- State: generation, expiresAt (the end of the window), used.
 
+--@inline --@if not MIXED
 function take(state, expiresAt, used, amount, patienceMs)
   if not state then
     expiresAt, used = now < periodEndsAt and periodEndsAt or nextPeriodEndsAt, 0

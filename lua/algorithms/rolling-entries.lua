@@ -9,56 +9,82 @@
 --   WIDE_WORD  then the word in three bytes
 --   IN_FULL    then the step in milliseconds and the count, in five bytes each
 local NOT_ONE, WIDE_WORD, IN_FULL = 253, 254, 255
-local WORDS = '>I1>I2>I3>I4>I5'
 
--- Returns the entry's time and count, and where the next one starts.
-function readEntry(entries, from, previousAt, layout)
-  local sliced, other = layout % 2, 1
-  local word
-  local tag = entries:byte(from)
-  if tag == IN_FULL then
-    word, other, from = unpack('>xI5I5', entries, from)
-    return previousAt + word, other, from
-  end
-  if tag == NOT_ONE then other, from = entries:byte(from + 1), from + 2 end
-  local size = (layout - sliced) / 2
-  word, from = unpack(tag == WIDE_WORD and '>xI3' or WORDS:sub(3 * size - 2, 3 * size), entries, from)
-  if sliced == 0 then return previousAt + word, other, from end
-  return endOfSlice(sliceOf(previousAt) + other), word, from
+--@inline
+local function sliceOf(ms)
+  return (ms * SLICES - ms * SLICES % windowMs) / windowMs
 end
 
--- The first entry has no `previousAt`: its time is in the head of the value.
-function packEntry(at, count, previousAt, layout)
-  local sliced = layout % 2
-  local size = (layout - sliced) / 2
-  local word, other = previousAt and at - previousAt or 0, count
-  if sliced == 1 then
-    word, other = count, 1
-    if previousAt then other = at == endOfSlice(sliceOf(at)) and sliceOf(at) - sliceOf(previousAt) or 256 end
-  end
-  local format, fits = WORDS:sub(3 * size - 2, 3 * size), word < NOT_ONE * 256 ^ (size - 1)
-  if other == 1 and fits then return pack(format, word) end
-  if other == 1 and word < 2 ^ 24 then return pack('>BI3', WIDE_WORD, word) end
-  if other < 256 and fits then return pack('BB' .. format, NOT_ONE, other, word) end
-  return pack('>BI5I5', IN_FULL, previousAt and at - previousAt or 0, count)
+-- The last millisecond of a slice.
+--@inline
+local function endOfSlice(slice)
+  local scaled = (slice + 1) * windowMs - 1
+  return (scaled - scaled % SLICES) / SLICES
 end
 
 -- The layout in which these terms' usual entry fits.
-function layoutFor(sliced)
+--@inline
+local function layoutFor(sliced)
   local usual, size = (sliced and limit or windowMs) / SLICES, 2
   while usual >= NOT_ONE * 256 ^ (size - 1) do size = size + 1 end
   return 2 * (usual < 64 and 1 or size) + (sliced and 1 or 0)
 end
 
--- Packs the entries from `from` on again, in a new layout. `change(at, count)`, if given, returns each one's new
--- count. Returns the entries, and the times of the first and the last that are left.
-function repack(entries, from, at, layout, newLayout, change)
-  local packed, oldestAt, lastAt = {}, nil, nil
-  local _, count, following = readEntry(entries, from, 0, layout)
-  while true do
-    if change then count = change(at, count) end
-    if count > 0 then packed[#packed + 1], oldestAt, lastAt = packEntry(at, count, lastAt, newLayout), oldestAt or at, at end
-    if following > #entries then return table.concat(packed), oldestAt, lastAt end
-    at, count, following = readEntry(entries, following, at, layout)
+--@inline
+local function wordFormat(layout)
+  return layout < 4 and 'B' or layout < 6 and '>I2' or layout < 8 and '>I3' or layout < 10 and '>I4' or '>I5'
+end
+
+-- Returns the entry's time and count, and where the next one starts.
+--@inline
+local function readEntry(entries, from, previousAt, layout)
+  local tag, other = entries:byte(from), 1
+  if tag == IN_FULL then
+    local stepMs, count, following = unpack('>xI5I5', entries, from)
+    return previousAt + stepMs, count, following
   end
+  if tag == NOT_ONE then other, from = entries:byte(from + 1), from + 2 end
+  local format = wordFormat(layout)
+  local word, following = unpack(tag == WIDE_WORD and '>xI3' or format, entries, from)
+  if layout % 2 == 0 then return previousAt + word, other, following end
+  local slice = sliceOf(previousAt)
+  local at = endOfSlice(slice + other)
+  return at, word, following
+end
+
+-- The first entry has no `previousAt`: its time is in the head of the value.
+--@inline
+local function packEntry(at, count, previousAt, layout)
+  local stepMs = previousAt and at - previousAt or 0
+  local word, other = stepMs, count
+  if layout % 2 == 1 then word, other = count, 1 end
+  if layout % 2 == 1 and previousAt then
+    local slice = sliceOf(at)
+    local previousSlice = sliceOf(previousAt)
+    local sliceEndsAt = endOfSlice(slice)
+    other = at == sliceEndsAt and slice - previousSlice or 256
+  end
+  local format = wordFormat(layout)
+  local fits = word < NOT_ONE * 256 ^ ((layout - layout % 2) / 2 - 1)
+  if other == 1 and fits then return pack(format, word) end
+  if other == 1 and word < 2 ^ 24 then return pack('>BI3', WIDE_WORD, word) end
+  if other < 256 and fits then return pack('BB' .. format, NOT_ONE, other, word) end
+  return pack('>BI5I5', IN_FULL, stepMs, count)
+end
+
+-- Packs entries again, in a new layout. The first is at `at`. `change(at, count)`, if given, returns each one's new
+-- count. Returns the entries, and the times of the first and the last that are left.
+--@inline
+local function repack(entries, at, layout, newLayout, change)
+  local packed, oldestAt, lastAt, from = {}, nil, nil, 1
+  while from <= #entries do
+    local nextAt, count, following = readEntry(entries, from, at, layout)
+    at, from = from > 1 and nextAt or at, following
+    if change then count = change(at, count) end
+    if count > 0 then
+      local entry = packEntry(at, count, lastAt, newLayout)
+      packed[#packed + 1], oldestAt, lastAt = entry, oldestAt or at, at
+    end
+  end
+  return table.concat(packed), oldestAt, lastAt
 end

@@ -9,6 +9,7 @@ local function aheadMs(count, room)
   return (mulDiv(room + 1, windowMs, -1, count))
 end
 
+--@inline --@if not MIXED
 function take(state, expiresAt, stored, amount, patienceMs)
   local endsAt, current, previous = now - now % windowMs + windowMs, 0, 0
   if state and now < expiresAt - windowMs then

@@ -22,6 +22,7 @@ local function load(state)
   return used, dead, total, oldestAt, expiresAt - windowMs
 end
 
+--@inline --@if not MIXED
 function take(state, _, _, amount, patienceMs)
   local used, dead, total, oldestAt, newestAt = load(state)
   local waitMs = 0

@@ -1,14 +1,18 @@
 -- Goes through the checks, and leaves their outcomes in `reply`. For each it reads the key's state and lock, asks
 -- `judge` or `adjust`, and saves what has changed: the twin of src/stores/memory/memory-store.ts.
--- It is one long loop because each function call costs Redis about 2% of a check.
 
 --@if BATCH
 local outcomes = { pack(REPLY_HEADER, serial, now) }
--- Overwriting in place takes half the time of a SET, but would not fix a key that has lost its expiry.
--- So only large batches do it, and they SET every fifteenth key, another each time.
-local overwrites = stateCount > 32
 --@else
 local reply
+--@end
+
+-- Overwriting in place takes half the time of a SET, but would not fix a key that has lost its expiry.
+-- So every fifteenth key is SET, another each time, and so are those of a small batch with locks.
+--@if LOCKS
+local overwrites = stateCount > 32
+--@else
+local overwrites = true
 --@end
 
 --@if SEVERAL
@@ -76,6 +80,8 @@ while index <= checkCount do
   end
   --@end
 
+  keepsRest = false
+  --@if CAREFUL
   local act = judge
   if operation > CONSUME then act = adjust end --@if ADJUSTS
   local fine, verdict, used, remaining, resetMs, waitMs, id, changed, changedUntil, keptLock =
@@ -88,14 +94,22 @@ while index <= checkCount do
     state, expiresAt = nil, nil
     verdict, used, remaining, resetMs, waitMs, id, changed, changedUntil, keptLock = act(nil, nil, nil, lock, operation)
   end
+  --@else
+  local verdict, used, remaining, resetMs, waitMs, id, changed, changedUntil, keptLock = judge(state, expiresAt, count, lock, operation)
+  --@end
 
   if changed then
     local dropAt = changedUntil + -changedUntil % grainMs
-    --@if BATCH
-    if overwrites and state and #state == #changed and not drops[slot] and (slot + serial) % 15 > 0
-      and dropAt == expiresAt + -expiresAt % grainMs then dropAt = IN_PLACE end
+    local inPlace = overwrites and state and (keepsRest or #state == #changed) and (slot + serial) % 15 > 0
+      and dropAt == expiresAt + -expiresAt % grainMs
+      and not drops[slot] --@if REPEATS
+    -- Only a value that no later check reads can do without its rest.
+    --@if REPEATS
+    if keepsRest then changed = changed .. state:sub(#changed + 1) end
+    --@else
+    if keepsRest and not inPlace then changed = changed .. state:sub(#changed + 1) end
     --@end
-    save(slot, changed, dropAt)
+    save(slot, changed, inPlace and IN_PLACE or dropAt)
   elseif state and verdict >= LIMITED and operation ~= PEEK then
     -- Charges set the expiry, so only a key that denies everything could stay without one.
     if call('PTTL', keys[slot]) == -1 then call('PEXPIREAT', keys[slot], text(expiresAt + -expiresAt % grainMs)) end

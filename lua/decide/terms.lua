@@ -4,6 +4,8 @@
 local windowMs, cost, limit, burst, queues, grainMs
 -- What every value written for this key starts with: see `generation` in src/core/algorithms/algorithm.ts.
 local generation
+-- `take` sets this if the state that it returns is only a new start for the old one, whose rest is unchanged.
+local keepsRest
 local set --@if SETS
 local maxDelayMs --@if TOKEN_BUCKET or LEAKY_BUCKET
 -- The ends of the calendar's present period and of the next, or 0 for a window that follows no calendar.

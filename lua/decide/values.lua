@@ -1,17 +1,24 @@
--- Writing the keys. `save(slot, value, dropAt)` replaces a value, and Redis drops the key at `dropAt`.
--- docs/storage.md has the layouts.
+-- Writing the keys. `save(slot, value, dropAt)` replaces a value, and Redis drops the key at `dropAt`,
+-- or when it would have anyway if that is IN_PLACE. docs/storage.md has the layouts.
 
-local function write(slot, value, dropAt)
-  if dropAt > now then call('SET', keys[slot], value, 'PXAT', text(dropAt)) else call('UNLINK', keys[slot]) end
+--@inline
+local function write(key, value, dropAt)
+  if dropAt == IN_PLACE then
+    call('SETRANGE', key, '0', value)
+  elseif dropAt > now then
+    call('SET', key, value, 'PXAT', text(dropAt))
+  else
+    call('UNLINK', key)
+  end
 end
 
 --@if BATCH
--- A batch writes each key once, when everything is decided. For each that has changed, this has its `dropAt`,
--- or IN_PLACE if that is as it was.
+-- A batch writes each key once, when everything is decided. For each that has changed, this has its `dropAt`.
 local drops = {}
 -- What the request in hand has replaced, in case a later check of it denies: slot, value, dropAt, and so on.
 local replaced, replacedCount, undoable = {}, 0, false --@if SEVERAL
 
+--@inline
 local function save(slot, value, dropAt)
   --@if SEVERAL
   if undoable then
@@ -22,7 +29,10 @@ local function save(slot, value, dropAt)
   values[slot], drops[slot] = value, dropAt
 end
 --@else
-local save = write
+--@inline
+local function save(slot, value, dropAt)
+  write(keys[slot], value, dropAt)
+end
 --@end
 
 --@if LOCKS
@@ -40,7 +50,10 @@ local lockIndex = values[LOCK_INDEX]
 if not lockIndex or #lockIndex ~= LOCK_INDEX_SIZE then lockIndex = ('\0'):rep(LOCK_INDEX_SIZE) end
 
 local function saveLock(slot, lock)
-  if not lock then return save(slot, '', 0) end
+  if not lock then
+    save(slot, '', 0)
+    return
+  end
   local shownKey = unpack('<I2c0', batch, details + 1 + 8 * unpack('B', batch, details))
   save(slot, pack(LOCK, lock.expiresAt, lock.endsAt, lock.strikes, lock.full and 1 or 0) .. shownKey, lock.expiresAt)
 
@@ -53,7 +66,7 @@ local function saveLock(slot, lock)
   --@if BATCH
   values[LOCK_INDEX], drops[LOCK_INDEX] = lockIndex, latest
   --@else
-  write(LOCK_INDEX, lockIndex, latest)
+  write(keys[LOCK_INDEX], lockIndex, latest)
   --@end
 end
 --@end

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto'
+import { messageOf } from '../../base/errors.js'
 import type { Eventually } from '../../base/eventually.js'
 import { type Adjusted, type Adjustment, NOT_REACHED } from '../../core/adjustment.js'
 import { type Check, type Mode, PEEK } from '../../core/check.js'
@@ -24,6 +25,9 @@ const BATCH_WEIGHT = 128
 /** With nothing in flight, it leaves at this many requests, and Redis decides them while Node reads the rest. */
 const IDLE_BATCH_REQUESTS = 24
 
+/** What Lua says when a damaged value makes the script fail. */
+const DAMAGE = /bad argument|attempt to|damaged/
+
 /** The requests of one script call. */
 class Requests implements Batch {
   readonly requests: Request[] = []
@@ -32,6 +36,7 @@ class Requests implements Batch {
   sealed = false
   /** The version of the lock places at which it was sent with locks, or -1 if it was sent without. */
   #lockVersion = -1
+  #careful = false
   #reply: Reply | undefined
 
   constructor(
@@ -41,7 +46,7 @@ class Requests implements Batch {
 
   encode(stamp: Stamp): Command {
     this.sealed = true
-    const command = this.encoder.encode(this.requests, stamp)
+    const command = this.encoder.encode(this.requests, stamp, this.#careful)
     this.#lockVersion = command.withLocks ? this.lockPlaces.version : -1
     return command
   }
@@ -52,6 +57,12 @@ class Requests implements Batch {
     if (!again) this.#reply = reply
     if (reply.needsLocks || (!again && this.#lockVersion >= 0)) this.#learnOfLocks(reply)
     return { now: reply.now, again }
+  }
+
+  adapt(error: unknown): boolean {
+    if (this.#careful || !DAMAGE.test(messageOf(error))) return false
+    this.#careful = true
+    return true
   }
 
   finish(): void {

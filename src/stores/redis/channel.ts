@@ -44,6 +44,8 @@ export interface Batch {
   encode(stamp: Stamp): Command
   /** Throws if the reply is to some other command. */
   read(reply: unknown, serial: number): Reading
+  /** Tells whether it can be sent in another form, after an error that changed nothing. */
+  adapt?(error: unknown): boolean
   /** Called once, last: after the reply that decided it, or when there will be none. */
   finish(): void
 }
@@ -322,6 +324,7 @@ export class Channel {
       this.#sent.clear()
       return true
     }
+    if (flight.batch.adapt?.(error)) return true
     // The command that was refused may be TIME. A batch that could have written something is not tried twice.
     if (flight.clockFromTtl || !isRefusedInScript(error) || !(flight.isProbe || flight.deadline === 0))
       return false

@@ -76,7 +76,12 @@ export class Encoder {
     return this.#prepared(counter).template.lockPlace
   }
 
-  encode(requests: readonly Request[], stamp: Stamp): Command & { readonly withLocks: boolean } {
+  /** `careful` is for a batch that has met a damaged value. */
+  encode(
+    requests: readonly Request[],
+    stamp: Stamp,
+    careful: boolean,
+  ): Command & { readonly withLocks: boolean } {
     let count = 0
     let withLocks = false
     for (const { checks, adjustment } of requests) {
@@ -132,6 +137,8 @@ export class Encoder {
     scratch[16] = count
     scratch[17] = keys.length - 2
     scratch[18] = locks.length
+    if (keys.length - 2 < count) features |= Feature.REPEATS
+    if (careful) features |= Feature.CAREFUL
     if (withLocks || sets.length > 0) keys.push(...locks, ...sets)
     if (stamp.clockFromTtl) {
       features |= Feature.CLOCK_FROM_TTL
@@ -249,5 +256,11 @@ function argumentOf(firstTerms: number, termsCount: number, details: readonly Ui
     view.setUint32(firstTerms + i * layout.TERMS_SIZE + layout.DETAILS_AT, end + 1, true)
     end += details[i]!.length
   }
-  return Buffer.concat([scratch.subarray(0, size), ...details], end)
+  const argument = Buffer.allocUnsafe(end)
+  let at = scratch.copy(argument, 0, 0, size)
+  for (const bytes of details) {
+    argument.set(bytes, at)
+    at += bytes.length
+  }
+  return argument
 }

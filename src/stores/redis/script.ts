@@ -7,6 +7,7 @@ import { WRAP as LOG_WRAP, MAX_REWRITE } from '../../core/algorithms/sliding-log
 import { CHARGES, CONSUME, LOCKS_OUT, PEEK } from '../../core/check.js'
 import { GENERATIONS, STRIKES_KEPT_MS } from '../../core/judge.js'
 import { BLOCKED, CHARGED, FITS, LIMITED, NEVER } from '../../core/outcome.js'
+import { withCallsInlined } from './inline.js'
 import * as layouts from './layouts.js'
 import { DECIDE } from './lua.generated.js'
 
@@ -20,12 +21,16 @@ export const Feature = {
   ADJUSTS: 1 << 3,
   /** An algorithm that keeps a sorted set. */
   SETS: 1 << 4,
-  /** More than one algorithm. `scriptFor` works this out. */
+  /** Any other number of algorithms than one. */
   MIXED: 1 << 5,
   CLOCK_FROM_TTL: 1 << 6,
+  /** A key that comes up more than once. */
+  REPEATS: 1 << 7,
+  /** It catches the errors that a damaged value causes. Without this they end the script, before any write. */
+  CAREFUL: 1 << 8,
 } as const
 
-const ALGORITHM_SHIFT = 7
+const ALGORITHM_SHIFT = 9
 
 export const featuresOf = ({ code, hasSet }: Traits) =>
   (1 << (ALGORITHM_SHIFT + code)) | (hasSet ? Feature.SETS : 0)
@@ -60,12 +65,21 @@ const scripts = new Map<number, string>()
 export function scriptFor(features: number): string {
   let script = scripts.get(features)
   if (script === undefined) {
-    const used = features >> ALGORITHM_SHIFT
-    const isMixed = (used & (used - 1)) !== 0
-    script = withConstants(partsFor(DECIDE, features | (isMixed ? Feature.MIXED : 0)))
+    script = withCallsInlined(sourceFor(features)).replace(/^\s+/gm, '')
     scripts.set(features, script)
   }
   return script
+}
+
+/** The script before its calls are inlined. */
+export const sourceFor = (features: number) => withConstants(partsFor(DECIDE, withImplied(features)))
+
+function withImplied(features: number): number {
+  const used = features >> ALGORITHM_SHIFT
+  const isMixed = !Number.isInteger(Math.log2(used))
+  // Sets are written as the batch goes, so such a batch could not be sent again after an error.
+  const mustCatch = (features & (Feature.SETS | Feature.ADJUSTS)) !== 0
+  return features | (isMixed ? Feature.MIXED : 0) | (mustCatch ? Feature.CAREFUL : 0)
 }
 
 /** `--@if` on a line of its own starts a part that `--@else` or `--@end` ends. After code, it is for that line. */
@@ -73,10 +87,10 @@ function partsFor(source: string, features: number): string {
   const open: boolean[] = []
   const kept: string[] = []
   for (const line of source.split('\n')) {
-    const [, code = '', directive, condition = ''] = /^(.*?) *(?:--@(if|else|end) ?(.*))?$/.exec(line.trim())!
+    const [, code = '', directive, condition = ''] = /^(.*?) *(?:--@(if|else|end) ?(.*))?$/.exec(line)!
     if (directive === 'end') open.pop()
     else if (directive === 'else') open.push(!open.pop())
-    else if (directive && !code) open.push(holds(condition, features))
+    else if (directive && !code.trim()) open.push(holds(condition, features))
     else if (!open.includes(false) && (!directive || holds(condition, features))) kept.push(code)
   }
   return kept.join('\n')
