@@ -19,11 +19,15 @@ import { clockKey } from './keys.js'
 import { LockPlaces } from './lock-places.js'
 import { Reply } from './reply.js'
 import { type Request, weightOf } from './request.js'
+import { nextTick } from './timers.js'
 
 /** A batch leaves at this weight, so that Node and Redis work side by side and Redis is never held long. */
 const BATCH_WEIGHT = 128
 /** With nothing in flight, it leaves at this many requests, and Redis decides them while Node reads the rest. */
 const IDLE_BATCH_REQUESTS = 24
+
+/** A smaller batch is not worth a script call of its own. */
+const MIN_HALF = 2
 
 /** What Lua says when a damaged value makes the script fail. */
 const DAMAGE = /bad argument|attempt to|damaged/
@@ -42,6 +46,7 @@ class Requests implements Batch {
   constructor(
     private readonly encoder: Encoder,
     private readonly lockPlaces: LockPlaces,
+    private readonly onAnswered?: (requests: number) => void,
   ) {}
 
   encode(stamp: Stamp): Command {
@@ -68,6 +73,7 @@ class Requests implements Batch {
   finish(): void {
     this.sealed = true
     const reply = this.#reply
+    if (reply) this.onAnswered?.(this.requests.length)
     let index = 0
     for (const { checks, resolve } of this.requests) {
       const outcomes: Outcome[] = new Array(checks.length)
@@ -119,9 +125,16 @@ export class Batcher implements Store {
   readonly #encoder: Encoder
   readonly channel: Channel
   #newest: Requests | undefined
+  /** While the callers of a batch that was just answered are running: how many they are. Else 0. */
+  #resumed = 0
+  /** One of those callers has started a batch. */
+  #askedAgain = false
+  /** Undefined under a hash tag, where callers go on to other batchers, whose batches are small already. */
+  readonly #onAnswered: ((requests: number) => void) | undefined
 
   constructor(connection: Connection, start: string, timeoutMs: number, listener: ChannelListener) {
     this.#encoder = new Encoder(start, randomBytes(9).toString('base64url'), this.#lockPlaces)
+    this.#onAnswered = start.includes('{') ? undefined : (requests) => this.#resume(requests)
     const newProbe = () => new Probe(this.#encoder, this.#lockPlaces, clockKey(start))
     this.channel = new Channel(connection, timeoutMs, listener, newProbe)
   }
@@ -144,12 +157,35 @@ export class Batcher implements Store {
     const channel = this.channel
     let batch = this.#newest
     if (!batch || batch.sealed || batch.weight >= BATCH_WEIGHT) {
-      batch = this.#newest = new Requests(this.#encoder, this.#lockPlaces)
-      channel.add(batch)
+      batch = this.#newest = new Requests(this.#encoder, this.#lockPlaces, this.#onAnswered)
+      this.#askedAgain = this.#resumed > 0
+      channel.add(batch, this.#askedAgain)
     }
     batch.requests.push(request)
     batch.weight += weightOf(request)
-    if (batch.weight >= BATCH_WEIGHT || (channel.isIdle && batch.requests.length >= IDLE_BATCH_REQUESTS))
+    if (batch.weight >= BATCH_WEIGHT || (channel.isIdle && batch.requests.length >= this.#earlySize()))
       channel.flush()
+  }
+
+  /**
+   * How many requests leave early while Redis is idle. Callers who work through a list ask again as soon as they
+   * are answered. In one batch, they and Redis would take turns; in two halves, both work all the time.
+   */
+  #earlySize(): number {
+    const half = Math.ceil(this.#resumed / 2)
+    return half >= MIN_HALF && half < IDLE_BATCH_REQUESTS ? half : IDLE_BATCH_REQUESTS
+  }
+
+  #resume(requests: number): void {
+    // It runs once the promises that are about to be resolved have run theirs.
+    if (this.#resumed === 0) nextTick(this.#afterCallers)
+    this.#resumed += requests
+  }
+
+  /** What the callers have asked need not wait for the end of the event loop's turn. */
+  readonly #afterCallers = () => {
+    this.#resumed = 0
+    if (this.#askedAgain) this.channel.flush()
+    this.#askedAgain = false
   }
 }

@@ -137,9 +137,10 @@ export class Channel {
     return this.#inFlight.length === 0
   }
 
-  /** Queues a batch. It leaves at the end of this turn of the event loop, or at `flush`. */
-  add(batch: Batch): void {
+  /** Queues a batch. It leaves at the end of this turn of the event loop, or at `flush`, which the caller may promise. */
+  add(batch: Batch, willFlush: boolean): void {
     this.#enqueue(new Flight(batch))
+    if (!willFlush) this.#flushSoon()
   }
 
   /** Sends what is queued now, as far as there is room. */
@@ -176,6 +177,7 @@ export class Channel {
       }
       const flight = new Flight(batch, true)
       this.#enqueue(flight)
+      this.#flushSoon()
     })
   }
 
@@ -197,7 +199,6 @@ export class Channel {
     if (this.#last) this.#last.next = flight
     else this.#first = flight
     this.#last = flight
-    this.#flushSoon()
   }
 
   #dequeue(): Flight {
