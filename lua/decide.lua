@@ -1,9 +1,10 @@
 -- Decides a batch of requests, each a list of checks that pass or fail together, or one adjustment.
--- src/stores/redis/encoder.ts and reply.ts are the other end, and layouts.ts describes what is packed.
+-- src/stores/redis/encoder.ts, terms.ts and reply.ts are the other end, and layouts.ts describes what is packed.
 --
 -- KEYS     the lock index; this batch's receipt; the states; the locks; the sorted sets; and last, under
 --          CLOCK_FROM_TTL, a key to tell the time with
--- ARGV[1]  packed: the header, the checks, the terms that they refer to by number, and the terms' lockout details
+-- ARGV[1]  packed: the header, the checks, and the terms that they refer to by number
+-- ARGV[2…] under LOCKS, for each of the terms: how many lockout steps, the steps, and the client key as it is shown
 -- Returns  packed: the serial and the time, then an outcome for each check. A batch that changed nothing and must
 --          be sent again gets no outcomes if it came too late, and one byte if it needs the locks
 --
@@ -25,11 +26,14 @@ local now = time[2] / 1000
 now = time[1] * 1000 + now - now % 1
 --@end
 
-local serial, deadline, checkCount, stateCount, lockCount = unpack(HEADER, batch)
+local serial, serialHigh, deadline, deadlineHigh, checkCount, stateCount, lockCount = unpack(HEADER, batch)
+serial, deadline = serial + 2 * serialHigh, deadline + 2 * deadlineHigh
 local lastState = RECEIPT + stateCount
 local lastLock = lastState + lockCount
 local values = call('MGET', spread(keys, 1, lastLock))
 local firstTerms = HEADER_SIZE + checkCount * CHECK_SIZE + 1
+local termsSize = SHORT_TERMS_SIZE --@if not LONG_TERMS
+local termsSize = LONG_TERMS_SIZE --@if LONG_TERMS
 
 -- A batch whose reply was lost is sent again, perhaps long after the caller has stopped waiting.
 local receipt, receiptAt = values[RECEIPT], 0
@@ -44,7 +48,7 @@ if now > deadline then return pack(REPLY_HEADER, serial, now) end
 -- This batch came without locks, since its sender knew of none under its rules.
 local lockIndex = values[LOCK_INDEX]
 if lockIndex and #lockIndex == LOCK_INDEX_SIZE then
-  for from = firstTerms, #batch, TERMS_SIZE do
+  for from = firstTerms, #batch, termsSize do
     if unpack('>I6', lockIndex, 1 + 6 * unpack('B', batch, from)) > now then
       return pack(REPLY_HEADER, serial, now) .. '!'
     end

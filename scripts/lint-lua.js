@@ -23,10 +23,10 @@ buildSync({
 })
 const { Feature, featuresOf, scriptFor, sourceFor, sources, algorithms } = await import(pathToFileURL(bundle))
 
-const { BATCH, SEVERAL, LOCKS, ADJUSTS, CLOCK_FROM_TTL, REPEATS } = Feature
+const { BATCH, SEVERAL, LOCKS, ADJUSTS, CLOCK_FROM_TTL, REPEATS, LONG_TERMS } = Feature
 const each = [...new Set(Object.values(algorithms).map(featuresOf))]
 const all = each.reduce((sum, features) => sum | features)
-const everything = BATCH | SEVERAL | LOCKS | ADJUSTS | REPEATS
+const everything = BATCH | SEVERAL | LOCKS | ADJUSTS | REPEATS | LONG_TERMS
 const cutDown = [
   ...[0, BATCH, BATCH | SEVERAL | REPEATS].flatMap((size) =>
     [0, LOCKS, ADJUSTS, LOCKS | ADJUSTS].map((more) => all | size | more),

@@ -31,21 +31,29 @@ while index <= checkCount do
   set = setSlot > 0 and keys[lastLock + setSlot] --@if SETS
 
   if termsNumber ~= knownTerms then
-    from = firstTerms + (termsNumber - 1) * TERMS_SIZE
-    local place, algorithm
-    place, algorithm, flags, windowMs, cost, limit, burst = unpack(TERMS, batch, from)
-    knownTerms, queues = termsNumber, algorithm == LEAKY_BUCKET
+    from = firstTerms + (termsNumber - 1) * termsSize
+    local place, algorithm, windowHigh, costHigh, limitHigh, burstHigh
+    place, algorithm, flags, windowMs, windowHigh, cost, costHigh, limit, limitHigh, burst, burstHigh = unpack(TERMS, batch, from)
+    windowMs, cost, limit, burst = windowMs + 2 * windowHigh, cost + 2 * costHigh, limit + 2 * limitHigh, burst + 2 * burstHigh
+    knownTerms, queues, needsRoom = termsNumber, algorithm == LEAKY_BUCKET, flags >= NEEDS_ROOM
     -- Redis drops a key at a multiple of this, so that most charges need not move its expiry.
     grainMs = windowMs >= 60 and (windowMs - windowMs % 60) / 60 or 1
     take = takes[algorithm] --@if MIXED
     give = gives[algorithm] --@if MIXED and ADJUSTS
-    maxDelayMs = unpack('<d', batch, from + MAX_DELAY_AT) --@if TOKEN_BUCKET or LEAKY_BUCKET
+    maxDelayMs = numberIn(batch, from + MAX_DELAY_AT) --@if TOKEN_BUCKET or LEAKY_BUCKET
     --@if FIXED_WINDOW
-    periodEndsAt, nextPeriodEndsAt = unpack('<dd', batch, from + PERIOD_AT)
-    if periodEndsAt > 0 then grainMs = 1 end
+    periodEndsAt = numberIn(batch, from + PERIOD_AT)
+    if periodEndsAt > 0 then
+      grainMs = 1
+      nextPeriodEndsAt = numberIn(batch, from + PERIOD_AT + NUMBER_SIZE)
+    end
     --@end
-    chargedAt, chargeId, chargedGeneration = unpack('<ddB', batch, from + RECEIPT_AT) --@if ADJUSTS
-    lockPlace, locksWhenFull, details = place, flags >= LOCKS_WHEN_FULL, unpack('<I4', batch, from + DETAILS_AT) --@if LOCKS
+    --@if ADJUSTS
+    chargedAt = numberIn(batch, from + RECEIPT_AT)
+    chargeId = numberIn(batch, from + RECEIPT_AT + NUMBER_SIZE)
+    chargedGeneration = batch:byte(from + RECEIPT_AT + 2 * NUMBER_SIZE)
+    --@end
+    lockPlace, locksWhenFull, details = place, flags % NEEDS_ROOM >= LOCKS_WHEN_FULL, ARGV[1 + termsNumber] --@if LOCKS
   end
 
   --@if SEVERAL

@@ -7,9 +7,10 @@
 --@if LOCKS
 -- Starts the next lockout.
 local function strike(lock, countedUntil)
-  local steps = unpack('B', batch, details)
+  local steps = details:byte()
   local strikes = math.min((lock and lock.strikes or 0) + 1, steps + 1)
-  local endsAt = now + unpack('<d', batch, details + 1 + 8 * (math.min(strikes, steps) - 1))
+  local stepMs = numberIn(details, 2 + NUMBER_SIZE * (math.min(strikes, steps) - 1))
+  local endsAt = now + stepMs
   local expiresAt = math.max(endsAt + (steps > 1 and STRIKES_KEPT_MS or 0), countedUntil)
   return { expiresAt = expiresAt, endsAt = endsAt, strikes = strikes, full = locksWhenFull }
 end
@@ -20,7 +21,7 @@ local function judge(state, expiresAt, count, lock, mode)
   local never = limit == 0 or (cost > burst and (cost > burst + 1 or not queues))
   local locked = lock and lock.endsAt > now
   local patienceMs = mode >= CHARGES and cost > 0 and not locked and not never and TAKE or LOOK
-  local amount = never and 0 or cost == NEEDS_ROOM and 1 or cost
+  local amount = never and 0 or needsRoom and 1 or cost
   local waitMs, used, remaining, resetMs, delayMs, charged, chargedUntil, id = take(state, expiresAt, count, amount, patienceMs)
 
   if not (never or locked or waitMs > 0) then
@@ -35,7 +36,7 @@ local function judge(state, expiresAt, count, lock, mode)
 
   if never then return NEVER, used, remaining, resetMs, 0, 0, nil, nil, lock end
   --@if LOCKS
-  if not locked and mode % CHARGES == LOCKS_OUT and unpack('B', batch, details) > 0 then
+  if not locked and mode % CHARGES == LOCKS_OUT and details:byte() > 0 then
     lock, locked = strike(lock, expiresAt), true
   end
   if locked then

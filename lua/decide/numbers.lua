@@ -1,5 +1,12 @@
 -- What the algorithms share.
 
+-- A whole number that came in an argument.
+--@inline
+local function numberIn(argument, from)
+  local low, high = unpack(NUMBER, argument, from)
+  return low + 2 * high
+end
+
 -- A whole number as text. Left to itself, Redis may pass one on in exponent form.
 --@if BATCH
 local texts = {}

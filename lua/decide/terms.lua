@@ -1,16 +1,16 @@
 -- The terms of the check in hand. decide/checks.lua sets them, and the other files read them.
 -- They are plain variables because a table for each counter costs a lone check a twentieth of its time.
 
-local windowMs, cost, limit, burst, queues, grainMs
+local windowMs, cost, limit, burst, queues, needsRoom, grainMs
 -- What every value written for this key starts with: see `generation` in src/core/algorithms/algorithm.ts.
 local generation
 -- `take` sets this if the state that it returns is only a new start for the old one, whose rest is unchanged.
 local keepsRest
 local set --@if SETS
 local maxDelayMs --@if TOKEN_BUCKET or LEAKY_BUCKET
--- The ends of the calendar's present period and of the next, or 0 for a window that follows no calendar.
+-- The ends of the calendar's present period and of the next. The first is 0 for a window that follows no calendar.
 local periodEndsAt, nextPeriodEndsAt --@if FIXED_WINDOW
 -- The charge that a refund or a renewal speaks of.
 local chargedAt, chargeId, chargedGeneration --@if ADJUSTS
--- The rule's place in the lock index, and where in the batch its lockout steps and the client's shown key are.
+-- The rule's place in the lock index, and the argument that has its lockout steps and the client's shown key.
 local lockPlace, locksWhenFull, details --@if LOCKS

@@ -54,7 +54,7 @@ local function saveLock(slot, lock)
     save(slot, '', 0)
     return
   end
-  local shownKey = unpack('<I2c0', batch, details + 1 + 8 * unpack('B', batch, details))
+  local shownKey = details:sub(2 + NUMBER_SIZE * details:byte())
   save(slot, pack(LOCK, lock.expiresAt, lock.endsAt, lock.strikes, lock.full and 1 or 0) .. shownKey, lock.expiresAt)
 
   local from = 1 + 6 * lockPlace

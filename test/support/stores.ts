@@ -9,7 +9,7 @@ import { startRedis } from './redis.js'
 export const START = Date.UTC(2031, 0, 1)
 
 const TOLD_THE_TIME = `
-local real, toldMs = redis.call, tonumber(ARGV[2])
+local real, toldMs = redis.call, tonumber(ARGV[#ARGV])
 local inAnHour = string.format('%.0f', (real('TIME')[1] + 3600) * 1000)
 -- The expiries that the script asked for are kept in another database, to check writes in place against.
 -- A Cluster has no other database, so there they go unchecked.
@@ -26,7 +26,7 @@ local redis = { call = function(command, key, ...)
     asked('HSET', key, (select(3, ...)))
     return real(command, key, (...), 'PXAT', inAnHour)
   end
-  if command == 'SETRANGE' and not key:find(':reply:') and struct.unpack('>xI6', (select(2, ...))) > tonumber(asked('HGET', key)) then
+  if command == 'SETRANGE' and not key:find('reply:') and struct.unpack('>xI6', (select(2, ...))) > tonumber(asked('HGET', key)) then
     error(key .. ' would expire early')
   end
   if command == 'PEXPIREAT' then return real(command, key, inAnHour) end
@@ -37,7 +37,7 @@ end }
 /** Makes every decision that goes through this client run at `world.now`. */
 export function tellTheTime(client, world) {
   const [evalBuffer, evalshaBuffer] = [client.evalBuffer.bind(client), client.evalshaBuffer.bind(client)]
-  const isDecision = (rest) => Buffer.isBuffer(rest.at(-1))
+  const isDecision = (rest) => /[:}]reply:/.test(rest[1])
   const shas = new Map()
   client.evalBuffer = (script, keyCount, rest) => {
     if (!isDecision(rest)) return evalBuffer(script, keyCount, rest)

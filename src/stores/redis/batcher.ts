@@ -16,13 +16,14 @@ import {
 import type { Connection } from './connection.js'
 import { Encoder } from './encoder.js'
 import { clockKey } from './keys.js'
+import { MAX_CHECKS } from './layouts.js'
 import { LockPlaces } from './lock-places.js'
 import { Reply } from './reply.js'
 import { type Request, weightOf } from './request.js'
 import { nextTick } from './timers.js'
 
 /** A batch leaves at this weight, so that Node and Redis work side by side and Redis is never held long. */
-const BATCH_WEIGHT = 128
+const BATCH_WEIGHT = MAX_CHECKS
 /** With nothing in flight, it leaves at this many requests, and Redis decides them while Node reads the rest. */
 const IDLE_BATCH_REQUESTS = 24
 
@@ -155,14 +156,16 @@ export class Batcher implements Store {
 
   #add(request: Request): void {
     const channel = this.channel
+    const weight = weightOf(request)
+    if (this.#newest && !this.#newest.sealed && this.#newest.weight + weight > BATCH_WEIGHT) channel.flush()
     let batch = this.#newest
-    if (!batch || batch.sealed || batch.weight >= BATCH_WEIGHT) {
+    if (!batch || batch.sealed || batch.weight + weight > BATCH_WEIGHT) {
       batch = this.#newest = new Requests(this.#encoder, this.#lockPlaces, this.#onAnswered)
       this.#askedAgain = this.#resumed > 0
       channel.add(batch, this.#askedAgain)
     }
     batch.requests.push(request)
-    batch.weight += weightOf(request)
+    batch.weight += weight
     if (batch.weight >= BATCH_WEIGHT || (channel.isIdle && batch.requests.length >= this.#earlySize()))
       channel.flush()
   }

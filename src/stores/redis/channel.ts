@@ -26,7 +26,8 @@ export interface Stamp {
 export interface Command {
   readonly script: string
   readonly keys: string[]
-  readonly argument: Buffer
+  /** The first tells this command from others. */
+  readonly args: string[]
 }
 
 export interface Reading {
@@ -265,11 +266,11 @@ export class Channel {
   #run(flight: Flight): Promise<unknown> {
     flight.clockFromTtl ||= this.#clockFromTtl
     flight.command = flight.batch.encode(flight)
-    const { script, keys, argument } = flight.command
+    const { script, keys, args } = flight.command
     const sha = this.#sent.get(script)
-    if (sha) return this.connection.client.run('evalsha', sha, keys, [argument])
+    if (sha) return this.connection.client.run('evalsha', sha, keys, args)
     this.#sent.set(script, shaOf(script))
-    return this.connection.client.run('eval', script, keys, [argument])
+    return this.connection.client.run('eval', script, keys, args)
   }
 
   #receive(flight: Flight, reply: unknown): void {
@@ -342,7 +343,7 @@ export class Channel {
   #isMovingUp(): boolean {
     const oldest = this.#inFlight[0]
     if (!oldest) return false
-    oldest.isMovingUp ??= this.connection.client.follow(oldest.command!.keys[0]!, oldest.command!.argument)
+    oldest.isMovingUp ??= this.connection.client.follow(oldest.command!.keys[0]!, oldest.command!.args[0]!)
     return oldest.isMovingUp()
   }
 

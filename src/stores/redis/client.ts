@@ -21,7 +21,7 @@ export interface Client {
    * Follows a command that is waiting for its reply, known by its first key and its argument. The result tells
    * whether Redis has answered a command ahead of it, the app's own included, since it was last called.
    */
-  follow(key: string, argument: Buffer): () => boolean
+  follow(key: string, argument: string): () => boolean
   /** Keeps commands from leaving until the result is called, so that those for one server share a packet. */
   holdWrites?(): () => void
   /** Somebody is waiting: if the connection was dropped, replaces it now and not after the client's usual delay. */

@@ -72,7 +72,7 @@ export function fromIoRedis(redis: IoRedis): Client {
   }
 }
 
-function follow(redis: IoRedis, key: string, argument: Buffer): () => boolean {
+function follow(redis: IoRedis, key: string, argument: string): () => boolean {
   const slot = slotOf((redis.options.keyPrefix ?? '') + key)
   let ahead: Sent[] = []
   let front = 0

@@ -1,14 +1,31 @@
 // What the two ends of lua/decide.lua agree on. The script gets each of these by its name.
 // Formats are those of Lua's `struct`: `B` is a byte, `d` a double, and `I6` a whole number of six bytes.
 
-/** serial, deadline, and how many checks, states and locks there are. */
-export const HEADER = '<ddBBB'
-export const HEADER_SIZE = 19
+// Clients send text for a fraction of what a Buffer costs them, and text is UTF-8. So what goes to Redis has only
+// bytes below 128, and a whole number goes as two of seven bytes each: `low + 2 * high`.
+export const NUMBER = '<I7I7'
+export const NUMBER_SIZE = 14
+
+/** A whole number, as `NUMBER`. A fraction is dropped, and infinity becomes the largest. */
+export function packed(number: number): string {
+  const whole = Math.min(number, Number.MAX_SAFE_INTEGER)
+  const a = whole >>> 0
+  const b = (whole / 2 ** 32) >>> 0
+  // biome-ignore format: a row each for `low` and `high`
+  return String.fromCharCode(
+    a & 127, (a >> 8) & 127, (a >> 16) & 127, (a >> 24) & 127, b & 127, (b >> 8) & 127, b >> 16,
+    (a >> 1) & 64, (a >> 9) & 64, (a >> 17) & 64, (a >> 25) & 64, (b >> 1) & 64, (b >> 9) & 64, 0,
+  )
+}
+
+/** serial and deadline; and in a byte each, how many checks, states and locks there are. */
+export const HEADER = '<I7I7I7I7BBB'
+export const HEADER_SIZE = 2 * NUMBER_SIZE + 3
 
 /** A byte each: whether it ends its request; its mode, or its kind of adjustment; its terms, state, lock and set. */
 export const CHECK_SIZE = 6
 /** Checks, terms and keys are numbered in one byte. */
-export const MAX_CHECKS = 255
+export const MAX_CHECKS = 127
 
 // The kinds of adjustment. They come after the modes.
 export const REFUND = 4
@@ -17,21 +34,20 @@ export const RENEW = 6
 export const BLOCK = 7
 export const RESET = 8
 
-/** The rule's place in the lock index, the algorithm, flags, windowMs, cost, limit, burst. The rest is read if needed. */
-export const TERMS = '<BBBdddd'
-export const MAX_DELAY_AT = 35
+/** In a byte each, the rule's place in the lock index, the algorithm and flags; then windowMs, cost, limit, burst. */
+export const TERMS = '<BBBI7I7I7I7I7I7I7I7'
+export const SHORT_TERMS_SIZE = 3 + 4 * NUMBER_SIZE
+// Under LONG_TERMS, these follow.
+export const MAX_DELAY_AT = SHORT_TERMS_SIZE
 /** The end of the calendar's present period, and of the next. */
-export const PERIOD_AT = 43
-/** The time, id and generation of the charge that is adjusted. */
-export const RECEIPT_AT = 59
-/** Where the lockout details start: how many steps (a byte), the steps, and the shown key after its length (two bytes). */
-export const DETAILS_AT = 76
-export const TERMS_SIZE = 80
+export const PERIOD_AT = MAX_DELAY_AT + NUMBER_SIZE
+/** The time and id of the charge that is adjusted, and its generation in a byte. */
+export const RECEIPT_AT = PERIOD_AT + 2 * NUMBER_SIZE
+export const LONG_TERMS_SIZE = RECEIPT_AT + 2 * NUMBER_SIZE + 1
 // The flags of the terms.
 export const DRY_RUN = 1
 export const LOCKS_WHEN_FULL = 2
-/** Sent as the cost of a check that `needsRoom`. */
-export const NEEDS_ROOM = -1
+export const NEEDS_ROOM = 4
 
 /** serial, Redis's time. */
 export const REPLY_HEADER = '<dd'

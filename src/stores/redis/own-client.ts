@@ -81,7 +81,7 @@ class OwnClient implements Client {
     return this.#link!.client.run(command, script, keys, args)
   }
 
-  follow(key: string, argument: Buffer): () => boolean {
+  follow(key: string, argument: string): () => boolean {
     return this.#link?.client.follow(key, argument) ?? (() => false)
   }
 
