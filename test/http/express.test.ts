@@ -63,6 +63,17 @@ describe.each(Object.entries(expresses))('%s', (name, express) => {
       expect(await endpointOf(await listen(app), 'GET /a')).toBe('GET /a')
     })
 
+    test('is not a catch-all that may pass requests on, unless no narrower route follows', async () => {
+      const passOn = (_req, _res, next) => next()
+      const app = express()
+        .use(perEndpoint())
+        .all(`/api/${wildcard}`, passOn)
+        .use('/api', express.Router().get('/a/:id', answer))
+      const client = await listen(app.get(`/${wildcard}`, answer))
+      expect(await endpointOf(client, 'GET /api/a/1')).toBe('GET /api/a/:id')
+      expect(await endpointOf(client, 'GET /api/other')).toBe(`GET /api/${wildcard}`)
+    })
+
     test('tells apart the mounts of one Router', async () => {
       const router = express.Router().get('/items', answer)
       const client = await listen(express().use(perEndpoint()).use('/v1', router).use(['/v2', '/v3'], router))

@@ -26,6 +26,8 @@ interface Step {
   /** The start of every path that it matches, in lower case: far cheaper to test than the layer. */
   readonly start: string
   readonly holdsLimiter: boolean
+  /** A wildcard route for every method whose handlers take `next`, such as `app.all('/api/*', authenticate)`. */
+  readonly mayPassOn?: boolean
 }
 
 /** A pattern in the app, with its mount paths. They are kept as a tree, so that a request builds no string. */
@@ -48,6 +50,12 @@ class Place {
 
   get #prefix(): string {
     return this.pattern!.replace(/\/$/, '')
+  }
+
+  /** Whether this names just some of the paths of a wildcard route. */
+  isWithin(wildcard: Place): boolean {
+    const [start = ''] = wildcard.pattern!.split(/[{*]/)
+    return this.pattern!.startsWith(start) && !/^\/?\{?\*/.test(this.pattern!.slice(start.length))
   }
 
   inner(pattern: string): Place {
@@ -73,6 +81,8 @@ interface Search {
   /** Routes before the limiter have passed the request on, so they count only if it is never seen. */
   pastLimiter: boolean
   fallback: Place | undefined
+  /** The first route that may pass the request on. It is the endpoint unless a narrower one follows. */
+  catchAll: Place | undefined
 }
 
 /** Finds the endpoint of an Express request: the first route that matches, from the limiter on. */
@@ -85,8 +95,15 @@ export class ExpressRoutes {
 
   /** `apps` are the limiter's app and those that it is mounted in, outermost first. */
   endpointOf(apps: readonly App[], method: string, path: string, table: RouteTable | undefined): string {
-    const search: Search = { apps, method: method.toLowerCase(), pastLimiter: false, fallback: undefined }
-    const place = this.#search(search, routerOf(apps[0]!), path, this.#root, 0) ?? search.fallback
+    const search: Search = {
+      apps,
+      method: method.toLowerCase(),
+      pastLimiter: false,
+      fallback: undefined,
+      catchAll: undefined,
+    }
+    const place =
+      this.#search(search, routerOf(apps[0]!), path, this.#root, 0) ?? search.catchAll ?? search.fallback
     const route = (place ?? this.#unknown).routeFor(methodOf(method))
     if (!route.isDividedBy(table)) return route.endpoint
     const single = place ? withSingleSlashes(apps, path) : path
@@ -95,14 +112,16 @@ export class ExpressRoutes {
 
   #search(search: Search, router: Router, path: string, place: Place, depth: number): Place | undefined {
     const lower = path.toLowerCase()
-    for (const { layer, route, pattern, start, holdsLimiter } of this.#stepsOf(router)) {
+    for (const { layer, route, pattern, start, holdsLimiter, mayPassOn } of this.#stepsOf(router)) {
       if (!lower.startsWith(start) || (route && !serves(route, search.method))) continue
       const match = matchOf(layer, path)
       if (!match) continue
       search.pastLimiter ||= holdsLimiter
       if (typeof pattern === 'string') {
-        if (search.pastLimiter) return place.inner(pattern)
-        search.fallback ??= place.inner(pattern)
+        const found = place.inner(pattern)
+        if (!search.pastLimiter) search.fallback ??= found
+        else if (mayPassOn) search.catchAll ??= found
+        else return narrower(found, search)
       } else if (!holdsLimiter) {
         const mount = place.inner(pattern.of(match))
         const inner = routerIn(layer, search.apps[depth + 1])
@@ -118,7 +137,7 @@ export class ExpressRoutes {
           )
           if (found) return found
         } else if (search.pastLimiter && match.path !== '') {
-          return mount.subApp
+          return narrower(mount.subApp, search)
         } else {
           // A sub-app without a mount path matches every path, and passes on those that it does not serve.
           search.fallback ??= mount.subApp
@@ -144,10 +163,14 @@ export class ExpressRoutes {
     const { route, handle } = layer
     if (route) {
       const holdsLimiter = route.stack.some((inner) => limiterIn(inner.handle) === this.limiter)
+      // `app.all` adds a handler for each method, and `router.all` one for all of them.
+      const takesNext =
+        serves(route, 'trace') && route.stack.every((inner) => (inner.handle as () => void).length > 2)
       return [route.path].flat(Number.POSITIVE_INFINITY).map((path) => {
         const pattern = textOf(path)
         const start = /^(?:\/[\w-]+(?=\/|$))*/.exec(pattern)![0].toLowerCase()
-        return { layer: copyOf(layer, router, path), route, pattern, start, holdsLimiter }
+        const mayPassOn = takesNext && pattern.includes('*')
+        return { layer: copyOf(layer, router, path), route, pattern, start, holdsLimiter, mayPassOn }
       })
     }
     const holdsLimiter = limiterIn(handle) === this.limiter
@@ -168,6 +191,9 @@ function routerIn({ handle }: Layer, next: App | undefined): Router | undefined 
   if (isRouter(handle)) return handle
   return next && (!isApp(handle) || isSameApp(handle, next)) ? routerOf(next) : undefined
 }
+
+const narrower = (place: Place, { catchAll }: Search) =>
+  !catchAll || place.isWithin(catchAll) ? place : catchAll
 
 function serves({ methods }: Route, method: string): boolean {
   return Boolean(methods._all || methods[method] || (method === 'head' && methods.get))
