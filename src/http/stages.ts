@@ -105,7 +105,7 @@ function stagesOf(plan: Plan, policy: CompiledPolicy, { identify, staging, ...se
       .flatMap(readingsFor)
     const readings = withoutRepeats([...screening, ...exempting, ...needed])
     return {
-      plan: rules.length === plan.rules.length ? plan : { ...plan, rules },
+      plan: rules.length === plan.rules.length ? plan : { ...plan, rules, sole: undefined },
       readings,
       rulesFrom: policy.deny || policy.exempt ? readings.findIndex(({ rule }) => rule) : -1,
       screening: withoutRepeats(screening),

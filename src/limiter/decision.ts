@@ -26,25 +26,19 @@ class FullDecision implements Decision {
   declare delayMs: number
   declare degraded: boolean
   declare rules: RuleResult[]
-  readonly #outcomes: readonly Outcome[]
+  readonly #outcomes: Outcome | readonly Outcome[]
 
-  constructor(subject: Subject | string, outcomes: readonly Outcome[]) {
-    const rules: RuleResult[] = new Array(outcomes.length)
-    let counted = 0
-    let delayMs = 0
-    let degraded = false
-    for (let i = 0; i < outcomes.length; i++) {
-      const outcome = outcomes[i]!
-      degraded ||= outcome.degraded
-      if (isCounted(outcome)) rules[counted++] = resultOf(outcome)
-      if (outcome.waitMs > delayMs && outcome.verdict < LIMITED && !outcome.check.counter.dryRun)
-        delayMs = outcome.waitMs
-    }
-    if (counted < outcomes.length) rules.length = counted
-    const tightest = tightestOf(outcomes)
-    const denial = tightest && denies(tightest) ? tightest : undefined
+  constructor(
+    subject: Subject | string,
+    outcomes: Outcome | readonly Outcome[],
+    tightest: Outcome | undefined,
+    delayMs: number,
+    degraded: boolean,
+    rules: RuleResult[],
+  ) {
+    const allowed = !tightest || !denies(tightest)
     this.#outcomes = outcomes
-    this.allowed = !denial
+    this.allowed = allowed
     this.subject = subject
     if (tightest && isCounted(tightest)) {
       this.rule = tightest.check.counter.rule
@@ -52,22 +46,43 @@ class FullDecision implements Decision {
       this.remaining = tightest.remaining
       this.resetMs = tightest.resetMs
     }
-    this.delayMs = denial ? 0 : delayMs
+    this.delayMs = allowed ? delayMs : 0
     this.degraded = degraded
     this.rules = rules
-    if (denial) this.reason = reasonOf(denial)
-    if (denial && denial.verdict !== NEVER) this.retryAfterMs = denial.waitMs
+    if (!allowed) explain(this, tightest)
   }
 
   static outcomesOf(decision: unknown): readonly Outcome[] | undefined {
-    return typeof decision === 'object' && decision !== null && #outcomes in decision
-      ? decision.#outcomes
-      : undefined
+    if (typeof decision !== 'object' || decision === null || !(#outcomes in decision)) return undefined
+    const outcomes = decision.#outcomes
+    return 'check' in outcomes ? [outcomes] : outcomes
   }
 }
 
 export function decisionOf(subject: Subject | string, outcomes: readonly Outcome[]): Decision {
-  return new FullDecision(subject, outcomes)
+  const rules: RuleResult[] = new Array(outcomes.length)
+  let counted = 0
+  let delayMs = 0
+  let degraded = false
+  for (let i = 0; i < outcomes.length; i++) {
+    const outcome = outcomes[i]!
+    degraded ||= outcome.degraded
+    if (isCounted(outcome)) rules[counted++] = resultOf(outcome)
+    if (outcome.waitMs > delayMs && outcome.verdict < LIMITED && !outcome.check.counter.dryRun)
+      delayMs = outcome.waitMs
+  }
+  if (counted < outcomes.length) rules.length = counted
+  return new FullDecision(subject, outcomes, tightestOf(outcomes), delayMs, degraded, rules)
+}
+
+/** As `decisionOf`, for the counted outcome of one rule that is no dry run. There is nothing to sum up. */
+export function decisionOfOne(subject: Subject | string, outcome: Outcome): Decision {
+  return new FullDecision(subject, outcome, outcome, outcome.waitMs, outcome.degraded, [resultOf(outcome)])
+}
+
+function explain(decision: Decision, denial: Outcome): void {
+  decision.reason = reasonOf(denial)
+  if (denial.verdict !== NEVER) decision.retryAfterMs = denial.waitMs
 }
 
 /** The outcomes behind a decision; undefined for anything else, such as a copy of one. */

@@ -3,7 +3,7 @@ import type { Eventually } from '../base/eventually.js'
 import type { Log } from '../base/log.js'
 import { type Check, CONSUME, type Mode } from '../core/check.js'
 import { LIMITED, type Outcome } from '../core/outcome.js'
-import type { Health } from '../core/store.js'
+import type { Health, Store } from '../core/store.js'
 import type { Subject } from '../core/subject.js'
 import { EXEMPT, type Plan } from '../policy/compile.js'
 import type { Cost } from '../policy/cost.js'
@@ -14,7 +14,7 @@ import { MemoryStore } from '../stores/memory/memory-store.js'
 import { Paths } from '../stores/paths.js'
 import type { Backend } from './backend.js'
 import { Charges } from './charges.js'
-import { type Decision, decisionOf } from './decision.js'
+import { type Decision, decisionOf, decisionOfOne } from './decision.js'
 import type { Events } from './events.js'
 import { instancesOf } from './instances.js'
 import { LivePolicy } from './live-policy.js'
@@ -95,10 +95,25 @@ export class Engine {
 
   /** Throws if the subject lacks what a rule needs. The answer is a promise only when Redis is asked. */
   decide(question: Question): Eventually<Decision> {
+    const { sole, scope } = question.plan
+    const store = this.stores.byScope[scope]
+    return sole && store === this.memory ? this.#decideOne(sole, question) : this.#decideAll(store, question)
+  }
+
+  /** The steps of `#decideAll` without its lists, which are a sixth of the time of one rule in process. */
+  #decideOne(rule: CompiledRule, { subject, attributes, cost, mode }: Question): Decision {
+    this.#begin(mode)
+    const check = rule.check(subject, attributes, cost)
+    if (!check) return this.#report(uncounted(subject), mode)
+    const outcome = this.memory.decideOne(check, mode)
+    if (mode === CONSUME && (outcome.verdict >= LIMITED || rule.hasFollowUp)) this.#followUp(outcome, subject)
+    return this.#report(decisionOfOne(subject, outcome), mode)
+  }
+
+  #decideAll(store: Store, question: Question): Eventually<Decision> {
     const checks = this.checksFor(question)
-    if (!Array.isArray(checks)) return this.#report(checks, question)
-    const outcomes =
-      checks.length > 0 ? this.stores.byScope[question.plan.scope].decide(checks, question.mode) : NO_OUTCOMES
+    if (!Array.isArray(checks)) return this.#report(checks, question.mode)
+    const outcomes = checks.length > 0 ? store.decide(checks, question.mode) : NO_OUTCOMES
     return outcomes instanceof Promise
       ? outcomes.then((answered) => this.conclude(answered, question))
       : this.conclude(outcomes, question)
@@ -106,14 +121,12 @@ export class Engine {
 
   /** The checks to make, or the decision if the policy alone gives it. */
   checksFor({ subject, attributes, plan, cost, mode }: Question): Check[] | Decision {
-    this.requireOpen()
+    this.#begin(mode)
     const { deny, exempt } = this.policy.current
     if (deny?.matches(attributes)) return uncounted(subject, { allowed: false, reason: 'forbidden' })
     if (plan === EXEMPT || exempt?.matches(attributes)) return uncounted(subject)
     const { rules } = plan
     if (rules.length === 0 && this.policy.unknown) return this.#withoutPolicy(subject)
-
-    if (mode === CONSUME) this.announcer?.noteUse(this.policy.current)
 
     // Sized once: `push` would reserve room for seventeen.
     const checks: Check[] = new Array(rules.length)
@@ -134,16 +147,9 @@ export class Engine {
   conclude(outcomes: readonly Outcome[], question: Question): Decision {
     const decision = decisionOf(question.subject, outcomes)
     if (question.mode === CONSUME) {
-      for (let i = 0; i < outcomes.length; i++) {
-        const outcome = outcomes[i]!
-        if (outcome.verdict >= LIMITED) this.rejections.note(outcome)
-        else this.charges.hold(outcome)
-        if (outcome.check.counter.chargesLast && outcome.receipt) {
-          notify(this.events, outcome, outcome.check.cost, outcome.used, question.subject)
-        }
-      }
+      for (let i = 0; i < outcomes.length; i++) this.#followUp(outcomes[i]!, question.subject)
     }
-    return this.#report(decision, question)
+    return this.#report(decision, question.mode)
   }
 
   /** An error that arose for a dry-run rule is only logged, since no client may notice such a rule. */
@@ -179,13 +185,27 @@ export class Engine {
     this.memory.close()
   }
 
+  #begin(mode: Mode): void {
+    this.requireOpen()
+    if (this.announcer && mode === CONSUME) this.announcer.noteUse(this.policy.current)
+  }
+
+  /** Records a denial, keeps a slot alive, or tells of a threshold. */
+  #followUp(outcome: Outcome, subject: Subject | string): void {
+    if (outcome.verdict >= LIMITED) this.rejections.note(outcome)
+    else this.charges.hold(outcome)
+    if (outcome.check.counter.chargesLast && outcome.receipt) {
+      notify(this.events, outcome, outcome.check.cost, outcome.used, subject)
+    }
+  }
+
   #withoutPolicy(subject: Subject | string): Decision {
     const refusal = { allowed: false, reason: 'store-error', retryAfterMs: UNAVAILABLE_RETRY_MS } as const
     return uncounted(subject, { degraded: true, ...(this.context.onStoreError === 'closed' && refusal) })
   }
 
-  #report(decision: Decision, { mode }: Question): Decision {
-    if (mode === CONSUME) this.events.emit('decision', decision)
+  #report(decision: Decision, mode: Mode): Decision {
+    if (mode === CONSUME && this.events.hearsDecisions) this.events.emit('decision', decision)
     return decision
   }
 }

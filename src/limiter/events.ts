@@ -38,6 +38,9 @@ export class Events {
     roundtrip: [],
   }
 
+  /** Saves each request a lookup. */
+  hearsDecisions = false
+
   constructor(private readonly log: Log) {}
 
   on<E extends keyof LimiterEvents>(event: E, listener: Listener<E>): void {
@@ -77,6 +80,7 @@ export class Events {
       throw invalid('event', event, `use one of ${Object.keys(this.#listeners).join(', ')}`)
     }
     Object.assign(this.#listeners, { [event]: change(this.#listeners[event]) })
+    this.hearsDecisions = this.#listeners.decision.length > 0
   }
 
   #report(event: string, error: unknown): void {

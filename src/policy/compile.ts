@@ -21,6 +21,8 @@ export interface Plan {
   readonly plain: boolean
   /** The scope of its rules, which decides the path through the stores. */
   readonly scope: Scope | 'mixed'
+  /** Its rule, if there is just one, it is no dry run, and the policy exempts and denies nobody. */
+  readonly sole?: CompiledRule | undefined
 }
 
 /** The rule that was written at the top level of the options, and that a route's own rule fields change. */
@@ -71,9 +73,9 @@ export class CompiledPolicy {
         short && !shorthand.isListed ? '' : within('rules', name),
       )
     })
-    this.base = planOf(base, undefined, 'rules')
     this.exempt = conditionsOf(exempt)
     this.deny = conditionsOf(deny)
+    this.base = planOf(base, undefined, 'rules', Boolean(this.exempt ?? this.deny))
     this.readsPaths = [this.exempt, this.deny].some((each) => each?.attributes.includes('endpoint'))
     this.#noteRules(base)
     requireSupplied(this.exempt?.attributes ?? [], context, 'exempt')
@@ -193,7 +195,7 @@ export class CompiledPolicy {
       }
       rules.set(name, new CompiledRule(options, origin, this.context, place, parent))
     }
-    const plan = planOf([...rules.values()], cost, place)
+    const plan = planOf([...rules.values()], cost, place, Boolean(this.exempt ?? this.deny))
     this.#noteRules(plan.rules)
     if (typeof cost === 'object') requireCost(cost, unitsOf(plan.rules), within(place, 'cost'))
     return plan
@@ -202,7 +204,8 @@ export class CompiledPolicy {
 
 export const unitsOf = (rules: readonly CompiledRule[]) => new Set(rules.flatMap(({ unit }) => unit ?? []))
 
-function planOf(rules: CompiledRule[], cost: Plan['cost'], place: string): Plan {
+/** `hasLists`: the policy has `exempt` or `deny`. */
+function planOf(rules: CompiledRule[], cost: Plan['cost'], place: string, hasLists: boolean): Plan {
   if (rules.length > MAX_RULES) {
     throw invalid(
       `the number of rules in ${place}`,
@@ -214,7 +217,8 @@ function planOf(rules: CompiledRule[], cost: Plan['cost'], place: string): Plan 
     ({ options, needs, keyNeeds }) => !options.when && needs.length === keyNeeds.length && !keyNeeds[0]?.read,
   )
   const [scope = 'shared', other] = new Set(rules.map(({ counter }) => counter.scope))
-  return { rules, cost, plain, scope: other ? 'mixed' : scope }
+  const isSole = rules.length === 1 && !rules[0]!.counter.dryRun && !hasLists
+  return { rules, cost, plain, scope: other ? 'mixed' : scope, sole: isSole ? rules[0] : undefined }
 }
 
 /** A change of algorithm or window leaves behind the fields that the new one has no use for. */

@@ -43,6 +43,8 @@ export class CompiledRule {
   readonly fixedCost: number | undefined
   /** The counter of callers whose override, if they have one, keeps the rule's window. */
   readonly counter: Counter
+  /** Whether a charge leaves something to do: a slot to keep alive, or thresholds to look at. */
+  readonly hasFollowUp: boolean
   /** Undefined when it differs by caller. */
   readonly #limit: number | undefined
   readonly #burst: number | undefined
@@ -78,6 +80,7 @@ export class CompiledRule {
     this.unit = options.unit
     this.notifyAt = options.notifyAt && [...new Set(options.notifyAt)].sort((a, b) => a - b)
     this.fixedCost = traitsOf(options.algorithm).family === 'slots' ? 1 : options.fixedCost
+    this.hasFollowUp = traitsOf(options.algorithm).family === 'slots' || this.notifyAt !== undefined
     this.#when = conditionsOf(when && [when])
     this.#looseWhen = when && new LooseConditions([when])
     if (parent?.options.overrides === overrides) this.#overrides = parent.#overrides

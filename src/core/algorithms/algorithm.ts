@@ -82,5 +82,6 @@ export function standing<S extends State>(
   chargeId = 0,
   delayMs = 0,
 ): Standing<S> {
-  return { waitMs, used, remaining, resetMs, charged, chargeId, delayMs }
+  // V8 keeps a difference of two times as a boxed float, in each object that it is copied to, unless it is rounded.
+  return { waitMs, used, remaining, resetMs: Math.trunc(resetMs), charged, chargeId, delayMs }
 }

@@ -1,7 +1,7 @@
 import { detached } from '../../base/detached.js'
 import type { Adjusted, Adjustment } from '../../core/adjustment.js'
 import type { State } from '../../core/algorithms/algorithm.js'
-import { CHARGES, type Check, LOCKS_OUT, type Mode, PEEK } from '../../core/check.js'
+import { CHARGES, type Check, type Counter, LOCKS_OUT, type Mode, PEEK } from '../../core/check.js'
 import { shownKey, storedKey } from '../../core/client-key.js'
 import { adjust, judge, type Lock, type Ruling } from '../../core/judge.js'
 import { CHARGED, denies, LIMITED, type Outcome } from '../../core/outcome.js'
@@ -26,6 +26,9 @@ export class MemoryStore implements Store {
   readonly states = new Map<string, Table<State>>()
   /** By the counters' lock identity. */
   readonly locks = new Map<string, Table<KeptLock>>()
+  /** The counter that was asked last, and its table, which saves a lookup. */
+  #lastCounter: Counter | undefined
+  #lastStates: Table<State> | undefined
   #sweeper: ReturnType<typeof setTimeout> | undefined
 
   constructor(
@@ -35,8 +38,6 @@ export class MemoryStore implements Store {
 
   decide(checks: readonly Check[], mode: Mode): Outcome[] {
     const now = Math.floor(this.clock())
-    if (checks.length === 1) return [this.#judge(checks[0]!, now, mode)]
-
     // The checks only look, until the last has passed. Then the others are charged too.
     const last = checks.length - 1
     const outcomes: Outcome[] = new Array(checks.length)
@@ -47,6 +48,10 @@ export class MemoryStore implements Store {
     }
     for (let i = 0; charges && i < last; i++) outcomes[i] = this.#judge(checks[i]!, now, mode)
     return outcomes
+  }
+
+  decideOne(check: Check, mode: Mode): Outcome {
+    return this.#judge(check, Math.floor(this.clock()), mode)
   }
 
   adjust(adjustment: Adjustment): Adjusted {
@@ -62,13 +67,14 @@ export class MemoryStore implements Store {
 
   close(): void {
     clearTimeout(this.#sweeper)
+    this.#lastCounter = undefined
     this.states.clear()
     this.locks.clear()
   }
 
   #judge(check: Check, now: number, mode: Mode): Outcome {
     const key = keyOf(check)
-    const states = this.#tableOf(this.states, check.counter.identity)
+    const states = check.counter === this.#lastCounter ? this.#lastStates! : this.#statesOf(check.counter)
     const state = states.get(key, now)
     const lock = this.#lockOf(check, key, now)
     const ruling = judge(state, lock, check, now, mode)
@@ -79,6 +85,12 @@ export class MemoryStore implements Store {
       states.press(ruling.state, verdict >= LIMITED ? DENIED : remaining > 0 ? HAS_ROOM : SPENT)
     }
     return ruling.answer
+  }
+
+  #statesOf(counter: Counter): Table<State> {
+    this.#lastCounter = counter
+    this.#lastStates = this.#tableOf(this.states, counter.identity)
+    return this.#lastStates
   }
 
   #lockOf({ counter }: Check, key: string, now: number): Lock | undefined {
@@ -121,6 +133,7 @@ export class MemoryStore implements Store {
     if (this.#sweeper || this.states.size + this.locks.size === 0) return
     this.#sweeper = setTimeout(() => {
       const now = this.clock()
+      this.#lastCounter = undefined
       for (const tables of [this.states, this.locks]) {
         for (const [identity, table] of tables) {
           table.sweep(now, SWEEP_BUDGET)
