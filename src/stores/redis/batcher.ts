@@ -5,14 +5,8 @@ import { type Adjusted, type Adjustment, NOT_REACHED } from '../../core/adjustme
 import { type Check, type Mode, PEEK } from '../../core/check.js'
 import { CHARGED, type Outcome, unanswered } from '../../core/outcome.js'
 import type { Store } from '../../core/store.js'
-import {
-  type Batch,
-  Channel,
-  type ChannelListener,
-  type Command,
-  type Reading,
-  type Stamp,
-} from './channel.js'
+import type { Batch, Command, Reading, Stamp } from './batch.js'
+import { Channel, type ChannelListener } from './channel.js'
 import type { Connection } from './connection.js'
 import { Encoder } from './encoder.js'
 import { clockKey } from './keys.js'

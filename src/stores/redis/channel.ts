@@ -1,55 +1,12 @@
+import type { Batch, Reading } from './batch.js'
 import { Breaker } from './breaker.js'
-import { isCrossSlot, isMissingScript, isRefusedInScript, withoutSecrets } from './causes.js'
-import { type Connection, POLL_MS, shaOf } from './connection.js'
+import { isCrossSlot, withoutSecrets } from './causes.js'
+import { type Connection, POLL_MS } from './connection.js'
+import { Flight, Flights, NO_DEADLINE } from './flights.js'
 import { MAX_IN_FLIGHT, Pace } from './pace.js'
+import { Sender } from './sender.js'
 import { elapsedMs, setTimeout } from './timers.js'
 import { Watchdog } from './watchdog.js'
-
-const NO_DEADLINE = Number.POSITIVE_INFINITY
-/** What a script call costs Redis besides its checks, in plain checks. */
-const CALL_WEIGHT = 4
-
-/** What the channel tells a batch each time that it sends it. */
-export interface Stamp {
-  /** The same on every sending of one batch, and never used for another. */
-  readonly serial: number
-  /** Which receipt it writes. No two batches in flight have the same. */
-  readonly slot: number
-  /** Redis's time, as far as it is known here. It errs low. */
-  readonly now: number
-  /** On Redis's clock. After it, the script must change nothing and only tell the time. */
-  readonly deadline: number
-  /** This server refuses TIME in scripts. */
-  readonly clockFromTtl: boolean
-}
-
-export interface Command {
-  readonly script: string
-  readonly keys: string[]
-  /** The first tells this command from others. */
-  readonly args: string[]
-}
-
-export interface Reading {
-  /** Redis's time. */
-  readonly now: number
-  /** The batch was not decided, and must be sent again. */
-  readonly again: boolean
-}
-
-/** One script call. The channel does not know what is in it. */
-export interface Batch {
-  /** How long it holds Redis, in plain checks. */
-  readonly weight: number
-  /** Called for each sending. Nothing may join the batch after the first. */
-  encode(stamp: Stamp): Command
-  /** Throws if the reply is to some other command. */
-  read(reply: unknown, serial: number): Reading
-  /** Tells whether it can be sent in another form, after an error that changed nothing. */
-  adapt?(error: unknown): boolean
-  /** Called once, last: after the reply that decided it, or when there will be none. */
-  finish(): void
-}
 
 export interface ChannelListener {
   /** Called when an outage starts, and again whenever a probe finds that it goes on. */
@@ -60,27 +17,6 @@ export interface ChannelListener {
   needsTags?(): void
 }
 
-/** A batch on its way. */
-class Flight implements Stamp {
-  serial = 0
-  slot = 0
-  now = 0
-  deadline = 0
-  clockFromTtl = false
-  sentAt = 0
-  command: Command | undefined
-  /** Tells whether Redis is working through the commands ahead of it. */
-  isMovingUp: (() => boolean) | undefined
-  /** Why it was given up on. */
-  failure: Error | undefined
-  next: Flight | undefined
-
-  constructor(
-    readonly batch: Batch,
-    readonly isProbe = false,
-  ) {}
-}
-
 /**
  * Carries batches, in order, to one Redis or to one hash tag of a Cluster. It keeps their deadlines, sends them
  * again when that is safe, and gives up on them when Redis has failed.
@@ -89,18 +25,8 @@ export class Channel {
   readonly #watchdog: Watchdog
   readonly #breaker: Breaker
   readonly #pace: Pace
-  /** In the order in which they were last sent. */
-  readonly #inFlight: Flight[] = []
-  /** Those to be sent again, oldest first. They keep their serial and slot, so a receipt can answer for them. */
-  readonly #again: Flight[] = []
-  /** Those not yet sent, as a linked queue. */
-  #first: Flight | undefined
-  #last: Flight | undefined
-  readonly #freeSlots = Array.from({ length: MAX_IN_FLIGHT }, (_, slot) => slot)
-  /** The scripts that have been sent whole, with their digests. */
-  readonly #sent = new Map<string, string>()
-  #serial = 0
-  #clockFromTtl = false
+  readonly #sender: Sender
+  readonly #flights = new Flights()
   #scheduled = false
   /** Nothing is sent until a timer or a first connection ends this. */
   #held = false
@@ -115,6 +41,7 @@ export class Channel {
     private readonly listener: ChannelListener,
     private readonly newProbe: () => Batch,
   ) {
+    this.#sender = new Sender(connection)
     this.#pace = new Pace(timeoutMs, connection.client.reorders ? 1 : MAX_IN_FLIGHT)
     this.#watchdog = new Watchdog(
       timeoutMs,
@@ -135,18 +62,18 @@ export class Channel {
   }
 
   get isIdle(): boolean {
-    return this.#inFlight.length === 0
+    return this.#flights.sent.length === 0
   }
 
   /** Queues a batch. It leaves at the end of this turn of the event loop, or at `flush`, which the caller may promise. */
   add(batch: Batch, willFlush: boolean): void {
-    this.#enqueue(new Flight(batch))
+    this.#flights.add(new Flight(batch))
     if (!willFlush) this.#flushSoon()
   }
 
   /** Sends what is queued now, as far as there is room. */
   flush(): void {
-    if (this.#held || !this.#hasWaiting()) return
+    if (this.#held || !this.#flights.hasWaiting) return
     const starting = this.connection.firstConnection()
     if (starting) {
       this.#watchdog.stop()
@@ -159,8 +86,8 @@ export class Channel {
     if (status === 'down') this.#giveUp(this.connection.notReady()!)
     else if (status === 'connecting') this.#awaitConnection()
     else {
-      while (this.#inFlight.length < this.#pace.room && this.#hasWaiting()) {
-        this.#send(this.#again.shift() ?? this.#dequeue(), now)
+      while (this.#flights.sent.length < this.#pace.room && this.#flights.hasWaiting) {
+        this.#send(this.#flights.next(), now)
       }
     }
   }
@@ -177,7 +104,7 @@ export class Channel {
         finish: () => resolve(flight.failure),
       }
       const flight = new Flight(batch, true)
-      this.#enqueue(flight)
+      this.#flights.add(flight)
       this.#flushSoon()
     })
   }
@@ -186,30 +113,10 @@ export class Channel {
   close(): Promise<void> {
     this.#breaker.stop()
     this.#closed ??= new Promise<void>((resolve) => {
-      if (this.#hasWaiting() || !this.isIdle) this.#onDrained = resolve
+      if (this.#flights.hasWaiting || !this.isIdle) this.#onDrained = resolve
       else resolve()
     })
     return this.#closed
-  }
-
-  #hasWaiting(): boolean {
-    return this.#first !== undefined || this.#again.length > 0
-  }
-
-  #enqueue(flight: Flight): void {
-    if (this.#last) this.#last.next = flight
-    else this.#first = flight
-    this.#last = flight
-  }
-
-  #dequeue(): Flight {
-    const flight = this.#first!
-    this.#first = flight.next
-    if (!this.#first) this.#last = undefined
-    flight.next = undefined
-    flight.slot = this.#freeSlots.pop()!
-    flight.serial = ++this.#serial
-    return flight
   }
 
   #flushSoon(): void {
@@ -243,38 +150,21 @@ export class Channel {
   }
 
   #send(flight: Flight, now: number): void {
-    this.#inFlight.push(flight)
+    this.#flights.sent.push(flight)
     flight.sentAt = now
     flight.now = this.#pace.redisNow(now)
     flight.deadline = flight.isProbe
       ? NO_DEADLINE
-      : this.#pace.deadline(now, this.#watchdog.endsAt, this.#load())
+      : this.#pace.deadline(now, this.#watchdog.endsAt, this.#flights.load)
     flight.isMovingUp = undefined
-    this.#run(flight).then(
+    this.#sender.run(flight).then(
       (reply) => this.#receive(flight, reply),
       (error: unknown) => this.#receiveError(flight, error),
     )
   }
 
-  #load(): number {
-    let load = 0
-    for (const { batch } of this.#inFlight) load += CALL_WEIGHT + batch.weight
-    return load
-  }
-
-  /** A script goes whole the first time, so that no batch is overtaken while Redis asks for it. */
-  #run(flight: Flight): Promise<unknown> {
-    flight.clockFromTtl ||= this.#clockFromTtl
-    flight.command = flight.batch.encode(flight)
-    const { script, keys, args } = flight.command
-    const sha = this.#sent.get(script)
-    if (sha) return this.connection.client.run('evalsha', sha, keys, args)
-    this.#sent.set(script, shaOf(script))
-    return this.connection.client.run('eval', script, keys, args)
-  }
-
   #receive(flight: Flight, reply: unknown): void {
-    if (!this.#inFlight.includes(flight)) return
+    if (!this.#flights.sent.includes(flight)) return
     const now = elapsedMs()
     let reading: Reading
     try {
@@ -283,85 +173,64 @@ export class Channel {
       this.#fail(flight, error)
       return
     }
-    this.#clockFromTtl ||= flight.clockFromTtl
+    this.#sender.worked(flight)
     this.#heard(flight, now)
-    this.#leave(flight)
+    this.#flights.land(flight)
     this.listener.roundTrip(now - flight.sentAt)
-
-    if (reading.again && flight.deadline !== 0 && reading.now > flight.deadline) {
-      const pauseMs = this.#pace.late(flight.sentAt, reading.now, now)
-      if (pauseMs > 0) this.#pause(pauseMs)
-    } else this.#pace.onTime(flight.sentAt, reading.now, now, this.#hasWaiting())
-    if (reading.again) this.#sendAgain(flight)
+    this.#setPace(flight, reading, now)
+    if (reading.again) this.#flights.sendAgain(flight)
     else {
       this.#finish(flight)
       if (!flight.isProbe) this.#breaker.succeeded()
     }
     // Redis is not silent while nothing is asked of it.
     if (this.isIdle) this.#watchdog.stop()
-    // Only the last batch can still grow.
-    if (this.#again.length > 0 || this.#first?.next) this.flush()
-    else if (this.#first) this.#flushSoon()
+    if (this.#flights.hasComplete) this.flush()
+    else if (this.#flights.hasWaiting) this.#flushSoon()
+  }
+
+  #setPace({ sentAt, deadline }: Flight, { now: redisNow, again }: Reading, now: number): void {
+    if (redisNow === undefined) return
+    if (again && deadline !== 0 && redisNow > deadline) {
+      const pauseMs = this.#pace.late(sentAt, redisNow, now)
+      if (pauseMs > 0) this.#pause(pauseMs)
+    } else this.#pace.onTime(sentAt, redisNow, now, this.#flights.hasWaiting)
   }
 
   #receiveError(flight: Flight, error: unknown): void {
-    if (!this.#inFlight.includes(flight)) return
+    if (!this.#flights.sent.includes(flight)) return
     if (this.connection.recoversFrom(error)) {
       // Redis has not answered, so the watchdog runs on. The client may not know yet that it is disconnected.
       this.#pause(POLL_MS)
-    } else if (this.#adapt(flight, error)) {
+    } else if (this.#sender.adapt(flight, error)) {
       this.#heard(flight, elapsedMs())
     } else {
       this.#fail(flight, error)
       return
     }
-    this.#leave(flight)
-    this.#sendAgain(flight)
+    this.#flights.land(flight)
+    this.#flights.sendAgain(flight)
     this.flush()
-  }
-
-  /** Tells whether the flight can be sent in another form, which Redis may take. */
-  #adapt(flight: Flight, error: unknown): boolean {
-    if (isMissingScript(error)) {
-      this.#sent.clear()
-      return true
-    }
-    if (flight.batch.adapt?.(error)) return true
-    // The command that was refused may be TIME. A batch that could have written something is not tried twice.
-    if (flight.clockFromTtl || !isRefusedInScript(error) || !(flight.isProbe || flight.deadline === 0))
-      return false
-    flight.clockFromTtl = true
-    return true
   }
 
   /** Only the oldest batch ends a silence: a client can lose one command and go on with the rest. */
   #heard(flight: Flight, now: number): void {
-    if (flight === this.#inFlight[0]) this.#watchdog.restart(now)
+    if (flight === this.#flights.sent[0]) this.#watchdog.restart(now)
   }
 
   /** The client may be shared. While Redis answers what others sent before us, we are only queueing. */
   #isMovingUp(): boolean {
-    const oldest = this.#inFlight[0]
+    const oldest = this.#flights.sent[0]
     if (!oldest) return false
     oldest.isMovingUp ??= this.connection.client.follow(oldest.command!.keys[0]!, oldest.command!.args[0]!)
     return oldest.isMovingUp()
   }
 
-  #leave(flight: Flight): void {
-    if (flight === this.#inFlight[0]) this.#inFlight.shift()
-    else this.#inFlight.splice(this.#inFlight.indexOf(flight), 1)
-  }
-
-  #sendAgain(flight: Flight): void {
-    this.#again.push(flight)
-    this.#again.sort((a, b) => a.serial - b.serial)
-  }
-
   #finish(flight: Flight, failure?: Error): void {
-    if (flight.serial > 0) this.#freeSlots.push(flight.slot)
+    this.#flights.freeSlotOf(flight)
     flight.failure = failure
     flight.batch.finish()
-    if (!this.isIdle || this.#hasWaiting()) return
+    if (!this.isIdle || this.#flights.hasWaiting) return
     this.#watchdog.stop()
     this.#pace.rest()
     this.#onDrained?.()
@@ -370,22 +239,20 @@ export class Channel {
   /** Redis answered with an error. The other batches in flight may still get their answers. */
   #fail(flight: Flight, error: unknown): void {
     const cause = withoutSecrets(error)
-    this.#leave(flight)
+    this.#flights.land(flight)
     this.#trip(cause, !this.connection.notReady(), [flight])
   }
 
   #giveUp(cause: Error): void {
-    this.#trip(cause, false, this.#inFlight.splice(0))
+    this.#trip(cause, false, this.#flights.sent.splice(0))
   }
 
   #trip(cause: Error, refused: boolean, failed: Flight[]): void {
-    failed.push(...this.#again.splice(0))
-    for (let flight = this.#first; flight; flight = flight.next) failed.push(flight)
-    this.#first = this.#last = undefined
+    const waiting = this.#flights.takeWaiting()
     const wasDown = this.isDown
     this.#breaker.trip(refused)
     if (!wasDown) this.#report(cause)
-    for (const flight of failed) this.#finish(flight, cause)
+    for (const flight of [...failed, ...waiting]) this.#finish(flight, cause)
   }
 
   #report(cause: Error): void {
@@ -403,21 +270,18 @@ export class Channel {
 
   /** Probes go around the queue and the watchdog: nobody waits for them. */
   async #probe(): Promise<boolean> {
-    const flight = new Flight(this.newProbe(), true)
-    flight.slot = MAX_IN_FLIGHT
-    flight.serial = ++this.#serial
-    flight.deadline = NO_DEADLINE
+    const flight = this.#flights.outOfTurn(this.newProbe())
     for (;;) {
       try {
-        flight.batch.read(await this.#run(flight), flight.serial)
-        this.#clockFromTtl ||= flight.clockFromTtl
+        flight.batch.read(await this.#sender.run(flight), flight.serial)
+        this.#sender.worked(flight)
         // This may be another server, with another clock and none of our scripts.
         this.#pace.forgetClock()
-        this.#sent.clear()
+        this.#sender.forgetScripts()
         return true
       } catch (error) {
         if (this.connection.recoversFrom(error) || !this.isDown) return false
-        if (this.#adapt(flight, error) && !this.connection.notReady()) continue
+        if (this.#sender.adapt(flight, error) && !this.connection.notReady()) continue
         this.#report(withoutSecrets(error))
         return false
       }

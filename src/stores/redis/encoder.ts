@@ -1,7 +1,7 @@
 import type { Adjustment } from '../../core/adjustment.js'
 import type { Counter } from '../../core/check.js'
 import { shownKey, storedKey } from '../../core/client-key.js'
-import type { Command, Stamp } from './channel.js'
+import type { Command, Stamp } from './batch.js'
 import { clockKey, lockIndexKey, lockStart, receiptKey, setStart, stateStart } from './keys.js'
 import { BLOCK, DEBT, MAX_CHECKS, packed, REFUND, RENEW, RESET } from './layouts.js'
 import type { LockPlaces } from './lock-places.js'

@@ -1,6 +1,6 @@
 import type { Adjustment } from '../../core/adjustment.js'
 import type { Check, Counter } from '../../core/check.js'
-import type { Stamp } from './channel.js'
+import type { Stamp } from './batch.js'
 import { lockPlaceOf } from './keys.js'
 import { DRY_RUN, LOCKS_WHEN_FULL, NEEDS_ROOM, packed } from './layouts.js'
 import { featuresOf } from './script.js'
