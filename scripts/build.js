@@ -9,7 +9,7 @@ import './embed-lua.js'
 
 /** For these, `require` gives the default export itself, with the named exports as its properties. */
 const CALLABLE = ['express', 'fastify', 'hono', 'koa', 'node', 'fetch']
-const ENTRIES = ['index', ...CALLABLE, 'policy', 'client', 'metrics']
+const ENTRIES = ['index', ...CALLABLE, 'nest', 'policy', 'client', 'metrics']
 const COMPILED = fileURLToPath(new URL('../dist/compiled', import.meta.url))
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)))

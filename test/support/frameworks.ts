@@ -14,6 +14,7 @@ import fetchRateLimit from '../../src/fetch.js'
 import honoRateLimit from '../../src/hono.js'
 import koaRateLimit from '../../src/koa.js'
 import nodeRateLimit from '../../src/node.js'
+import { buildNest } from './nest.js'
 
 // An app has one version of Hono, and this process has two.
 vi.mock('hono/route', async (original) => {
@@ -181,6 +182,8 @@ export const builders = {
   'Hono 4': buildHono,
   'Hono 5': buildHono,
   Koa: buildKoa,
+  'Nest on Express': buildNest,
+  'Nest on Fastify': buildNest,
   node: buildNode,
   fetch: buildFetch,
 }

@@ -1,0 +1,115 @@
+import type { CanActivate } from '@nestjs/common'
+import type { AbstractHttpAdapter, ApplicationConfig, ModulesContainer } from '@nestjs/core'
+import type { HttpLimiter } from '../../http/http-limiter.js'
+import { NestAddresses } from './addresses.js'
+import { CallLimiter, endOfCalls } from './calls.js'
+import { rememberHandshakes } from './clients.js'
+import { type Handler, Handlers } from './handlers.js'
+import type { RateLimitOptions } from './options.js'
+import { servedBy } from './paths.js'
+import { platformOf } from './platforms.js'
+import { RouteLimiter } from './routes.js'
+import { lastGuard, type Staged } from './stages.js'
+
+const GUARDS = '__guards__'
+const INTERCEPTORS = '__interceptors__'
+
+const listOn = (target: object, key: string): unknown[] => Reflect.getMetadata(key, target) ?? []
+
+/**
+ * Runs before all of the app's guards, and puts `lastGuard` after them. An interceptor would be the usual way to
+ * come last, but Nest makes a route that has one much slower.
+ */
+export class FirstGuard implements CanActivate {
+  readonly #handlers: Handlers
+  #routes!: RouteLimiter
+  #calls!: CallLimiter
+
+  /** Make it with the app's providers: Nest adds the app's global guards, and mounts its gateways, after that. */
+  constructor(
+    private readonly httpLimiter: HttpLimiter<unknown, unknown>,
+    private readonly config: ApplicationConfig,
+    private readonly modules: ModulesContainer,
+  ) {
+    this.#handlers = new Handlers(modules)
+    const handlers = this.#handlers.found.map(({ handler }) => handler)
+    config.addGlobalGuard(this)
+    if (handlers.some(({ kind }) => kind !== 'route')) config.addGlobalInterceptor(endOfCalls)
+    for (const { kind, owner, method } of handlers) {
+      const guards = listOn(method, GUARDS).filter((guard) => guard !== lastGuard)
+      Reflect.defineMetadata(GUARDS, [...guards, lastGuard], method)
+      if (kind === 'message') this.#guardGateway(owner)
+    }
+  }
+
+  /** Call it when the platform is known, before the routes are mounted. Throws for a bad `@RateLimit`. */
+  start(adapter: AbstractHttpAdapter, options: RateLimitOptions<unknown>): void {
+    const { httpLimiter, config, modules } = this
+    const { policy, log } = httpLimiter.engine
+    const platform = platformOf(adapter)
+    const addresses = new NestAddresses(platform, log, options)
+    policy.useDialect(platform.dialect)
+
+    const app = { config, adapter, id: modules.applicationId }
+    const served = this.#handlers.found.flatMap(({ handler, module }) => {
+      if (handler.kind === 'field') this.#requireFieldEnhancers(handler)
+      const routes = handler.kind === 'route' ? servedBy(handler, module, app) : undefined
+      // The other methods of an `@All` become known with their first request.
+      const endpoints = routes?.map(([method, pattern]) => `${method || 'GET'} ${pattern}`)
+      for (const endpoint of endpoints ?? [handler.operation]) handler.planAt(endpoint, policy)
+      return routes ?? []
+    })
+    this.#calls = new CallLimiter(httpLimiter, platform, addresses)
+    this.#routes = new RouteLimiter(httpLimiter, platform, addresses, served)
+    this.#routes.limitUnknownPaths(adapter)
+  }
+
+  /** Takes itself off the gateways' classes, which outlive the app. */
+  stop(): void {
+    for (const { handler } of this.#handlers.found) {
+      if (handler.kind !== 'message') continue
+      const others = listOn(handler.owner, GUARDS).filter((guard) => guard !== this)
+      Reflect.defineMetadata(GUARDS, others, handler.owner)
+    }
+  }
+
+  canActivate(context: Staged): boolean | Promise<boolean> {
+    const { loading } = this.httpLimiter.engine.policy
+    if (loading) return loading.then(() => this.canActivate(context))
+    const handler = this.#handlers.of(context)
+    if (!handler.kind) return true
+    const admitted = (handler.kind === 'route' ? this.#routes : this.#calls).admit(context, handler)
+    return handler.wasFound ? admitted : decideTheRest(admitted, context)
+  }
+
+  /** Nest 11 gives a gateway no global guard or interceptor. */
+  #guardGateway(gateway: Handler['owner']): void {
+    const guards = listOn(gateway, GUARDS).filter((guard) => !(guard instanceof FirstGuard))
+    Reflect.defineMetadata(GUARDS, [this, ...guards], gateway)
+    Reflect.defineMetadata(
+      INTERCEPTORS,
+      [...new Set([endOfCalls, ...listOn(gateway, INTERCEPTORS)])],
+      gateway,
+    )
+    rememberHandshakes(gateway)
+  }
+
+  #requireFieldEnhancers({ operation }: Handler): void {
+    const enhancers = [...this.modules.values()].flatMap(
+      ({ providers }) =>
+        (providers.get('GqlModuleOptions')?.instance as { fieldResolverEnhancers?: string[] } | undefined)
+          ?.fieldResolverEnhancers ?? [],
+    )
+    if (enhancers.includes('guards') && enhancers.includes('interceptors')) return
+    const fix = "give GraphQLModule fieldResolverEnhancers: ['guards', 'interceptors']"
+    throw new TypeError(`headgate: @RateLimit can do nothing on the field ${operation}: ${fix}`)
+  }
+}
+
+/** A class that a factory provides cannot be found at start-up, so its handlers have no last guard. */
+async function decideTheRest(admitted: boolean | Promise<boolean>, context: Staged) {
+  const isAdmitted = await admitted
+  const { afterGuards } = context
+  context.afterGuards = undefined
+  return isAdmitted && (afterGuards?.() ?? true)
+}

@@ -1,0 +1,87 @@
+import type { ExecutionContext, Type } from '@nestjs/common'
+import { MetadataScanner, type ModulesContainer } from '@nestjs/core'
+import type { LivePolicy } from '../../limiter/live-policy.js'
+import type { CompiledPolicy, Plan } from '../../policy/compile.js'
+import { ROUTE_OPTIONS } from './decorator.js'
+
+const ROOT_TYPES = ['Query', 'Mutation', 'Subscription']
+
+/** A method of a controller, a resolver or a gateway, with its `@RateLimit`. */
+export class Handler {
+  /** Undefined for a method that is not limited. */
+  readonly kind: 'route' | 'resolver' | 'field' | 'message' | undefined
+  readonly options: unknown
+  /** The endpoint of all but routes, such as `Query.reports` or `ChatGateway.send`. */
+  readonly operation: string
+  /** By policy, so that a replaced one is not kept, and then by endpoint. */
+  readonly #plans = new WeakMap<CompiledPolicy, Map<string, Plan>>()
+
+  constructor(
+    readonly owner: Type,
+    readonly method: { readonly name: string },
+    /** Whether it was found at start-up. */
+    readonly wasFound: boolean,
+  ) {
+    const read = (key: string) => Reflect.getMetadata(key, method)
+    const type = read('graphql:resolver_type') ?? Reflect.getMetadata('graphql:resolver_type', owner)
+    this.options = read(ROUTE_OPTIONS) ?? Reflect.getMetadata(ROUTE_OPTIONS, owner)
+    this.operation = `${type ?? owner.name}.${read('graphql:resolver_name') ?? read('message') ?? method.name}`
+    if (read('path') !== undefined) this.kind = 'route'
+    else if (read('websockets:message_mapping')) this.kind = 'message'
+    // A field is resolved for each item of a list, so it is charged only if it asks to be.
+    else if (read('graphql:resolve_property')) this.kind = read(ROUTE_OPTIONS) ? 'field' : undefined
+    else if (ROOT_TYPES.includes(read('graphql:resolver_type'))) this.kind = 'resolver'
+
+    if (!this.kind && read(ROUTE_OPTIONS)) {
+      const fix = 'use it on a route, a resolver or a gateway message, and RateLimitService elsewhere'
+      throw new TypeError(`headgate: @RateLimit can do nothing on ${owner.name}.${method.name}: ${fix}`)
+    }
+  }
+
+  /** Throws if its options are bad. */
+  planAt(endpoint: string, policy: LivePolicy): Plan {
+    const { current } = policy
+    let plan = this.#plans.get(current)?.get(endpoint)
+    if (!plan) {
+      // Not `planFor`, which could give the options of a twin with another version or host.
+      plan =
+        this.options === undefined
+          ? current.listedPlan(endpoint)
+          : policy.declare(endpoint, this.options, `on ${endpoint}, @RateLimit`)
+      this.#plans.set(current, (this.#plans.get(current) ?? new Map()).set(endpoint, plan))
+    }
+    return plan
+  }
+}
+
+/** The handlers of an app. */
+export class Handlers {
+  /** Those that are limited, each with the class of its module. */
+  readonly found: { handler: Handler; module: Type }[] = []
+  /** Classes may inherit one method, so the class is part of the key. */
+  readonly #known = new Map<Type, Map<object, Handler>>()
+
+  constructor(modules: ModulesContainer) {
+    const scanner = new MetadataScanner()
+    for (const { controllers, providers, metatype: module } of modules.values()) {
+      for (const { metatype } of [...controllers.values(), ...providers.values()]) {
+        for (const name of scanner.getAllMethodNames(metatype?.prototype)) {
+          const handler = new Handler(metatype as Type, metatype!.prototype[name], true)
+          if (handler.kind) this.found.push({ handler: this.#keep(handler), module })
+        }
+      }
+    }
+  }
+
+  of(context: ExecutionContext): Handler {
+    const owner = context.getClass()
+    const method = context.getHandler()
+    return this.#known.get(owner)?.get(method) ?? this.#keep(new Handler(owner, method, false))
+  }
+
+  #keep(handler: Handler): Handler {
+    const { owner, method } = handler
+    this.#known.set(owner, (this.#known.get(owner) ?? new Map()).set(method, handler))
+    return handler
+  }
+}

@@ -1,0 +1,78 @@
+import type { IncomingMessage } from 'node:http'
+import type { AbstractHttpAdapter } from '@nestjs/core'
+import { ExecutionContextHost } from '@nestjs/core/helpers/execution-context-host.js'
+import { Endpoints, methodOf } from '../../http/endpoint.js'
+import type { HttpLimiter } from '../../http/http-limiter.js'
+import type { RequestState } from '../../http/subjects.js'
+import { type Served, UnservedKeys } from '../../http/unserved-keys.js'
+import { NodeResponder } from '../shared/node-responder.js'
+import type { NestAddresses } from './addresses.js'
+import type { Handler } from './handlers.js'
+import type { Platform } from './platforms.js'
+import { AFTER_GUARDS, BEFORE_GUARDS, type Staged } from './stages.js'
+
+/** Limits HTTP requests. */
+export class RouteLimiter {
+  readonly #endpoints = new Endpoints()
+  readonly #responder: NodeResponder<unknown, unknown>
+  readonly #warnOfUnservedKeys: () => void
+
+  constructor(
+    private readonly httpLimiter: HttpLimiter<unknown, unknown>,
+    private readonly platform: Platform,
+    private readonly addresses: NestAddresses,
+    served: readonly Served[],
+  ) {
+    const unservedKeys = new UnservedKeys(httpLimiter.engine.log)
+    this.#warnOfUnservedKeys = () => unservedKeys.check(httpLimiter.engine.policy.current, () => served)
+    this.#warnOfUnservedKeys()
+    this.#responder = new NodeResponder(platform.framework, httpLimiter)
+  }
+
+  /** Decides the first stage, and leaves the second on the context. A request that no route serves has no handler. */
+  admit(context: Staged, handler: Handler | undefined): boolean | Promise<boolean> {
+    const [req, res] = context.getArgs<[IncomingMessage, unknown]>()
+    const ip = this.addresses.ofRequest(req)
+    if (ip === undefined) {
+      this.platform.framework.raw(res).destroy()
+      return false
+    }
+    this.#warnOfUnservedKeys()
+    const { policy } = this.httpLimiter.engine
+    const method = methodOf(req.method!)
+    const pattern = handler && this.platform.patternOf(req)
+    const table = handler?.options === undefined ? policy.current.table : undefined
+    const endpoint = this.#endpoints.of(method, pattern, () => this.platform.pathOf(req), table)
+    const plan = handler ? handler.planAt(endpoint, policy) : policy.current.planFor(endpoint)
+    const state = this.httpLimiter.beginWith(req, { ip, endpoint, method }, plan, [context])
+    if (state.stages[AFTER_GUARDS]) context.afterGuards = () => this.#run(state, AFTER_GUARDS, res)
+    return state.stages[BEFORE_GUARDS] ? this.#run(state, BEFORE_GUARDS, res) : true
+  }
+
+  /** No guard runs for a 404, so the limiter goes in front of the handler that Nest is about to set. */
+  limitUnknownPaths(adapter: AbstractHttpAdapter): void {
+    const setNotFoundHandler = adapter.setNotFoundHandler.bind(adapter)
+    adapter.setNotFoundHandler = (notFound, ...more) =>
+      setNotFoundHandler(
+        async (req: unknown, res: unknown, next: unknown) => {
+          const context: Staged = new ExecutionContextHost([req, res, next])
+          await this.httpLimiter.engine.policy.loading
+          if (!this.httpLimiter.hasCounted(this.platform.framework.holderOf(req).rateLimit)) {
+            if (await this.admit(context, undefined)) await context.afterGuards?.()
+          }
+          return notFound(req, res, next)
+        },
+        ...more,
+      )
+  }
+
+  /**
+   * It stays pending if the request has been answered already, as by `onLimit`, or its client has left. Any result
+   * would make Nest answer a second time.
+   */
+  #run(state: RequestState, stage: number, res: unknown): Promise<boolean> {
+    return new Promise((resolve, reject) => {
+      this.#responder.runStage(state, stage, res, (error) => (error ? reject(error) : resolve(true)))
+    })
+  }
+}

@@ -1,0 +1,113 @@
+import { once } from 'node:events'
+import { UseGuards } from '@nestjs/common'
+import { WsAdapter } from '@nestjs/platform-ws'
+import { SubscribeMessage, WebSocketGateway } from '@nestjs/websockets'
+import { io } from 'socket.io-client'
+import { describe, expect, onTestFinished, test } from 'vitest'
+import WebSocket from 'ws'
+import { RateLimit } from '../../src/nest.js'
+import { useStores } from '../support/apps.js'
+import { nestPlatforms } from '../support/nest.js'
+import { AuthGuard, as, byAddressAndUser, hourly, start } from './app.js'
+
+const storeOptions = useStores()
+const done = { event: 'done', data: 'done' }
+
+@WebSocketGateway()
+class Chat {
+  greeted = false
+
+  handleConnection() {
+    this.greeted = true
+  }
+
+  @SubscribeMessage('say')
+  @UseGuards(AuthGuard)
+  say() {
+    return done
+  }
+
+  @SubscribeMessage('upload')
+  @RateLimit({ cost: (_req, context) => context.switchToWs().getData().length })
+  upload() {
+    return this.greeted && done
+  }
+
+  @SubscribeMessage('typing')
+  @RateLimit(false)
+  typing() {
+    return done
+  }
+}
+
+/** Each returns a function that sends a message, and resolves with the answer or the exception. */
+function overSocketIo(url, extraHeaders) {
+  const socket = io(url, { extraHeaders, transports: ['websocket'], forceNew: true })
+  onTestFinished(() => void socket.close())
+  return (event, data = '') =>
+    new Promise((resolve) =>
+      socket
+        .offAny()
+        .onAny((_, answer) => resolve(answer))
+        .emit(event, data),
+    )
+}
+
+function overWs(url, headers) {
+  const socket = new WebSocket(url, { headers })
+  const opened = once(socket, 'open')
+  onTestFinished(() => socket.terminate())
+  return async (event, data = '') => {
+    await opened
+    socket.send(JSON.stringify({ event, data }))
+    return JSON.parse((await once(socket, 'message'))[0]).data
+  }
+}
+
+describe.each(nestPlatforms)('%s', (platform) => {
+  test("messages count by the user that the gateway's guard finds, across connections", async () => {
+    const app = await start(
+      platform,
+      { ...storeOptions('on Redis'), ...byAddressAndUser(4, 2) },
+      { providers: [Chat] },
+    )
+    const [ada, adaAgain, bob] = ['ada', 'ada', 'bob'].map((user) => overSocketIo(app.url, as(user)))
+    expect([await ada('say'), await adaAgain('say')]).toEqual(['done', 'done'])
+    expect(await ada('say')).toMatchObject({
+      status: 'error',
+      code: 'RATE_LIMITED',
+      rule: 'perUser',
+      retryAfter: expect.any(Number),
+    })
+    expect([await bob('say'), await bob('say')]).toMatchObject(['done', { rule: 'perIp' }])
+    expect([await bob('typing'), AuthGuard.calls]).toEqual(['done', 4])
+  })
+})
+
+describe.each([
+  ['Socket.IO', overSocketIo, () => {}],
+  ['ws', overWs, (app) => app.useWebSocketAdapter(new WsAdapter(app))],
+])('over %s', (_, connect, useAdapter) => {
+  test.each([
+    ["Express's 'trust proxy'", 'Nest on Express', {}, 'loopback', 'done'],
+    ['`trustProxy`', 'Nest on Fastify', { trustProxy: 'loopback' }, undefined, 'done'],
+    ['nothing, by default,', 'Nest on Express', {}, undefined, { code: 'RATE_LIMITED' }],
+  ])(
+    '%s lets a forwarded address pay for its own messages',
+    async (_, platform, options, trusted, expected) => {
+      function prepare(app) {
+        useAdapter(app)
+        if (trusted) app.set('trust proxy', trusted)
+      }
+      const app = await start(platform, hourly(5, options), { providers: [Chat], prepare })
+      const [one, two] = ['203.0.113.1', '203.0.113.2'].map((ip) =>
+        connect(app.url, { 'x-forwarded-for': ip }),
+      )
+      expect([await one('upload', 'abc'), await one('upload', 'abc')]).toMatchObject([
+        'done',
+        { retryAfter: 3600 },
+      ])
+      expect([await two('upload', 'abc')]).toMatchObject([expected])
+    },
+  )
+})
