@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
-import { frameworks, header, mountAware, remaining, serve } from '../support/apps.js'
+import { frameworks, header, onExpressOrFastify, remaining, serve } from '../support/apps.js'
 import { until } from '../support/until.js'
 
 const once = { limit: 1, window: '1m' }
@@ -16,7 +16,7 @@ async function statusesFrom(app, addresses) {
 
 // A bare Request has no address, and `fetch` no proxy setting.
 describe.each(frameworks.filter((name) => name !== 'fetch'))('%s', (framework) => {
-  const oneHop = framework === 'Fastify 5' ? (_address, hop) => hop < 1 : 1
+  const oneHop = framework.includes('Fastify') ? (_address, hop) => hop < 1 : 1
 
   test.each([
     ['2001:db8:0:1::1', '2001:db8:0:1::2', '2001:db8:0:2::1'],
@@ -68,7 +68,7 @@ describe.each(frameworks.filter((name) => name !== 'fetch'))('%s', (framework) =
   })
 
   test('trusting every proxy is refused, or warned of once where the setting is not ours', async () => {
-    if (!mountAware.includes(framework)) {
+    if (!onExpressOrFastify.includes(framework)) {
       for (const trustProxy of [true, '0.0.0.0/0', ['loopback', '::/0'], 'nginx', -1, 1.5])
         await expect(serve(framework, once, { trustProxy })).rejects.toThrow(/trustProxy/)
       return

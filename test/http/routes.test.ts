@@ -4,7 +4,7 @@ import {
   frameworksAndStores,
   header,
   limitHeaders,
-  mountAware,
+  onExpressOrFastify,
   remaining,
   routed,
   serve,
@@ -125,7 +125,7 @@ describe.each(frameworks)('%s', (framework) => {
     const options = hourly(9, { by: 'endpoint', routes: { '/users/:id': hourly(5) } })
     const app = await serve(framework, options, { routes: ['GET /users/:id'] })
     // The other routers pass it on as it is.
-    expect((await app.send('GET /users/%E0%A4%A')).status >= 400).toBe(mountAware.includes(framework))
+    expect((await app.send('GET /users/%E0%A4%A')).status >= 400).toBe(onExpressOrFastify.includes(framework))
     expect(await limitOn(app, 'GET /users/1')).toBe(5)
   })
 

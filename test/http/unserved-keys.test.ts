@@ -2,14 +2,14 @@ import Fastify from 'fastify'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import expressRateLimit from '../../src/express.js'
 import fastifyRateLimit from '../../src/fastify.js'
-import { expresses, listen, mountAware, recordingLogger, serve } from '../support/apps.js'
+import { expresses, listen, onExpressOrFastify, recordingLogger, serve } from '../support/apps.js'
 
 const routesOf = (keys) => Object.fromEntries(keys.map((key) => [key, false]))
 const keysIn = (warnings) =>
   warnings.map((warning) => /the key '(.*)' of `routes`/.exec(warning)?.[1] ?? warning)
 const ok = (_req, res) => res.send('ok')
 
-describe.each([...mountAware, 'Koa'])('%s', (framework) => {
+describe.each([...onExpressOrFastify, 'Koa'])('%s', (framework) => {
   const routes = ['GET /', 'GET /users/:id', 'GET /teams/mine', 'POST /login', 'GET /admin', 'GET /api/*']
 
   test('a key of routes that matches no route is warned of, once, also in a later policy', async () => {

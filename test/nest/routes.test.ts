@@ -168,6 +168,22 @@ describe.each(nestPlatforms)('%s', (platform) => {
     }
   })
 
+  test("the service takes a request as its subject, under its handler's rules", async () => {
+    @Controller()
+    class Exports {
+      constructor(private readonly limiter: RateLimitService) {}
+
+      @Get()
+      @UseGuards(AuthGuard)
+      @RateLimit({ rules: { perUser: { limit: 5 } } })
+      more(@Req() req) {
+        return this.limiter.consume(req, { cost: 3 })
+      }
+    }
+    const app = await start(platform, byAddressAndUser(99, 50), { controllers: [Exports] })
+    expect((await app.send('GET /', as('ada'))).body).toMatchObject({ rule: 'perUser', remaining: 1 })
+  })
+
   test("`trustProxy` replaces the platform's setting", async () => {
     const app = await start(platform, hourly(1, { trustProxy: 1 }), { controllers: [controller()] })
     const { body } = await app.send('GET /', { 'x-forwarded-for': '198.51.100.1, 203.0.113.9' })

@@ -11,12 +11,15 @@ export { expresses }
 export const frameworks = Object.keys(builders)
 /** Those that know where a limiter is mounted, so that its rule needs no name. */
 export const mountAware = ['Fastify 5', ...Object.keys(expresses)]
+/** Those that are Express or Fastify, or run on one, and so have its router and its proxy setting. */
+export const onExpressOrFastify = [...mountAware, 'Nest on Express', 'Nest on Fastify']
 /** Those that have route patterns. */
 export const routed = frameworks.filter((name) => name !== 'node' && name !== 'fetch')
+const ONLY_IN_PROCESS = ['node', 'Hono 5', 'Nest on Express']
 /** To keep the suite quick, the thinner adapters take one store each. */
 export const frameworksAndStores = [
-  ...[...mountAware, 'node', 'Hono 5'].map((name) => [name, 'in process']),
-  ...frameworks.filter((name) => name !== 'node' && name !== 'Hono 5').map((name) => [name, 'on Redis']),
+  ...[...mountAware, ...ONLY_IN_PROCESS].map((name) => [name, 'in process']),
+  ...frameworks.filter((name) => !ONLY_IN_PROCESS.includes(name)).map((name) => [name, 'on Redis']),
 ]
 
 /** Where the fake clock starts: a whole minute, in epoch milliseconds. */

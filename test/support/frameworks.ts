@@ -14,7 +14,6 @@ import fetchRateLimit from '../../src/fetch.js'
 import honoRateLimit from '../../src/hono.js'
 import koaRateLimit from '../../src/koa.js'
 import nodeRateLimit from '../../src/node.js'
-import { buildNest } from './nest.js'
 
 // An app has one version of Hono, and this process has two.
 vi.mock('hono/route', async (original) => {
@@ -153,6 +152,9 @@ function buildFetch({ stack, routes, limiters, errors, watch, handle }) {
     })
   })
 }
+
+/** On demand, since Nest is slow to load. */
+const buildNest = async (shape) => (await import('./nest.js')).buildNest(shape)
 
 function kept(middleware, limiters) {
   limiters.push(middleware.limiter)

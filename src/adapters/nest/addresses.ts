@@ -1,5 +1,6 @@
 import type { IncomingMessage } from 'node:http'
 import type { Log } from '../../base/log.js'
+import type { Decision } from '../../limiter/decision.js'
 import { Addresses, type Message } from '../shared/addresses.js'
 import { proxySettingOf } from '../shared/trust-proxy.js'
 import type { RateLimitOptions } from './options.js'
@@ -22,6 +23,10 @@ export class NestAddresses {
   /** Undefined if the client has left. */
   ofRequest(req: Message): string | undefined {
     return (this.#byPlatform ?? this.#own).of(req, req)
+  }
+
+  recall(req: Message, decision: Decision | undefined): string {
+    return (this.#byPlatform ?? this.#own).recall(req, req, decision)
   }
 
   /** For the request that opened a WebSocket, which the platform has never seen. */

@@ -1,19 +1,20 @@
 import { type ExecutionContext, SetMetadata } from '@nestjs/common'
 import { invalid } from '../../base/errors.js'
-import type { AttributeValue } from '../../core/subject.js'
-import type { Awaitable, RouteOptions } from '../../policy/policy.js'
+import type { RouteOptions } from '../../policy/policy.js'
 import type { NestRequest } from './options.js'
 
 export const ROUTE_OPTIONS = 'headgate:route'
 
-type Reader<Req, Value> = (req: Req, context: ExecutionContext) => Awaitable<Value>
+type WithContext<Option> = Option extends (req: infer Req, ...more: never[]) => infer Value
+  ? (req: Req, context: ExecutionContext) => Value
+  : Option
 
 /** The options of a route, whose functions get Nest's context too. */
 export interface RateLimitRouteOptions<Req = NestRequest, Res = unknown>
   extends Omit<RouteOptions<Req, Res>, 'by' | 'cost' | 'limit'> {
-  by?: string | readonly string[] | Reader<Req, AttributeValue>
-  cost?: number | Reader<Req, number>
-  limit?: number | Reader<Req, number>
+  by?: WithContext<RouteOptions<Req>['by']>
+  cost?: WithContext<RouteOptions<Req>['cost']>
+  limit?: WithContext<RouteOptions<Req>['limit']>
 }
 
 /**

@@ -1,6 +1,7 @@
 import type { CanActivate } from '@nestjs/common'
 import type { AbstractHttpAdapter, ApplicationConfig, ModulesContainer } from '@nestjs/core'
 import type { HttpLimiter } from '../../http/http-limiter.js'
+import type { Limiter } from '../../limiter/limiter.js'
 import { NestAddresses } from './addresses.js'
 import { CallLimiter, endOfCalls } from './calls.js'
 import { rememberHandshakes } from './clients.js'
@@ -21,6 +22,7 @@ const listOn = (target: object, key: string): unknown[] => Reflect.getMetadata(k
  * come last, but Nest makes a route that has one much slower.
  */
 export class FirstGuard implements CanActivate {
+  readonly limiter: Limiter<unknown>
   readonly #handlers: Handlers
   #routes!: RouteLimiter
   #calls!: CallLimiter
@@ -28,9 +30,11 @@ export class FirstGuard implements CanActivate {
   /** Make it with the app's providers: Nest adds the app's global guards, and mounts its gateways, after that. */
   constructor(
     private readonly httpLimiter: HttpLimiter<unknown, unknown>,
+    private readonly options: RateLimitOptions<unknown>,
     private readonly config: ApplicationConfig,
     private readonly modules: ModulesContainer,
   ) {
+    this.limiter = httpLimiter.limiter((req) => this.#routes.recall(req))
     this.#handlers = new Handlers(modules)
     const handlers = this.#handlers.found.map(({ handler }) => handler)
     config.addGlobalGuard(this)
@@ -43,8 +47,8 @@ export class FirstGuard implements CanActivate {
   }
 
   /** Call it when the platform is known, before the routes are mounted. Throws for a bad `@RateLimit`. */
-  start(adapter: AbstractHttpAdapter, options: RateLimitOptions<unknown>): void {
-    const { httpLimiter, config, modules } = this
+  start(adapter: AbstractHttpAdapter): void {
+    const { httpLimiter, options, config, modules } = this
     const { policy, log } = httpLimiter.engine
     const platform = platformOf(adapter)
     const addresses = new NestAddresses(platform, log, options)

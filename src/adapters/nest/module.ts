@@ -2,13 +2,13 @@ import { type DynamicModule, type FactoryProvider, Inject, Logger, type ModuleMe
 import { ApplicationConfig, HttpAdapterHost, ModulesContainer } from '@nestjs/core'
 import { validate } from '../../base/validation.js'
 import { HttpLimiter } from '../../http/http-limiter.js'
-import { type Limiter, limiterOn } from '../../limiter/limiter.js'
+import type { Limiter } from '../../limiter/limiter.js'
 import type { Awaitable } from '../../policy/policy.js'
 import { FirstGuard } from './guard.js'
 import { type NestRequest, optionsSchema, type RateLimitOptions } from './options.js'
 import { AROUND_GUARDS } from './stages.js'
 
-export interface RateLimitService extends Limiter {}
+export interface RateLimitService extends Limiter<{ readonly headers: object }> {}
 /** The app's limiter. Inject it for `settle`, `reset`, `block`, or limits of your own. */
 // biome-ignore lint/suspicious/noUnsafeDeclarationMerging: it is only a token, and the module provides a whole Limiter
 export abstract class RateLimitService {}
@@ -19,28 +19,17 @@ export interface RateLimitAsyncOptions<Req = NestRequest, Res = unknown> {
   useFactory(...injected: never[]): Awaitable<RateLimitOptions<Req, Res>>
 }
 
-/** One app's limiter, with the guard that applies it. */
-interface Installed {
-  readonly options: RateLimitOptions<unknown>
-  readonly limiter: Limiter
-  readonly guard: FirstGuard
-}
-
 const OPTIONS = Symbol('RateLimitModule options')
-const INSTALLED = Symbol('RateLimitModule limiter')
+const GUARD = Symbol('RateLimitModule guard')
 
 function install(options: RateLimitOptions<unknown>, config: ApplicationConfig, modules: ModulesContainer) {
   validate(optionsSchema, options, 'the options')
-  if ([...modules.values()].filter(({ providers }) => providers.has(INSTALLED)).length > 1)
+  if ([...modules.values()].filter(({ providers }) => providers.has(GUARD)).length > 1)
     throw new TypeError('headgate: import RateLimitModule once, in the root module; it serves all the others')
   const nestLog = new Logger('RateLimitModule')
   const logger = options.logger ?? { warn: (line) => nestLog.warn(line), info: (line) => nestLog.log(line) }
   const httpLimiter = new HttpLimiter<unknown, unknown>({ ...options, logger } as never, AROUND_GUARDS)
-  return {
-    options,
-    limiter: limiterOn(httpLimiter.engine),
-    guard: new FirstGuard(httpLimiter, config, modules),
-  }
+  return new FirstGuard(httpLimiter, options, config, modules)
 }
 
 /**
@@ -66,8 +55,8 @@ export class RateLimitModule {
       imports,
       providers: [
         { provide: OPTIONS, inject, useFactory: useFactory as FactoryProvider['useFactory'] },
-        { provide: INSTALLED, inject: [OPTIONS, ApplicationConfig, ModulesContainer], useFactory: install },
-        { provide: RateLimitService, inject: [INSTALLED], useFactory: ({ limiter }: Installed) => limiter },
+        { provide: GUARD, inject: [OPTIONS, ApplicationConfig, ModulesContainer], useFactory: install },
+        { provide: RateLimitService, inject: [GUARD], useFactory: ({ limiter }: FirstGuard) => limiter },
       ],
       exports: [RateLimitService],
     }
@@ -75,22 +64,22 @@ export class RateLimitModule {
 
   /** @internal */
   constructor(
-    /** @internal */ private readonly installed: Installed,
+    /** @internal */ private readonly guard: FirstGuard,
     /** @internal */ private readonly host: HttpAdapterHost,
   ) {}
 
   /** @internal Nest calls it just before it mounts the routes. */
   configure(): void {
-    this.installed.guard.start(this.host.httpAdapter, this.installed.options)
+    this.guard.start(this.host.httpAdapter)
   }
 
   /** @internal */
   onApplicationShutdown(): Promise<void> {
-    this.installed.guard.stop()
-    return this.installed.limiter.close()
+    this.guard.stop()
+    return this.guard.limiter.close()
   }
 }
 
 // These are plain calls because decorators of parameters need `experimentalDecorators`.
-Inject(INSTALLED)(RateLimitModule, undefined, 0)
+Inject(GUARD)(RateLimitModule, undefined, 0)
 Inject(HttpAdapterHost)(RateLimitModule, undefined, 1)

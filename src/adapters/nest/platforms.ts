@@ -2,13 +2,18 @@ import type { IncomingMessage } from 'node:http'
 import { HttpException } from '@nestjs/common'
 import type { AbstractHttpAdapter } from '@nestjs/core'
 import type { Express, Request } from 'express'
-import type { FastifyInstance, FastifyRequest } from 'fastify'
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import { invalid } from '../../base/errors.js'
 import { decodePath } from '../../http/endpoint.js'
 import type { Dialect } from '../../policy/route-table.js'
 import type { ProxySetting } from '../shared/addresses.js'
 import { express, trustProxy as expressProxy } from '../shared/express-platform.js'
-import { fastify, trustProxy as fastifyProxy, routingOf } from '../shared/fastify-platform.js'
+import {
+  fastify,
+  trustProxy as fastifyProxy,
+  hijackWithQuota,
+  routingOf,
+} from '../shared/fastify-platform.js'
 import type { NodeFramework } from '../shared/node-framework.js'
 
 /** What differs between Nest on Express and Nest on Fastify. */
@@ -16,10 +21,12 @@ export interface Platform<Req = unknown> {
   readonly framework: NodeFramework<Req, unknown>
   readonly trustProxy: ProxySetting<Req>
   readonly dialect: Dialect
-  pathOf(req: Req): string
+  /** The path as the app sees it, which may depend on whether a route serves it. */
+  pathOf(req: Req, isRouted: boolean): string
   patternOf(req: Req): string | undefined
   /** A request of Node's as the platform's own, if it can be made one. */
   adopt(message: IncomingMessage): Req | undefined
+  prepare?(res: unknown): void
 }
 
 /** A refusal goes through the app's exception filters, as a guard's does. */
@@ -32,7 +39,7 @@ const onExpress = (app: Express): Platform<Request> => ({
     ignoresCase: !app.enabled('case sensitive routing'),
     ignoresTrailingSlash: !app.enabled('strict routing'),
   },
-  pathOf: (req) => decodePath(req.baseUrl + req.path),
+  pathOf: ({ baseUrl, path }, isRouted) => (isRouted ? decodePath(baseUrl + path) : baseUrl + path),
   patternOf: (req) => req.route?.path,
   adopt: ({ socket, headers }) =>
     Object.create(app.request, { socket: { value: socket }, headers: { value: headers } }),
@@ -44,6 +51,9 @@ const onFastify = (app: FastifyInstance): Platform<FastifyRequest> => ({
   ...routingOf(app),
   patternOf: (request) => request.routeOptions.config.url,
   adopt: () => undefined,
+  prepare(reply: FastifyReply) {
+    reply.hijack = hijackWithQuota
+  },
 })
 
 export function platformOf(adapter: AbstractHttpAdapter): Platform {

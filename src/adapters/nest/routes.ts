@@ -11,6 +11,10 @@ import type { Handler } from './handlers.js'
 import type { Platform } from './platforms.js'
 import { AFTER_GUARDS, BEFORE_GUARDS, type Staged } from './stages.js'
 
+const ADMITTED = Symbol('headgate handler')
+
+type Request = IncomingMessage & { [ADMITTED]?: { context: Staged; handler: Handler | undefined } }
+
 /** Limits HTTP requests. */
 export class RouteLimiter {
   readonly #endpoints = new Endpoints()
@@ -31,22 +35,24 @@ export class RouteLimiter {
 
   /** Decides the first stage, and leaves the second on the context. A request that no route serves has no handler. */
   admit(context: Staged, handler: Handler | undefined): boolean | Promise<boolean> {
-    const [req, res] = context.getArgs<[IncomingMessage, unknown]>()
+    const [req, res] = context.getArgs<[Request, unknown]>()
     const ip = this.addresses.ofRequest(req)
     if (ip === undefined) {
       this.platform.framework.raw(res).destroy()
       return false
     }
     this.#warnOfUnservedKeys()
-    const { policy } = this.httpLimiter.engine
-    const method = methodOf(req.method!)
-    const pattern = handler && this.platform.patternOf(req)
-    const table = handler?.options === undefined ? policy.current.table : undefined
-    const endpoint = this.#endpoints.of(method, pattern, () => this.platform.pathOf(req), table)
-    const plan = handler ? handler.planAt(endpoint, policy) : policy.current.planFor(endpoint)
-    const state = this.httpLimiter.beginWith(req, { ip, endpoint, method }, plan, [context])
+    this.platform.prepare?.(res)
+    req[ADMITTED] = { context, handler }
+    const state = this.#begin(req, ip)
     if (state.stages[AFTER_GUARDS]) context.afterGuards = () => this.#run(state, AFTER_GUARDS, res)
     return state.stages[BEFORE_GUARDS] ? this.#run(state, BEFORE_GUARDS, res) : true
+  }
+
+  /** Starts a request that is passed to `RateLimitService` as a subject. */
+  recall(req: unknown): RequestState {
+    const { rateLimit } = this.platform.framework.holderOf(req)
+    return this.#begin(req as Request, this.addresses.recall(req as Request, rateLimit))
   }
 
   /** No guard runs for a 404, so the limiter goes in front of the handler that Nest is about to set. */
@@ -64,6 +70,22 @@ export class RouteLimiter {
         },
         ...more,
       )
+  }
+
+  #begin(req: Request, ip: string): RequestState {
+    const { context = new ExecutionContextHost([req]), handler } = req[ADMITTED] ?? {}
+    const { policy } = this.httpLimiter.engine
+    const { current } = policy
+    const method = methodOf(req.method!)
+    const pattern = handler && this.platform.patternOf(req)
+    const path = () => this.platform.pathOf(req, handler !== undefined)
+    // A handler's own options beat `routes`.
+    const table = handler?.options === undefined ? current.table : undefined
+    const endpoint = this.#endpoints.of(method, pattern, path, table)
+    const subject = { ip, endpoint, method }
+    if (current.readsPaths) current.notePath(subject, path())
+    const plan = handler ? handler.planAt(endpoint, policy) : current.planFor(endpoint)
+    return this.httpLimiter.beginWith(req, subject, plan, [context])
   }
 
   /**
