@@ -7,6 +7,7 @@ import type { RuleOptions } from '../policy/policy.js'
 import { ruleOf } from '../policy/rule.js'
 import { OpenAttempts } from './attempts.js'
 import type { Ending } from './result.js'
+import type { RequestState } from './subjects.js'
 
 /** Frees a request's slots when it ends, and gives back the charges of rules that do not count its outcome. */
 export class Finisher {
@@ -19,19 +20,29 @@ export class Finisher {
   ) {}
 
   /** Returns the `finish` of a request that was allowed. */
-  start(req: unknown, outcomes: readonly Outcome[]): (ending: Ending<unknown>) => void {
+  start(
+    { req, mayEndUnseen }: Pick<RequestState, 'req' | 'mayEndUnseen'>,
+    outcomes: readonly Outcome[],
+  ): (ending: Ending<unknown>) => void {
     const charges = outcomes.filter(({ verdict }) => verdict === CHARGED)
-    for (const charge of charges) if (isAttempt(charge)) this.attempts.open(charge)
+    // An attempt that is never closed would be kept, and shorten its client's waits, for ever.
+    const attempts = mayEndUnseen ? undefined : this.attempts
+    for (const charge of charges) if (isAttempt(charge)) attempts?.open(charge)
     for (const charge of charges) this.engine.charges.awaitEnd(charge)
     return (ending) => {
       for (const charge of charges) {
         if (isSlot(charge)) void this.engine.charges.giveBack(charge)
-        else if (isAttempt(charge)) void this.#finishAttempt(charge, req, ending)
+        else if (isAttempt(charge)) void this.#finishAttempt(charge, req, ending, attempts)
       }
     }
   }
 
-  async #finishAttempt(charge: Outcome, req: unknown, ending: Ending<unknown>): Promise<void> {
+  async #finishAttempt(
+    charge: Outcome,
+    req: unknown,
+    ending: Ending<unknown>,
+    attempts: OpenAttempts | undefined,
+  ): Promise<void> {
     const { charges, log } = this.engine
     try {
       const stays = this.#staysCharged(ruleOf(charge).options, req, ending)
@@ -40,7 +51,7 @@ export class Finisher {
     } catch (error) {
       log.warnOnce('isFailure', `isFailure threw, so the request stays charged: ${messageOf(error)}`)
     }
-    this.attempts.close(charge)
+    attempts?.close(charge)
   }
 
   #staysCharged(

@@ -154,11 +154,12 @@ export class HttpLimiter<Req, Res> {
   }
 
   #resultOf(
-    { req, subject }: RequestState<Req>,
+    request: RequestState<Req>,
     stage: Stage,
     made: Decision,
     earlier: Decision | undefined,
   ): Result<Req, Res> {
+    const { subject } = request
     const own = made.allowed || !stage.awaitsEnd ? made : this.#review(made)
     const ownOutcomes = outcomesOf(own)!
     // Only now, after authentication, may the caller turn out to be exempt.
@@ -178,7 +179,8 @@ export class HttpLimiter<Req, Res> {
       refusal: undefined,
       delayMs: own.delayMs,
       holdsSlot: stage.hasSlots,
-      finish: stage.awaitsEnd && ownOutcomes.length > 0 ? this.#finisher.start(req, ownOutcomes) : undefined,
+      finish:
+        stage.awaitsEnd && ownOutcomes.length > 0 ? this.#finisher.start(request, ownOutcomes) : undefined,
     }
   }
 

@@ -21,6 +21,8 @@ export interface RequestState<Req = unknown> {
   cost: Cost
   /** By index. A stage that has nothing to decide for this route is undefined. */
   readonly stages: readonly (Stage | undefined)[]
+  /** Set while the adapter cannot promise to call `finish`. */
+  mayEndUnseen?: boolean
 }
 
 /** The address of requests that have none, so that they share one key. */

@@ -96,6 +96,19 @@ test('aliases are charged one by one, so a query cannot carry many guesses', asy
   ])
 })
 
+test("after failures that a guard turned away, the wait is the lockout's", async () => {
+  const ask = await serve({ rules: { guesses: hourly(2, { count: 'failures', blockFor: '2h' }) } })
+  const errors = []
+  for (const user of ['ada', '?', '?', 'ada'])
+    errors.push((await ask('{ reports(first: 1) { title } }', user)).body.errors?.[0].extensions)
+  expect(errors).toMatchObject([
+    undefined,
+    { code: 'UNAUTHENTICATED' },
+    { code: 'UNAUTHENTICATED' },
+    { code: 'RATE_LIMITED', retryAfter: 7200 },
+  ])
+})
+
 test.each(['resolve', 'reject'])(
   '`routes` names a resolver, whose slot is held until it can %s',
   async (end) => {

@@ -222,6 +222,12 @@ describe('set-up', () => {
     @RateLimit({ limit: 1 }) send() {}
   }
 
+  @Injectable()
+  @RateLimit({ limit: 1 })
+  class Printer {
+    print() {}
+  }
+
   test.each([
     [
       'a bad @RateLimit',
@@ -229,6 +235,7 @@ describe('set-up', () => {
       /on GET \/, @RateLimit\.limit/,
     ],
     ['@RateLimit on a service', { providers: [Mailer] }, /nothing on Mailer\.send/],
+    ['@RateLimit on a class with no handler', { providers: [Printer] }, /nothing on Printer:/],
     ['a second import', { imports: [RateLimitModule.forRoot()] }, /import RateLimitModule once/],
   ])('refuses %s', async (_, metadata, message) => {
     await expect(start(platform, {}, metadata)).rejects.toThrow(message)

@@ -6,6 +6,11 @@ import { ROUTE_OPTIONS } from './decorator.js'
 
 const ROOT_TYPES = ['Query', 'Mutation', 'Subscription']
 
+function useless(place: string): TypeError {
+  const fix = 'use it on a route, a resolver or a gateway message, and RateLimitService elsewhere'
+  return new TypeError(`headgate: @RateLimit can do nothing on ${place}: ${fix}`)
+}
+
 /** A method of a controller, a resolver or a gateway, with its `@RateLimit`. */
 export class Handler {
   /** Undefined for a method that is not limited. */
@@ -32,10 +37,7 @@ export class Handler {
     else if (read('graphql:resolve_property')) this.kind = read(ROUTE_OPTIONS) ? 'field' : undefined
     else if (ROOT_TYPES.includes(read('graphql:resolver_type'))) this.kind = 'resolver'
 
-    if (!this.kind && read(ROUTE_OPTIONS)) {
-      const fix = 'use it on a route, a resolver or a gateway message, and RateLimitService elsewhere'
-      throw new TypeError(`headgate: @RateLimit can do nothing on ${owner.name}.${method.name}: ${fix}`)
-    }
+    if (!this.kind && read(ROUTE_OPTIONS)) throw useless(`${owner.name}.${method.name}`)
   }
 
   /** Throws if its options are bad. */
@@ -65,10 +67,13 @@ export class Handlers {
     const scanner = new MetadataScanner()
     for (const { controllers, providers, metatype: module } of modules.values()) {
       for (const { metatype } of [...controllers.values(), ...providers.values()]) {
-        for (const name of scanner.getAllMethodNames(metatype?.prototype)) {
-          const handler = new Handler(metatype as Type, metatype!.prototype[name], true)
-          if (handler.kind) this.found.push({ handler: this.#keep(handler), module })
-        }
+        if (!metatype) continue
+        const limited = scanner
+          .getAllMethodNames(metatype.prototype)
+          .map((name) => new Handler(metatype as Type, metatype.prototype[name], true))
+          .filter(({ kind }) => kind)
+        if (limited.length === 0 && Reflect.getMetadata(ROUTE_OPTIONS, metatype)) throw useless(metatype.name)
+        for (const handler of limited) this.found.push({ handler: this.#keep(handler), module })
       }
     }
   }

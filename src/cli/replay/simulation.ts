@@ -76,7 +76,7 @@ export class Simulation {
       // A line without a status is like a response that never ended: it stays charged.
       const status = Number(fields.status)
       const answer = status > 0 ? { status, res: undefined } : undefined
-      this.#finisher.start(undefined, outcomes)({ answer, decision })
+      this.#finisher.start({ req: undefined }, outcomes)({ answer, decision })
     }
     return { decision, outcomes }
   }
