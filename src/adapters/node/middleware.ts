@@ -32,9 +32,11 @@ const optionsSchema = fields({ ...httpFields, ...trustProxyField })
 
 const node: NodeFramework<IncomingMessage, ServerResponse> = {
   ...plainNode,
+  // For a WebSocket handshake, Socket.IO passes a stand-in with few methods. Its socket closes and ends in its place.
+  raw: (res) => ('destroy' in res ? res : ((res as { socket?: ServerResponse }).socket ?? res)),
   send(res, body) {
     const isBytes = body === undefined || typeof body === 'string' || body instanceof Uint8Array
-    if (body !== undefined && !res.hasHeader('content-type'))
+    if (body !== undefined && !res.getHeader('content-type'))
       res.setHeader('content-type', `${isBytes ? 'text/plain' : 'application/json'}; charset=utf-8`)
     res.end(isBytes ? body : JSON.stringify(body))
   },
