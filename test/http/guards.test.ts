@@ -150,6 +150,19 @@ describe.each(frameworksAndStores)('%s, %s', (framework, store) => {
     expect(await app.statuses(1)).toEqual([200])
   })
 
+  test.each([
+    ['it ends', (app) => app.release()],
+    ['its client leaves', (_app, reader) => reader.cancel()],
+  ])('a streamed response holds its slot until %s', async (_, end) => {
+    const app = await start(slots)
+    const { headers, body } = await fetch(app.url, { headers: { 'x-stream': 'yes' } })
+    const reader = body.getReader()
+    expect(Buffer.from((await reader.read()).value).toString()).toBe('first')
+    expect([headers.get('x-ratelimit-remaining'), await app.statuses(1)]).toEqual(['0', [429]])
+    await end(app, reader)
+    await until(async () => (await leftUnder(app.limiter)) === 1)
+  })
+
   // The server under `fetch` does not abort the signals of requests that are waiting for their turn.
   test.skipIf(framework === 'fetch')('a disconnect frees the slots of pipelined requests too', async () => {
     const app = await start({ ...slots, limit: 15 })

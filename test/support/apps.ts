@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
 import http from 'node:http'
 import net from 'node:net'
+import { PassThrough } from 'node:stream'
 import { text } from 'node:stream/consumers'
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest'
 import { builders, expresses } from './frameworks.js'
@@ -106,7 +107,8 @@ export async function listen(app, socketPath = undefined) {
  * The same app on any framework, behind one limiter, or several when `options` is a list.
  *
  * Its handlers answer `{ route, decision }`, and obey these request headers: `x-status` sets the status,
- * `x-throw` throws, `x-hold` waits for `release()`. `x-forwarded-for` is trusted from loopback.
+ * `x-throw` throws, `x-hold` waits for `release()`, `x-stream` sends a body that ends at `release()`.
+ * `x-forwarded-for` is trusted from loopback.
  * `headers` are set and `before(req)` is awaited ahead of the limiters, and `onHandle(req, limiters)` in the handler.
  * Without Redis, time stands still until `advance(ms)`.
  */
@@ -126,6 +128,12 @@ export async function serve(framework, options, shape = {}) {
     await onHandle?.(req, limiters)
     if (req.headers['x-hold']) await new Promise((resolve) => held.push(resolve))
     if (req.headers['x-throw']) throw new Error('the handler failed')
+    if (req.headers['x-stream']) {
+      const stream = new PassThrough()
+      stream.write('first')
+      held.push(() => stream.end())
+      return [200, stream]
+    }
     return [Number(req.headers['x-status'] ?? 200), { route, decision: req.rateLimit }]
   }
 

@@ -1,4 +1,5 @@
 // The app of `serve`, on each framework. Tests read `req.headers` and `req.rateLimit` on all of them.
+import { Readable } from 'node:stream'
 import { getRequestListener } from '@hono/node-server'
 import Router from '@koa/router'
 import express5 from 'express'
@@ -34,7 +35,10 @@ function buildExpress({ framework, trustProxy, stack, routes, limiters, errors, 
     const [method, path] = route.split(' ')
     const pattern = framework === 'Express 5' ? path.replace(/\*$/, '*rest') : path
     app[method.toLowerCase()](pattern, (req, res, next) =>
-      handle(route, req).then(([status, body]) => res.status(status).json(body), next),
+      handle(route, req).then(
+        ([status, body]) => (body.pipe ? body.pipe(res) : res.status(status).json(body)),
+        next,
+      ),
     )
   }
   return app.use((error, _req, res, _next) => {
@@ -121,7 +125,8 @@ function buildNode({ trustProxy, stack, routes, limiters, errors, watch, handle 
       )
     const route = routeFor(routes, req)
     const [status, body] = route ? await handle(route, req) : [404, {}]
-    res.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(body))
+    if (body.pipe) body.pipe(res)
+    else res.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(body))
   }
   return (req, res) =>
     respond(req, res).catch((error) => {
@@ -166,8 +171,10 @@ function kept(middleware, limiters) {
 const named = (options) =>
   options.redis && options.limit ? { name: `up to ${options.limit}`, ...options } : options
 
-const responseOf = ([status, body]) =>
-  status === 204 || status === 304 ? new Response(null, { status }) : Response.json(body, { status })
+function responseOf([status, body]) {
+  if (body.pipe) return new Response(Readable.toWeb(body))
+  return status === 204 || status === 304 ? new Response(null, { status }) : Response.json(body, { status })
+}
 
 /** The router of an app that has no framework. */
 function routeFor(routes, { method, url }) {

@@ -45,7 +45,8 @@ function controllerOf(routes, handle) {
     const [method, path] = route.split(' ')
     Routes.prototype[route] = async (req, res) => {
       const [status, body] = await handle(route, req)
-      res.status(status).send(body)
+      if (body.pipe && !res.raw) body.pipe(res)
+      else res.status(status).send(body)
     }
     Req()(Routes.prototype, route, 0)
     Res()(Routes.prototype, route, 1)
