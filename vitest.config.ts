@@ -1,6 +1,12 @@
 import { defineConfig } from 'vitest/config'
 
-const shared = { globalSetup: 'test/support/find-redis.ts', testTimeout: 20_000, hookTimeout: 60_000 }
+export const shared = { globalSetup: 'test/support/find-redis.ts', testTimeout: 20_000, hookTimeout: 60_000 }
+export const packed = {
+  globalSetup: [shared.globalSetup, 'test/package/pack.ts'],
+  testTimeout: 180_000,
+  hookTimeout: 180_000,
+  maxWorkers: 3,
+}
 /** When several projects are run at once, they take turns. */
 const inTurn = (groupOrder: number) => ({ sequence: { groupOrder } })
 
@@ -12,7 +18,7 @@ export default defineConfig({
           ...shared,
           name: 'main',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/faults/**', 'test/package/**', 'test/simulator.test.ts'],
+          exclude: ['test/faults/**', 'test/package/**', 'test/runtimes/**', 'test/simulator.test.ts'],
           // Much of the time goes in waiting for servers, so even two cores have room for three.
           maxWorkers: 3,
         },
@@ -38,17 +44,7 @@ export default defineConfig({
         },
       },
       // Apart, because it installs from the registry.
-      {
-        test: {
-          name: 'package',
-          include: ['test/package/*.test.ts'],
-          globalSetup: [shared.globalSetup, 'test/package/pack.ts'],
-          testTimeout: 180_000,
-          hookTimeout: 180_000,
-          maxWorkers: 3,
-          ...inTurn(3),
-        },
-      },
+      { test: { ...packed, ...inTurn(3), name: 'package', include: ['test/package/*.test.ts'] } },
     ],
   },
 })

@@ -23,3 +23,17 @@ jobs:
           node-version: ${{ matrix.node }}
           cache: npm
       - run: .ci/run
+
+  runtimes:
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: "22"
+          cache: npm
+          cache-dependency-path: "**/package-lock.json"
+      - run: sudo apt-get -q update && sudo apt-get -q install -y --no-install-recommends redis-server
+      - run: npm ci --no-audit --no-fund
+      - run: npm run test:runtimes

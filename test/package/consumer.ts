@@ -8,9 +8,9 @@ import { run } from './run.js'
 
 export const emptyFolder = () => mkdtempSync(join(inject('packed').folder, 'app-'))
 
-/** The version that the checkout has under the name `alias`, to be installed as `as`. */
-export function locked(alias: string, as = alias) {
-  const { name, version } = JSON.parse(readFileSync(`node_modules/${alias}/package.json`, 'utf8'))
+/** The version that the checkout, or a `folder` of it, has under the name `alias`, to be installed as `as`. */
+export function locked(alias: string, as = alias, folder = '.') {
+  const { name, version } = JSON.parse(readFileSync(`${folder}/node_modules/${alias}/package.json`, 'utf8'))
   return as === name ? `${name}@${version}` : `${as}@npm:${name}@${version}`
 }
 

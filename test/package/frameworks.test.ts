@@ -1,8 +1,9 @@
-import { existsSync } from 'node:fs'
+import { existsSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { build } from 'esbuild'
 import { beforeAll, describe, expect, inject, test } from 'vitest'
 import { emptyFolder, expectToLimit, install, locked, TYPE_SETTINGS, typeErrors } from './consumer.js'
+import { run } from './run.js'
 
 const FORMS = { import: 'mjs', require: 'cjs' }
 
@@ -54,19 +55,47 @@ describe.each([
   })
 })
 
-describe('with Hono and Koa installed', () => {
-  const ADAPTERS = ['hono', 'koa', 'node', 'fetch']
+describe('with every framework installed', () => {
+  const ADAPTERS = ['hono', 'koa', 'nest', 'node', 'fetch']
+  const PEERS = { hono: 'hono', koa: 'koa', nest: '@nestjs', express: 'express', fastify: 'fastify' }
   let folder
   beforeAll(async () => {
-    const packages = ['@types/node', 'hono', '@hono/node-server', 'koa', '@types/koa'].map((name) =>
-      locked(name),
+    const nest = ['common', 'core', 'platform-express'].map((name) => `@nestjs/${name}`)
+    const others = ['@types/node', '@opentelemetry/api', 'hono', '@hono/node-server', 'koa', '@types/koa']
+    folder = await install(inject('packed').tarball, ...[...nest, ...others].map((name) => locked(name)))
+  })
+
+  test('every entry gives the same names to import and to require', async () => {
+    const { exports } = JSON.parse(readFileSync('package.json', 'utf8'))
+    const entries = Object.keys(exports).filter((path) => !path.endsWith('.json'))
+    const printed = await run(
+      folder,
+      process.execPath,
+      'names.mjs',
+      ...entries.map((path) => `headgate${path.slice(1)}`),
     )
-    folder = await install(inject('packed').tarball, ...packages)
+    const { imported, required } = JSON.parse(printed)
+    const middleware = ['default', 'rateLimit']
+    // fastify-plugin also puts a plugin on itself, under its name.
+    expect(required).toEqual({ ...imported, 'headgate/fastify': ['default', 'headgate', 'rateLimit'] })
+    expect(imported).toEqual({
+      headgate: ['createLimiter'],
+      'headgate/client': ['backoffDelayMs', 'fetchWithBackoff'],
+      'headgate/metrics': ['instrument'],
+      'headgate/policy': ['fromFile', 'fromRedis', 'publishPolicy'],
+      'headgate/nest': ['RateLimit', 'RateLimitModule', 'RateLimitService'],
+      'headgate/express': middleware,
+      'headgate/fastify': middleware,
+      'headgate/hono': middleware,
+      'headgate/koa': middleware,
+      'headgate/node': middleware,
+      'headgate/fetch': middleware,
+    })
   })
 
   describe.each(ADAPTERS)('headgate/%s', (ADAPTER) => {
     test.each(Object.keys(FORMS))(
-      'by %s limits requests on Redis, and loads no other adapter',
+      'by %s limits requests on Redis, and loads no other adapter or framework',
       async (FORM) => {
         const NODE_OPTIONS = `--require "${join(folder, 'list-scripts.cjs')}"`
         const output = await expectToLimit(join(folder, 'others.mjs'), { ADAPTER, FORM, NODE_OPTIONS })
@@ -74,12 +103,16 @@ describe('with Hono and Koa installed', () => {
         expect(entries.filter((entry) => [...ADAPTERS, 'express', 'fastify'].includes(entry))).toEqual([
           ADAPTER,
         ])
-        expect(/node_modules\/koa\//.test(output)).toBe(ADAPTER === 'koa')
+        // What the app loads for itself comes later.
+        const [byAdapter, byApp] = output.split('the adapter is loaded')
+        expect(byApp).toContain('http://')
+        const foreign = Object.keys(PEERS).filter((name) => name !== ADAPTER)
+        expect(foreign.filter((name) => byAdapter.includes(`node_modules/${PEERS[name]}/`))).toEqual([])
       },
     )
   })
 
   test('apps type-check', async () => {
-    expect(await typeErrors(folder, 'nodenext', 'others')).toBe('')
+    expect(await typeErrors(folder, 'nodenext', 'others', '--experimentalDecorators')).toBe('')
   })
 })

@@ -31,15 +31,10 @@ test('attw finds no fault', async () => {
   expect(await run('.', 'node_modules/.bin/attw', tarball)).toContain('No problems found')
 })
 
-test('import and require give the same names', async () => {
-  const { imported, required } = JSON.parse(await run(folder, process.execPath, 'names.mjs'))
-  expect(required).toEqual(imported)
-  expect(imported).toEqual({
-    headgate: ['createLimiter'],
-    'headgate/client': ['backoffDelayMs', 'fetchWithBackoff'],
-    'headgate/metrics': ['instrument'],
-    'headgate/policy': ['fromFile', 'fromRedis', 'publishPolicy'],
-  })
+test('the entries that need no framework load with none installed', async () => {
+  const entries = ['', '/client', '/metrics', '/policy', '/node', '/fetch'].map((path) => `headgate${path}`)
+  const { imported, required } = JSON.parse(await run(folder, process.execPath, 'names.mjs', ...entries))
+  expect([Object.keys(imported), required]).toEqual([entries, imported])
 })
 
 test('the headgate command runs', async () => {
@@ -56,16 +51,21 @@ describe('the types', () => {
     },
   )
 
-  test('have no `any` and no class, and import only Node and the peers', () => {
+  test("have no `any`, no class but Nest's two, and import only Node and the peers", () => {
     const code = files
       .filter((file) => file.endsWith('.d.ts'))
       .map((file) => readFileSync(join(folder, 'node_modules/headgate', file), 'utf8'))
       .join('\n')
       .replace(/\/\*.*?\*\//gs, '')
-    expect(code.match(/^.*\b(any|class)\b.*$/gm)).toBeNull()
+    expect(code.match(/^.*\b(any|class)\b.*$/gm)).toEqual(
+      ['esm', 'cjs'].flatMap(() => [
+        'declare abstract class RateLimitService {',
+        'declare class RateLimitModule {',
+      ]),
+    )
     const imported = [...code.matchAll(/(?:from |import ?\(?)['"]([^.][^'"]*)/g)].map(([, name]) => name)
     expect(new Set(imported)).toEqual(
-      new Set(['node:http', 'express', 'fastify', 'hono', 'koa', '@opentelemetry/api']),
+      new Set(['node:http', 'express', 'fastify', 'hono', 'koa', '@nestjs/common', '@opentelemetry/api']),
     )
   })
 })

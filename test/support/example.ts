@@ -8,8 +8,13 @@ const root = fileURLToPath(new URL('../..', import.meta.url))
  * It gets PORT=0 and no REDIS_URL, unless `env` says otherwise.
  */
 export function spawnExample(script: string, env: NodeJS.ProcessEnv = {}, args: string[] = []) {
-  const child = spawn(process.execPath, [script, ...args], {
-    cwd: root,
+  return spawnProgram(process.execPath, [script, ...args], env)
+}
+
+/** The same for any program. */
+export function spawnProgram(program: string, args: string[], env: NodeJS.ProcessEnv = {}, cwd = root) {
+  const child = spawn(program, args, {
+    cwd,
     env: { ...process.env, PORT: '0', REDIS_URL: undefined, ...env },
     stdio: ['ignore', 'pipe', 'pipe'],
   })
@@ -41,7 +46,7 @@ export function spawnExample(script: string, env: NodeJS.ProcessEnv = {}, args: 
       look()
       exited.then(() => {
         clearTimeout(timer)
-        reject(new Error(`${script} did not print ${pattern}. It printed:\n${output}`))
+        reject(new Error(`${args.join(' ')} did not print ${pattern}. It printed:\n${output}`))
       })
     })
   }

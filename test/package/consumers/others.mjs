@@ -4,7 +4,8 @@ import { createRequire } from 'node:module'
 
 const { ADAPTER, FORM, REDIS_URL } = process.env
 const load = FORM === 'require' ? createRequire(import.meta.url) : (name) => import(name)
-const rateLimit = (await load(`headgate/${ADAPTER}`)).default
+const { default: rateLimit, RateLimitModule } = await load(`headgate/${ADAPTER}`)
+console.log('the adapter is loaded')
 const options = { redis: REDIS_URL, name: 'api', limit: 2, window: '1m' }
 const listenerOf = async (fetch) => (await load('@hono/node-server')).getRequestListener(fetch)
 
@@ -25,6 +26,22 @@ const listeners = {
   async hono() {
     const { Hono } = await load('hono')
     return listenerOf(new Hono().use(rateLimit(options)).get('/', (c) => c.json(c.get('rateLimit'))).fetch)
+  },
+  async nest() {
+    const { Controller, Get, Module, Req } = await load('@nestjs/common')
+    const { NestFactory } = await load('@nestjs/core')
+    class Home {
+      get(req) {
+        return req.rateLimit
+      }
+    }
+    Req()(Home.prototype, 'get', 0)
+    Get()(Home.prototype, 'get', { value: Home.prototype.get })
+    Controller()(Home)
+    class App {}
+    Module({ imports: [RateLimitModule.forRoot(options)], controllers: [Home] })(App)
+    const app = await NestFactory.create(App, { logger: ['error', 'warn'] })
+    return (await app.init()).getHttpAdapter().getInstance()
   },
   async koa() {
     const Koa = (await import('koa')).default

@@ -1,8 +1,10 @@
 import { createServer } from 'node:http'
+import { Controller, Get, Module } from '@nestjs/common'
 import type { Decision } from 'headgate'
 import fetchRateLimit from 'headgate/fetch'
 import honoRateLimit from 'headgate/hono'
 import koaRateLimit from 'headgate/koa'
+import { RateLimit, RateLimitModule, type RateLimitService } from 'headgate/nest'
 import nodeRateLimit from 'headgate/node'
 import { Hono } from 'hono'
 import Koa from 'koa'
@@ -30,6 +32,29 @@ export const handler: (request: Request, info: Info) => Promise<Response> = limi
   (request, info: Info) => new Response(use(request.rateLimit) + info.address),
 )
 
+@Controller()
+@RateLimit({ limit: 5, window: '1h' })
+class Reports {
+  constructor(private readonly limiter: RateLimitService) {}
+
+  @Get()
+  @RateLimit({ cost: (req, context) => req.url.length + context.getArgs().length })
+  async list() {
+    return use(await this.limiter.consume('ada'))
+  }
+}
+
+@Module({
+  imports: [
+    RateLimitModule.forRoot({ identify: { user: (req: { user?: { id: string } }) => req.user?.id } }),
+    RateLimitModule.forRootAsync({ inject: ['LIMIT'], useFactory: async (limit: number) => ({ limit }) }),
+  ],
+  controllers: [Reports],
+})
+export class App {}
+
+// @ts-expect-error
+RateLimit({ window: 60 })
 // @ts-expect-error
 fetchRateLimit({ trustProxy: 1 })
 // @ts-expect-error

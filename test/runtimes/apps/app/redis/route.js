@@ -1,0 +1,6 @@
+import rateLimit from 'headgate/fetch'
+import { answer, twoAnHour } from '../../limits.js'
+
+const ip = (request) => request.headers.get('x-real-ip')
+
+export const GET = rateLimit({ ...twoAnHour(process.env.REDIS_URL), identify: { ip } })(answer)
