@@ -1,35 +1,12 @@
-// Serves a small JSON reply behind a limiter, on Fastify or Express.
+// Serves a small JSON reply behind a limiter, on any of the frameworks.
 import assert from 'node:assert/strict'
-import { once } from 'node:events'
 import { requestOf } from '../workload/clients.js'
 import { routePattern } from '../workload/routes.js'
 import { assertCharged } from './audit.js'
+import { frameworks } from './frameworks.js'
 import { stopwatch } from './stopwatch.js'
 
-const host = '127.0.0.1'
-const trustOneProxy = (_address, hop) => hop === 0
-
-const frameworks = {
-  async fastify(mount, patterns, handler) {
-    const { fastify } = await import('fastify')
-    const app = fastify({ trustProxy: trustOneProxy })
-    await mount(app)
-    for (const pattern of patterns) app.get(pattern, handler)
-    await app.listen({ host, port: 0 })
-    return app.server
-  },
-  async express(mount, patterns, handler) {
-    const { default: express } = await import('express')
-    const app = express().set('trust proxy', trustOneProxy)
-    await mount(app)
-    for (const pattern of patterns) app.get(pattern, handler)
-    const server = app.listen(0, host)
-    await once(server, 'listening')
-    return server
-  },
-}
-
-/** A contender's `fastify(app, run, redis)` or `express(app, run, redis)` mounts it. */
+/** A contender mounts itself with its function that has the framework's name: `(app, run, redis)`. */
 export async function setUp(contender, run, connect) {
   const redis = await connect()
   const probe = requestOf(run, 0)
@@ -42,14 +19,14 @@ export async function setUp(contender, run, connect) {
   const server = await frameworks[run.framework](
     (app) => contender[run.framework](app, run, redis),
     Array.from({ length: run.routes }, (_, index) => routePattern(index)),
-    (request, response) => {
+    (user, decision) => {
       admitted++
-      if (request.headers['x-user'] === probeUser) probeAdmitted++
-      if (request.rateLimit?.degraded) degraded++
-      response.send({ ok: true })
+      if (user === probeUser) probeAdmitted++
+      if (decision?.degraded) degraded++
     },
   )
-  const origin = `http://${host}:${server.address().port}`
+  const { address, port } = server.address()
+  const origin = `http://${address}:${port}`
 
   /** `refused` is how many error statuses wrk saw, and `stops` how often it hung up on open requests. */
   async function audit({ refused, stops }) {
@@ -61,11 +38,14 @@ export async function setUp(contender, run, connect) {
     const { status, headers } = await fetch(origin + probe.path, probe)
     assert.equal(status, flood ? 429 : 200)
     if (['no limiter', 'headers alone'].includes(run.contender)) return
+    // hono-rate-limiter sends only IETF fields, so on Hono every contender does.
+    const prefix = run.framework === 'hono' ? 'ratelimit' : 'x-ratelimit'
+    const fields = ['limit', ...(prefix === 'ratelimit' ? ['policy'] : []), 'remaining', 'reset']
     assert.deepEqual(
       [...headers.keys()].filter((name) => /ratelimit|retry/.test(name)),
-      [...(flood ? ['retry-after'] : []), 'x-ratelimit-limit', 'x-ratelimit-remaining', 'x-ratelimit-reset'],
+      [...(flood ? ['retry-after'] : []), ...fields.map((field) => `${prefix}-${field}`)],
     )
-    const used = headers.get('x-ratelimit-limit') - headers.get('x-ratelimit-remaining')
+    const used = headers.get(`${prefix}-limit`) - headers.get(`${prefix}-remaining`)
     assertCharged(run, used, { passed: probeAdmitted, elapsedMs: sinceSetUp().elapsedMs, inFlight: stops })
   }
 

@@ -4,6 +4,7 @@ import { connect } from './connect.js'
 const modules = {
   'no limiter': 'none',
   'headers alone': 'headers-alone',
+  '@nestjs/throttler': 'nestjs-throttler',
   '@fastify/rate-limit': 'fastify-rate-limit',
 }
 

@@ -78,9 +78,34 @@ export async function fastify(app, run, redis) {
   failOnOutage(app.limiter)
 }
 
-export async function express(app, run, redis) {
-  const { rateLimit } = await load(run, 'express')
-  const middleware = rateLimit(httpOptionsOf(run, redis))
+async function middlewareOf(run, redis, more) {
+  const { rateLimit } = await load(run, run.framework)
+  const middleware = rateLimit({ ...httpOptionsOf(run, redis), ...more })
   failOnOutage(middleware.limiter)
-  app.use(middleware)
+  return middleware
+}
+
+export const express = async (app, run, redis) => app.use(await middlewareOf(run, redis))
+
+export const koa = async (app, run, redis) => app.use(await middlewareOf(run, redis, { trustProxy: 1 }))
+
+export async function hono(app, run, redis) {
+  app.use(await middlewareOf(run, redis, { trustProxy: 1, headers: 'ietf-draft-6' }))
+}
+
+export async function nest({ imports, providers }, run, redis) {
+  const { RateLimitModule, RateLimitService } = await load(run, 'nest')
+  imports.push(RateLimitModule.forRoot(httpOptionsOf(run, redis)))
+  providers.push({ provide: 'outages', inject: [RateLimitService], useFactory: failOnOutage })
+}
+
+export async function node(handler, run, redis) {
+  const limit = await middlewareOf(run, redis, { trustProxy: 1 })
+  return (request, response) =>
+    limit(request, response, (error) => (error ? response.writeHead(500).end() : handler(request, response)))
+}
+
+export async function fetch(handler, run, redis) {
+  const identify = { ip: (request) => request.headers.get('x-forwarded-for') }
+  return (await middlewareOf(run, redis, { identify }))(handler)
 }

@@ -2,3 +2,9 @@
 export function fastify() {}
 
 export function express() {}
+
+export function nest() {}
+
+export function hono() {}
+
+export function koa() {}

@@ -77,3 +77,29 @@ function guard(run, redis, setHeader) {
 export const fastify = (app, run, redis) => void app.addHook('onRequest', guard(run, redis, 'header'))
 
 export const express = (app, run, redis) => void app.use(guard(run, redis, 'setHeader'))
+
+/** No run of `node` or `fetch` reaches its limit, so their refusals are bare. */
+export function node(handler, run, redis) {
+  const [limiter] = createAll(run, redis)
+  return (request, response) =>
+    limiter.consume(request.headers['x-forwarded-for']).then(
+      ({ remainingPoints, msBeforeNext }) => {
+        quotaHeaders(response, 'setHeader', run.limit, remainingPoints, msBeforeNext)
+        handler(request, response)
+      },
+      () => response.writeHead(429).end(),
+    )
+}
+
+export function fetch(handler, run, redis) {
+  const [limiter] = createAll(run, redis)
+  return (request) =>
+    limiter.consume(request.headers.get('x-forwarded-for')).then(
+      ({ remainingPoints, msBeforeNext }) => {
+        const response = handler(request)
+        quotaHeaders(response.headers, 'set', run.limit, remainingPoints, msBeforeNext)
+        return response
+      },
+      () => new Response(null, { status: 429 }),
+    )
+}

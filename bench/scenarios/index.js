@@ -8,6 +8,7 @@
 import { consume } from './consume.js'
 import { fleets } from './fleets.js'
 import { footprint } from './footprint.js'
+import { frameworks } from './frameworks.js'
 import { guards } from './guards.js'
 import { express, fastify } from './http.js'
 import { inProcess } from './in-process.js'
@@ -21,6 +22,7 @@ export const tables = [
   inProcess,
   fastify,
   express,
+  frameworks,
   policy,
   guards,
   monitoring,

@@ -1,0 +1,25 @@
+import { bare, FLEXIBLE, headgate, peers } from './runs.js'
+
+/** `peer` is the framework's usual limiter, with a "+" if it is faster with autopipelining. */
+function oneRule(framework, peer) {
+  const work = { framework, by: ['ip'] }
+  const against = peers([peer.replace('+', '')], work, [peer])
+  return { name: `${framework}/one-rule`, ours: headgate(work), against, must: 1 }
+}
+
+function withCpu(framework, peer) {
+  const row = oneRule(framework, peer)
+  const { name, ours, against } = row
+  return [row, { name: `${name}/cpu`, ours, against, over: bare({ framework }), measure: 'cpuUs', aim: 0.5 }]
+}
+
+export const frameworks = {
+  title: 'Other frameworks',
+  rows: [
+    ...withCpu('nest', '@nestjs/throttler+'),
+    ...withCpu('hono', 'hono-rate-limiter+'),
+    ...withCpu('koa', 'koa-ratelimit+'),
+    oneRule('node', `${FLEXIBLE}+`),
+    oneRule('fetch', `${FLEXIBLE}+`),
+  ],
+}
