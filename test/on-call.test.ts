@@ -117,6 +117,7 @@ describe.each([
       { rule: 'login', at: start, rejections: 2 },
       { rule: 'login', at: start + HOUR, rejections: 1 },
     ])
+    expect(await limiter.rejections(API_KEY)).toEqual(await limiter.rejections({ account: API_KEY }))
     vi.setSystemTime(start + 24 * HOUR + 60_000)
     expect(await limiter.rejections({ account: API_KEY })).toEqual([])
   })
@@ -150,6 +151,45 @@ test('listing covers rules that count in process, leaves other limiters alone, a
   await own.kill()
   await expect(limiter.blocked()).rejects.toThrow('cannot read the clients from Redis')
   await expect(limiter.resetAll()).rejects.toThrow('cannot read the clients from Redis')
+})
+
+describe('resetAll drops what this process holds for the client', () => {
+  const byAccount = { by: 'account', window: '1h' }
+
+  test('a lease, though Redis has only the digest of its key', async () => {
+    const api = { ...byAccount, limit: 800, scope: 'leased' }
+    const limiter = limiterOf({ redis: server.url, rules: { api } })
+    await passes(limiter, 10, { account: API_KEY })
+    expect(await limiter.resetAll({ where: { account: API_KEY } })).toEqual({ count: 1 })
+    expect(await limiter.consume({ account: API_KEY })).toMatchObject({ remaining: 799, degraded: false })
+  })
+
+  test('a remembered denial, though Redis no longer has the count', async () => {
+    const options = { redis: server.url, prefix: 'denied', rules: { api: { ...byAccount, limit: 1 } } }
+    const limiter = limiterOf(options)
+    await passes(limiter, 2, { account: 'bob' })
+    await limiterOf(options).reset({ account: 'bob' })
+    await limiter.resetAll({ where: { account: 'bob' } })
+    expect(await limiter.consume({ account: 'bob' })).toMatchObject({ allowed: true, degraded: false })
+  })
+
+  test('a block that has yet to reach Redis', async () => {
+    const own = await startRedis()
+    onTestFinished(() => own.stop())
+    // What waits is sent by an interval, which stands still here.
+    vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] })
+    onTestFinished(() => void vi.useRealTimers())
+    const limiter = limiterOf({ redis: own.url, rules: { api: { ...byAccount, limit: 5 } } })
+    await own.call('CONFIG', 'SET', 'maxmemory', 1)
+    for (const account of [API_KEY, 'eve'])
+      expect(await limiter.block({ account }, '1h')).toEqual({ degraded: true })
+    await own.call('CONFIG', 'SET', 'maxmemory', 0)
+    await until(async () => !(await limiter.consume({ account: 'other' })).degraded)
+
+    expect(await limiter.resetAll({ where: { account: API_KEY } })).toEqual({ count: 1 })
+    expect(await limiter.consume({ account: API_KEY })).toMatchObject({ allowed: true, degraded: false })
+    expect(await limiter.consume({ account: 'eve' })).toMatchObject({ reason: 'blocked', degraded: false })
+  })
 })
 
 describe('a record of rejections', () => {

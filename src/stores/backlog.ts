@@ -3,6 +3,7 @@ import type { Log } from '../base/log.js'
 import type { Adjusted, Adjustment } from '../core/adjustment.js'
 import type { Check } from '../core/check.js'
 import type { Store } from '../core/store.js'
+import type { Held } from './held.js'
 
 const RETRY_MS = 200
 /** Of each kind, so that a flood of refunds cannot keep out a block. */
@@ -68,6 +69,10 @@ export class Backlog {
         adjustment.kind === 'block' && adjustment.check.counter.lockIdentity === counter.lockIdentity,
     )
     return block ? Math.max(0, Math.ceil(block.expiresAt - performance.now())) : 0
+  }
+
+  *held(): Iterable<Held> {
+    for (const entries of this.#entries.values()) for (const { adjustment } of entries) yield adjustment.check
   }
 
   /** Tries once more. */

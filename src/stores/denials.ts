@@ -5,6 +5,7 @@ import type { Adjusted, Adjustment } from '../core/adjustment.js'
 import { type Check, LOCKS_OUT, type Mode } from '../core/check.js'
 import { denies, NEVER, type Outcome, outcomeOf } from '../core/outcome.js'
 import type { Store } from '../core/store.js'
+import type { Held } from './held.js'
 
 /** One check of a denied request, and its outcome. */
 type Answer = Omit<Check, 'calendar'> & Omit<Outcome, 'check' | 'degraded' | 'receipt'>
@@ -64,6 +65,13 @@ export class RememberedDenials implements Store {
       this.#forget(adjustment)
       return adjusted
     })
+  }
+
+  *held(): Iterable<Held> {
+    const now = performance.now()
+    for (const denials of this.#denials.values()) {
+      for (const { answers, expiresAt } of denials) if (expiresAt > now) yield* answers
+    }
   }
 
   #recall(checks: readonly Check[], now: number): Outcome[] | undefined {

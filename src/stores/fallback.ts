@@ -53,10 +53,11 @@ export class Fallback implements Store {
     // In process only once Redis has answered or failed: until then, older answers could still undo it.
     return after(this.backlog.adjust(adjustment), (adjusted) => {
       const { check } = adjustment
-      if (adjustment.kind === 'block' && this.#onStoreError(check) === 'local')
+      if (adjustment.kind === 'block' && this.#onStoreError(check) === 'local') {
         this.lockouts.keep(check, adjustment.durationMs)
-      else this.memory.adjust(adjustment)
-      return adjusted
+        return adjusted
+      }
+      return this.memory.adjust(adjustment).changed ? { ...adjusted, changed: true } : adjusted
     })
   }
 

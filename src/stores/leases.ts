@@ -3,6 +3,7 @@ import { type Adjusted, type Adjustment, CHANGED } from '../core/adjustment.js'
 import { CHARGES, type Check, type Counter, type Mode } from '../core/check.js'
 import type { Outcome } from '../core/outcome.js'
 import type { Store } from '../core/store.js'
+import type { Held } from './held.js'
 import { Lease } from './lease.js'
 
 const alone = (outcome: Outcome) => [outcome]
@@ -28,6 +29,10 @@ export class Leases implements Store {
       return CHANGED
     if (adjustment.kind === 'block' || adjustment.kind === 'reset') lease?.release()
     return this.store.adjust(adjustment)
+  }
+
+  *held(): Iterable<Held> {
+    for (const [counter, byKey] of this.#leases) for (const key of byKey.keys()) yield { counter, key }
   }
 
   /** Answers the checks that are waiting, and then gives back what is left. */

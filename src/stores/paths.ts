@@ -4,6 +4,7 @@ import type { Store } from '../core/store.js'
 import { Backlog } from './backlog.js'
 import { RememberedDenials } from './denials.js'
 import { Fallback } from './fallback.js'
+import { HeldListing } from './held.js'
 import { KnownLockouts } from './known-lockouts.js'
 import { Leases } from './leases.js'
 import type { MemoryStore } from './memory/memory-store.js'
@@ -17,6 +18,7 @@ export class Paths {
   readonly anyOrLocal: Store
   /** For a plan whose rules all have that scope. */
   readonly byScope: Readonly<Record<Scope | 'mixed', Store>>
+  readonly held: HeldListing
   readonly #scopes: Scopes
   readonly #leases: Leases | undefined
   readonly #backlog: Backlog
@@ -24,7 +26,8 @@ export class Paths {
 
   /** Without `redis`, every scope counts in `memory`. */
   constructor(memory: MemoryStore, redis: Store | undefined, instances: () => number, log: Log) {
-    const shared = redis ? new RememberedDenials(redis) : memory
+    const denials = redis && new RememberedDenials(redis)
+    const shared = denials ?? memory
     this.#leases = redis && new Leases(shared)
     const scopes = new Scopes(
       { shared, leased: this.#leases ?? memory, local: memory, split: memory },
@@ -36,6 +39,7 @@ export class Paths {
       redis ? new Fallback(store, memory, this.#backlog, this.#lockouts, instances, byDefault) : store
 
     this.#scopes = scopes
+    this.held = new HeldListing([this.#backlog, denials, this.#leases].filter((each) => each !== undefined))
     this.any = guarded(scopes)
     this.anyOrLocal = guarded(scopes, 'local')
     this.byScope = {

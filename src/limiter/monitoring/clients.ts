@@ -21,6 +21,9 @@ export interface Selection {
   matches(storedKey: string): boolean
 }
 
+/** A store to search, and for whom. */
+export type Source = readonly [Listing, readonly Selection[]]
+
 /** These many resets hold Redis for under a millisecond. */
 const RESETS_AT_ONCE = 24
 
@@ -31,6 +34,12 @@ export function havingParts(
 ): Selection['matches'] {
   const wanted = parts.map((part, i) => part && storedPart(part, by[i]!))
   return (key) => key.split('|').every((part, i) => wanted[i] === undefined || wanted[i] === part)
+}
+
+/** Matches the keys that have at least one of these parts in its place. */
+export function havingSomePart(by: readonly string[], parts: readonly string[]): Selection['matches'] {
+  const wanted = parts.map((part, i) => storedPart(part, by[i]!))
+  return (key) => key.split('|').some((part, i) => wanted[i] === part)
 }
 
 export function isShownKeyOf({ rule, matches }: Selection, shownKey: string): boolean {
@@ -64,9 +73,7 @@ export async function* clientsOf<S extends Selection>(
 export const idOfClient = ({ counter, key }: Listed) => `${counter.lockIdentity} ${storedKey(counter, key)}`
 
 /** The longest lockout first. A client who is locked out under one name on several routes is listed once. */
-export async function lockouts(
-  sources: readonly (readonly [Listing, readonly Selection[]])[],
-): Promise<BlockedEntry[]> {
+export async function lockouts(sources: readonly Source[]): Promise<BlockedEntry[]> {
   const entries = new Map<string, BlockedEntry>()
   for (const [listing, selections] of sources) {
     for await (const found of clientsOf(listing, selections, true)) {

@@ -4,7 +4,6 @@ import type { Eventually } from '../../base/eventually.js'
 import { duration, fields, isMapping, name, validate, wholeNumber } from '../../base/validation.js'
 import type { Adjusted } from '../../core/adjustment.js'
 import { type Check, usesRedis } from '../../core/check.js'
-import type { Listing } from '../../core/listing.js'
 import { type Subject, textOf } from '../../core/subject.js'
 import type { CompiledRule } from '../../policy/rule.js'
 import { MemoryListing } from '../../stores/memory/listing.js'
@@ -14,10 +13,12 @@ import {
   type BlockedEntry,
   clientsOf,
   havingParts,
+  havingSomePart,
   isShownKeyOf,
   lockouts,
   resetEach,
   type Selection,
+  type Source,
 } from './clients.js'
 import {
   DEFAULT_MINUTES,
@@ -92,7 +93,7 @@ export function monitoringOf<Req>(
   }
 
   /** Which store to search for which of these. */
-  function sourcesOf(selections: readonly Selection[]): [Listing, readonly Selection[]][] {
+  function sourcesOf(selections: readonly Selection[]): Source[] {
     if (!backend.listing) return [[inProcess, selections]]
     const isShared = ({ rule }: Selection) => usesRedis(rule.counters[0]!)
     return [
@@ -140,9 +141,10 @@ export function monitoringOf<Req>(
       requireOptions(options, ['rule', 'where'])
       const rules = await rulesNamed(options.rule)
       const selections = 'where' in options ? selectionsWhere(rules, options.where) : rules.map(everyoneUnder)
-      // What this process counted in an outage goes too, or it would be back in the next.
-      const sources = backend.listing
-        ? [sourcesOf(selections)[0]!, [inProcess, selections] as const]
+      // What this process holds goes first, or a block that waits could reach Redis behind the scan. What it
+      // counted in an outage goes too, or it would be back in the next.
+      const sources: Source[] = backend.listing
+        ? [[engine.stores.held, selections], [inProcess, selections], sourcesOf(selections)[0]!]
         : sourcesOf(selections)
       let count = 0
       for (const [listing, some] of sources) {
@@ -194,7 +196,7 @@ function selectionsFor(
   const selections = rules.flatMap((rule): RuleSelection[] => {
     if (rule.by.length === 0) return []
     if (typeof subject === 'string') {
-      return [{ rule, matches: havingParts(rule.by, rule.keyOf(subject)!.split('|')) }]
+      return [{ rule, matches: havingSomePart(rule.by, rule.keyOf(subject)!.split('|')) }]
     }
     const attributes = attributesOf(engine, subject, [rule], ({ keyNeeds }) => keyNeeds)
     if (rule.by.some((name) => textOf(attributes[name], name) !== undefined))
