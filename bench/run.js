@@ -9,7 +9,7 @@ import { tables } from './scenarios/index.js'
 const usage = `Usage: node bench/run.js [filter...] [flags]
 
 Runs the scenarios whose names contain any filter, or all of them. A filter that is a
-scenario's whole name runs that one alone.
+scenario's whole name runs that one alone. replay/ten-million runs only when it is named.
 
   --list            print the names and stop
   --rounds N        runs of each contender (3)
@@ -42,7 +42,10 @@ const build = flags.build && resolve(flags.build)
 
 const names = tables.flatMap(({ rows }) => rows.map(({ name }) => name))
 const matches = (name, filter) => (names.includes(filter) ? name === filter : name.includes(filter))
-const wanted = ({ name }) => filters.length === 0 || filters.some((filter) => matches(name, filter))
+const wanted = ({ name, onlyByName }) =>
+  onlyByName && !flags.list
+    ? filters.includes(name)
+    : filters.length === 0 || filters.some((filter) => matches(name, filter))
 const runsOf = ({ ours, against, over = [] }) =>
   [ours, against, over].flat().filter((run) => !only || run.contender === only)
 

@@ -2,9 +2,10 @@ import { calls } from '../drivers/calls.js'
 import { command } from '../drivers/command.js'
 import { footprint } from '../drivers/footprint.js'
 import { http } from '../drivers/http.js'
+import { replay } from '../drivers/replay.js'
 import { describe, identity, withDefaults } from '../workload/run.js'
 
-const drivers = { calls, command, footprint, http }
+const drivers = { calls, command, footprint, http, replay }
 
 function median(values) {
   const sorted = values.toSorted((a, b) => a - b)

@@ -12,5 +12,6 @@ export const measures = {
   longestScriptMs: { label: 'longest script, ms' },
   replicaBytes: { label: 'bytes sent to a replica' },
   bytesPerKey: { label: 'bytes per client' },
+  peakMb: { label: 'peak memory, MB' },
   wallMs: { label: 'run time, ms' },
 }

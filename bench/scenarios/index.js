@@ -5,6 +5,7 @@
 //   over      a run whose figure is first taken from both sides
 //   measure   from harness/measures.js; `perSecond` if unset
 //   must, aim bounds on the ratio, or on our own figure if the row is `absolute`
+//   onlyByName  too long for every run, so it runs only if a filter is its whole name
 import { consume } from './consume.js'
 import { fleets } from './fleets.js'
 import { footprint } from './footprint.js'
@@ -14,6 +15,7 @@ import { express, fastify } from './http.js'
 import { inProcess } from './in-process.js'
 import { monitoring } from './monitoring.js'
 import { policy } from './policy.js'
+import { replay } from './replay.js'
 import { startUp } from './start-up.js'
 
 export const tables = [
@@ -26,6 +28,7 @@ export const tables = [
   policy,
   guards,
   monitoring,
+  replay,
   footprint,
   startUp,
 ]

@@ -55,6 +55,8 @@ const defaults = {
 
   /** Node's arguments, for the `command` driver. */
   args: undefined,
+  /** The length of the log, for the `replay` driver. */
+  lines: undefined,
 }
 
 /** What the `settle` job reserves, and what the work then turns out to cost. */
