@@ -33,6 +33,7 @@ Options
   --count <n>      how many clients top and replay list (default: 10, at most 200)
   --policy <file>  take the rules from this file, not from the published policy
   --by <a,b>       what --suggest counts by (default: ip)
+  --reveal <a,b>   attributes whose long values replay prints whole
   --yes            do not ask before reset --all
   --json           print JSON
   -h, --help       print this
@@ -53,6 +54,7 @@ const options = {
   policy: text,
   suggest: text,
   by: text,
+  reveal: text,
   since: text,
   all: { type: 'boolean' },
   yes: { type: 'boolean' },
@@ -73,7 +75,7 @@ const COMMANDS = new Map<string, { operand?: string; most: number; flags: readon
   ['reset', { most: CLIENT.most, flags: [...CLIENT.flags, 'all', 'yes'] }],
   ['block', { ...CLIENT, flags: [...CLIENT.flags, 'for'] }],
   ['rules', { most: 0, flags: ['policy'] }],
-  ['replay', { most: Number.POSITIVE_INFINITY, flags: ['policy', 'suggest', 'by', 'count'] }],
+  ['replay', { most: Number.POSITIVE_INFINITY, flags: ['policy', 'suggest', 'by', 'count', 'reveal'] }],
   ['policy check', FILE],
   ['policy push', FILE],
   ['policy show', { most: 0, flags: [] }],

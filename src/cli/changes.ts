@@ -9,7 +9,7 @@ import { UsageError } from './arguments.js'
 import { countedBy, type Target } from './client.js'
 import type { Context } from './context.js'
 import { type KnownRule, namesOf, rulesNamed } from './known-rules.js'
-import { durationText, numberText, type Report } from './report.js'
+import { countText, durationText, type Report } from './report.js'
 import { countingInRedis } from './shared-store.js'
 
 export async function reset(context: Context): Promise<Report> {
@@ -62,21 +62,36 @@ function oneClient({ operands, flags, session, known, names }: Context, fix: str
   return { targets, rules, data, partial }
 }
 
-export async function resetAll(context: Context): Promise<Report> {
-  const { store, flags } = context
-  const found = new Map<string, Listed & { selection: Target }>()
-  for await (const some of clientsOf(store.listing, targetsOfAll(context))) {
-    for (const client of some) found.set(idOfClient(client), client)
-  }
-  if (found.size === 0) return { data: { count: 0 }, lines: ['Nothing matches, so nothing was reset.'] }
+/** Up to so many clients are kept from the search that counts them. For more, Redis is searched again. */
+const MAX_KEPT = 100_000
 
+export async function resetAll(context: Context, maxKept = MAX_KEPT): Promise<Report> {
+  const { store, flags } = context
+  const targets = targetsOfAll(context)
+  const kept = new Map<string, Listed & { selection: Target }>()
   const byRule = new Map<string, number>()
-  for (const { counter } of found.values()) byRule.set(counter.rule, (byRule.get(counter.rule) ?? 0) + 1)
-  const counts = [...byRule].map(([rule, count]) => `${keysText(count)} under ${rule}`)
+  let hasAll = true
+  for await (const some of clientsOf(store.listing, targets)) {
+    for (const client of some) {
+      const id = idOfClient(client)
+      if (kept.has(id)) continue
+      if (kept.size < maxKept) kept.set(id, client)
+      else hasAll = false
+      byRule.set(client.counter.rule, (byRule.get(client.counter.rule) ?? 0) + 1)
+    }
+  }
+  if (kept.size === 0) return { data: { count: 0 }, lines: ['Nothing matches, so nothing was reset.'] }
+
+  // A client who was not kept is counted twice if they have both a count and a lockout.
+  const about = hasAll ? '' : 'about '
+  const counts = [...byRule].map(([rule, count]) => `${about}${countText(count, 'key')} under ${rule}`)
   process.stderr.write(`${printable(`This will reset ${counts.join(', ')}.`)}\n`)
   if (!flags.yes && process.stdin.isTTY && !(await isConfirmed())) throw new Error('nothing was reset')
-  const count = await resetEach([...found.values()], store.reset)
-  return { data: { count }, lines: [`Reset ${keysText(count)}.`] }
+  let count = 0
+  for await (const some of hasAll ? [[...kept.values()]] : clientsOf(store.listing, targets)) {
+    count += await resetEach(some, store.reset)
+  }
+  return { data: { count }, lines: [`Reset ${countText(count, 'key')}.`] }
 }
 
 function targetsOfAll({ operands, flags, session, known, names }: Context): Target[] {
@@ -90,8 +105,6 @@ function targetsOfAll({ operands, flags, session, known, names }: Context): Targ
   if (targets.length > 0) return targets
   throw new UsageError(`no rule counts by all that was given: ${countedBy(rules)}`)
 }
-
-const keysText = (count: number) => `${numberText(count)} ${count === 1 ? 'key' : 'keys'}`
 
 async function isConfirmed(): Promise<boolean> {
   const terminal = createInterface({ input: process.stdin, output: process.stderr })

@@ -1,8 +1,8 @@
 import { cleanAddress } from '../base/address.js'
 import { printable } from '../base/errors.js'
-import { keyPart, standIn, storedPart } from '../core/client-key.js'
+import { keyPart, standIn } from '../core/client-key.js'
 import { BUILT_IN } from '../core/subject.js'
-import { havingParts, type Selection } from '../limiter/monitoring/clients.js'
+import { havingParts, havingSomePart, type Selection } from '../limiter/monitoring/clients.js'
 import { UsageError } from './arguments.js'
 import type { KnownRule } from './known-rules.js'
 
@@ -24,7 +24,11 @@ export class ClientNames {
 
   constructor(known: readonly KnownRule[]) {
     this.#attributes = new Set([
-      ...known.flatMap(({ by, description }) => [...by, ...description.attributes]),
+      ...known.flatMap(({ name, by, description }) => [
+        ...by,
+        // What a rule's own function gives, such as its limit, is nothing that a user could name.
+        ...description.attributes.filter((attribute) => !attribute.startsWith(`${name}:`)),
+      ]),
       ...BUILT_IN,
     ])
   }
@@ -136,15 +140,8 @@ function byKey(rule: KnownRule, text: string, anyText: boolean): Target[] {
   }
   if (written.length > 1) return []
   // One value, for a rule that counts by several: it may be any of them.
-  const wanted = by.map((name) => storedPart(partAt(0, name), name))
-  return [
-    {
-      rule,
-      key: undefined,
-      attributes: {},
-      matches: (key) => key.split('|').some((part, i) => part === wanted[i]),
-    },
-  ]
+  const parts = by.map((name) => partAt(0, name))
+  return [{ rule, key: undefined, attributes: {}, matches: havingSomePart(by, parts) }]
 }
 
 function targetOf(

@@ -73,9 +73,8 @@ export async function knownRules(session: Session, file: string | undefined): Pr
   const inPolicy = new Map(
     written.map((description) => {
       const used = inUse.get(idOfRule(description))
-      // A policy does not say how the app groups addresses, or what history it keeps.
-      const settings = settingsOf((used ?? latest)?.description ?? description)
-      return [idOfRule(description), new KnownRule({ ...description, ...settings }, 'policy', used?.idleMs)]
+      const asUsed = withSettingsOf((used ?? latest)?.description ?? description, description)
+      return [idOfRule(description), new KnownRule(asUsed, 'policy', used?.idleMs)]
     }),
   )
   const inCode = [...inUse].flatMap(([id, rule]) => (inPolicy.has(id) ? [] : [rule]))
@@ -94,11 +93,12 @@ export async function knownRules(session: Session, file: string | undefined): Pr
   return rules.sort((a, b) => Number(b.replaced) - Number(a.replaced))
 }
 
-const settingsOf = ({ ipv4Prefix, ipv6Prefix, historyMinutes }: Description) => ({
-  ipv4Prefix,
-  ipv6Prefix,
-  historyMinutes,
-})
+/** A policy does not say how the app groups addresses, what it reveals, or what history it keeps. */
+function withSettingsOf(app: Description, written: Description): Description {
+  const { ipv4Prefix, ipv6Prefix, historyMinutes } = app
+  const counters = written.counters.map((counter) => ({ ...counter, reveal: app.counters[0]!.reveal }))
+  return { ...written, ipv4Prefix, ipv6Prefix, historyMinutes, counters }
+}
 
 async function policyRules(
   { connection, prefix }: Session,

@@ -7,7 +7,7 @@ import { withPolicyFile } from '../sources/from-file.js'
 import { publishPolicy, readPublished } from '../sources/published.js'
 import type { Flags } from './arguments.js'
 import type { Session } from './redis.js'
-import { jsonText, type Report } from './report.js'
+import { countText, jsonText, type Report } from './report.js'
 
 export async function policyCommand(
   command: string,
@@ -53,7 +53,7 @@ async function afreshUnder(policy: Policy, { connection, prefix }: Session): Pro
 
 function check(file: string): Report {
   const { policy, attributes, needs } = load(file)
-  const counts = `${Object.keys(policy.rules).length} rules, ${Object.keys(policy.routes ?? {}).length} routes`
+  const counts = `${countText(Object.keys(policy.rules).length, 'rule')}, ${countText(Object.keys(policy.routes ?? {}).length, 'route')}`
   return {
     data: { valid: true, attributes, policy },
     lines: [printable(`${file} is valid: ${counts}. ${needs}`).trim()],

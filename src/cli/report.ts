@@ -21,6 +21,10 @@ export function jsonText(data: unknown): string {
 
 export const numberText = (number: number) => number.toLocaleString('en-US')
 
+/** `noun` takes an s for its plural. */
+export const countText = (count: number, noun: string) =>
+  `${numberText(count)} ${noun}${count === 1 ? '' : 's'}`
+
 /** A share that is not zero never shows as zero. */
 export function shareText(part: number, whole: number): string {
   const percent = (part / whole) * 100

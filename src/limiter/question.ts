@@ -3,7 +3,8 @@ import { isThenable, requireSynchronous } from '../base/synchronous.js'
 import { isMapping } from '../base/validation.js'
 import type { Mode } from '../core/check.js'
 import type { Subject } from '../core/subject.js'
-import { requireCost } from '../policy/cost.js'
+import type { Plan } from '../policy/compile.js'
+import { type Cost, requireCost } from '../policy/cost.js'
 import type { Need } from '../policy/per-caller.js'
 import type { CompiledRule } from '../policy/rule.js'
 import type { Engine, Question } from './engine.js'
@@ -40,12 +41,11 @@ export function questionOf(engine: Engine, given: unknown, cost: unknown, mode: 
       attributes = attributesOf(engine, attributes, plan.rules, ALL_NEEDS)
     }
   }
-  const routeCost = plan.cost === undefined || typeof plan.cost === 'function' ? 1 : plan.cost
   return {
     subject,
     attributes,
     plan,
-    cost: cost === undefined ? routeCost : requireCost(cost, engine.policy.units),
+    cost: cost === undefined ? routeCostOf(plan) : requireCost(cost, engine.policy.units),
     mode,
   }
 }
@@ -83,3 +83,7 @@ export function callFor(rule: CompiledRule, read: (subject: never) => unknown, s
   // The place is put into words only for an error.
   return isThenable(value) ? requireSynchronous(value, `a function of rule '${rule.name}'`) : value
 }
+
+/** What a route costs where there is no request for a function to read. */
+export const routeCostOf = ({ cost }: Plan): Cost =>
+  cost === undefined || typeof cost === 'function' ? 1 : cost

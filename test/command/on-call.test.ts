@@ -1,12 +1,16 @@
 // The commands are called in this process, which is much quicker than starting one for each.
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest'
 import { parseCommandLine } from '../../src/cli/arguments.js'
+import { resetAll } from '../../src/cli/changes.js'
 import { clientCommand } from '../../src/cli/client-commands.js'
+import { withContext } from '../../src/cli/context.js'
 import { doctor } from '../../src/cli/doctor.js'
 import { createLimiter } from '../../src/index.js'
-import { runCommand } from '../support/command.js'
+import { runCommand, scratchFiles } from '../support/command.js'
 import { startRedis, startSlotEnforcing } from '../support/redis.js'
 import { passes } from '../support/stores.js'
+
+const file = scratchFiles()
 
 let server
 beforeAll(async () => {
@@ -34,7 +38,7 @@ function setUp(options) {
     // biome-ignore lint/suspicious/noExplicitAny: each command has data of its own
     return { data: data as any, text: lines.join('\n'), notes: notes.join('\n') }
   }
-  return { limiter, headgate }
+  return { limiter, headgate, prefix }
 }
 
 const login = { by: ['account', 'ip'], limit: 1, window: '1h', blockFor: '15m' }
@@ -53,6 +57,18 @@ describe('inspect', () => {
     ])
     expect(text).toMatch(/api +large +unknown +unknown +5 +1h/)
     expect(notes).toContain('The limit of api is unknown')
+    expect((await headgate('inspect', 'usr=large')).notes).toContain(
+      'attributes are user, ip, endpoint, method.',
+    )
+  })
+
+  test('shows whole what the app reveals, also under a policy file', async () => {
+    const tenant = '0b9f6c1e-0000-4000-8000-000000000001'
+    const rules = { api: { by: 'tenant', limit: 5, window: '1h' } }
+    const { limiter, headgate } = setUp({ rules, reveal: ['tenant'] })
+    await limiter.consume({ tenant })
+    const { data } = await headgate('inspect', `tenant=${tenant}`, '--policy', file({ rules }))
+    expect(data).toMatchObject([{ key: tenant, used: 1 }])
   })
 
   test('finds lockouts by part of their key, and names the rules that it leaves out', async () => {
@@ -145,6 +161,18 @@ test('reset needs --all for part of a key, and then leaves the rules that count 
   expect((await headgate('reset', 'account=bob', 'ip=10.0.0.1', '--all', '--yes')).data).toEqual({ count: 1 })
   expect((await headgate('reset', 'bob', '--all', '--yes')).data).toEqual({ count: 2 })
   expect(said.mock.lastCall[0]).toMatch(/This will reset 1 key under \w+, 1 key under \w+\./)
+})
+
+test('reset --all clears more clients than it keeps in memory', async () => {
+  const { limiter, prefix } = setUp({ rules: { perAccount } })
+  await Promise.all(Array.from({ length: 600 }, (_, i) => limiter.consume({ account: `a${i}` })))
+  await limiter.top()
+  const said = vi.spyOn(process.stderr, 'write').mockReturnValue(true)
+  onTestFinished(() => said.mockRestore())
+  const flags = { redis: server.url, prefix, rule: 'perAccount', yes: true }
+  expect((await withContext([], flags, (context) => resetAll(context, 10))).data).toEqual({ count: 600 })
+  expect(said).toHaveBeenCalledWith('This will reset about 600 keys under perAccount.\n')
+  expect(await limiter.resetAll()).toEqual({ count: 0 })
 })
 
 describe('doctor', () => {

@@ -25,6 +25,18 @@ describe('a line', () => {
     ['a zone offset', '10.0.0.1 - - [01/Mar/2026:04:30:00 -0730] "GET / HTTP/2.0" 200 5', { status: 200 }],
     ['IPv6', `2001:db8::1 - - ${at} "GET / HTTP/1.1" 200 5`, { ip: '2001:db8::1' }],
     ['a virtual host', `example.com:443 ::1 - - ${at} "PUT / HTTP/1.1" 201 5`, { ip: '::1', method: 'PUT' }],
+    ...[
+      ['a virtual host without a port', 'example.com'],
+      ["syslog's prefix", 'Mar  1 12:00:00 web1 nginx:'],
+      ["a container's prefix", '2026-03-01T12:00:00.1Z stdout F'],
+      ["Compose's prefix", 'web-1  |'],
+    ].map(([name, prefix]) => [
+      name,
+      `${prefix} ::1 - ann ${at} "GET / HTTP/1.1" 200 5`,
+      { ip: '::1', user: 'ann' },
+    ]),
+    ['an ident', `::1 frank - ${at} "GET / HTTP/1.1" 200 5`, { ip: '::1', user: '-' }],
+    ['a user who poses as an address', `::1 - ::2 - x ${at} "GET / HTTP/1.1" 401 5`, { ip: '::1' }],
     ['a user with a space', `::1 - Ann Lee ${at} "GET / HTTP/1.1" 200 5`, { user: 'Ann Lee' }],
     ["Apache's empty user", `::1 - "" ${at} "GET / HTTP/1.1" 401 5`, { user: undefined }],
     ['escaped quotes', `::1 - - ${at} "GET /\\" 500 \\\\ HTTP/1.1" 404 5 "-" "a \\"b\\""`, { status: 404 }],
@@ -83,6 +95,26 @@ describe('a log', () => {
     expect(JSON.parse(ran.stdout)).toEqual(result)
   })
 
+  test('with forwarded addresses counts the first, and says so', async () => {
+    const forwarded = [common(0, '203.0.113.9, 10.0.0.1'), json(1, { ip: '203.0.113.9,10.0.0.2' }), common(2)]
+    expect(await replay([log(forwarded)], { policy: twoAMinute })).toMatchObject({
+      data: { rules: [{ top: [{ key: '203.0.113.9', denied: 1 }] }] },
+      notes: [expect.stringMatching(/^In 2 lines the client is a list .* '203.0.113.9,10.0.0.1'/)],
+    })
+  })
+
+  test('has its long values masked, unless they are revealed', async () => {
+    const key = 'demo_0123456789abcdefghij'
+    const path = log(times(2, (i) => json(i, { key })))
+    const policy = file({ rules: { api: { by: 'key', limit: 1, window: '1h' } } })
+    for (const flags of [{ policy }, { suggest: '1m', by: 'key' }]) {
+      const masked = JSON.stringify(await replay([path], flags))
+      expect(masked).toContain('demo…ghij#B7WNenV85igAo8dZ')
+      expect(masked).not.toContain(key)
+      expect(JSON.stringify(await replay([path], { ...flags, reveal: 'tenant, key' }))).toContain(key)
+    }
+  })
+
   test('has its bad lines counted, and the first shown as text', async () => {
     const bad = ['\x1b[2Jcleared', common(3, '::1', `GET /${'a'.repeat(200_000)}`), '{"time":']
     const path = log([
@@ -94,7 +126,8 @@ describe('a log', () => {
     ])
     const { stdout, stderr } = await runCommand(['replay', path, '--policy', twoAMinute])
     expect(stderr).toBe(
-      `Lines skipped: 3. The first is line 9 of ${path} (it is in no known format): \\u{1b}[2Jcleared\n`,
+      `Lines skipped: 3. The first is line 9 of ${path} (it is in no known format): \\u{1b}[2Jcleared\n` +
+        "In 3 lines the client is no address, and was counted as it stands, such as '\\u{1b}[31m'.\n",
     )
     expect(stdout).toBe(`Requests: 10, from 2026-03-01 12:00:00 to 2026-03-01 12:01:10 UTC.
 The policy would have denied 4 (40%).
@@ -149,6 +182,29 @@ describe('the policy', () => {
       forbidden: 4,
       rules: [{ top: [{ key: '2001:db8::', denied: 1 }] }],
     })
+  })
+
+  test('charges a cost in units', async () => {
+    const policy = {
+      rules: { llm: { unit: 'tokens', limit: 1000, window: '1h' } },
+      routes: { 'GET /': { cost: { tokens: 400 } } },
+    }
+    expect(
+      await under(
+        policy,
+        times(5, (i) => common(i)),
+      ),
+    ).toMatchObject({
+      data: { denied: 3 },
+      notes: [expect.stringContaining("'llm' is charged only the tokens that `routes` give")],
+    })
+  })
+
+  test("takes each caller's quota from the line, and starts days in the rule's zone", async () => {
+    const daily = { by: 'user', limit: { from: 'quota' }, window: 'day', timeZone: 'Europe/Berlin' }
+    const midnight = 11 * 3600
+    const lines = [-3, -2, -1, 0, 1].map((second) => json(midnight + second, { user: 'a', quota: '2' }))
+    expect((await under({ rules: { daily } }, lines)).data).toMatchObject({ skipped: 0, denied: 1 })
   })
 
   test('counts failures by the logged status, and locks out on the clock of the log', async () => {

@@ -35,6 +35,7 @@ export async function replay(operands: readonly string[], flags: Flags): Promise
       ...(missing.length > 0
         ? [`No line has ${missing.join(' or ')}, so every request was taken to have none.`]
         : []),
+      ...study.simulation.addresses.notes(),
       ...notes,
     ],
   }
@@ -59,15 +60,18 @@ function fileOf(path: string): string {
   }
 }
 
+const namesIn = (list: string) => list.split(',').map((name) => name.trim())
+
 function studyOf(flags: Flags): Study {
   const { policy, suggest, by } = flags
+  const reveal = namesIn(flags.reveal ?? '')
   if ((policy === undefined) === (suggest === undefined)) {
     throw new UsageError('replay needs either --policy <file> or --suggest <window>')
   }
   if (policy !== undefined) {
     if (by !== undefined) throw new UsageError('--by goes with --suggest: a policy says whom it counts')
-    return new Denials(policy, countOf(flags))
+    return new Denials(policy, countOf(flags), reveal)
   }
   asUsage(() => toMs('--suggest', suggest))
-  return asUsage(() => new Suggestion(suggest!, (by ?? 'ip').split(','), countOf(flags)))
+  return asUsage(() => new Suggestion(suggest!, namesIn(by ?? 'ip'), countOf(flags), reveal))
 }

@@ -16,8 +16,9 @@ export class Denials implements Study {
   constructor(
     policyFile: string,
     private readonly count: number,
+    reveal: readonly string[],
   ) {
-    this.simulation = withPolicyFile(policyFile, (policy) => new Simulation(policy))
+    this.simulation = withPolicyFile(policyFile, (policy) => new Simulation(policy, reveal))
     for (const { name, options } of this.simulation.rules) {
       if (options.algorithm !== 'concurrency') this.#byRule.set(name, new Map())
     }
@@ -44,7 +45,9 @@ export class Denials implements Study {
         rule,
         denied: all.reduce((sum, { denied }) => sum + denied, 0),
         clients: all.length,
-        top: all.slice(0, this.count),
+        top: all
+          .slice(0, this.count)
+          .map(({ key, denied }) => ({ key: this.simulation.shownKey(rule, key), denied })),
         ...(isDryRun && { dryRun: true }),
       }
     })
@@ -71,12 +74,17 @@ export class Denials implements Study {
 
   /** Where a log tells less than the app knew. */
   #caveats(): string[] {
-    const caveats = this.simulation.rules.flatMap(({ name, by, options: { algorithm, scope } }) => {
+    const caveats = this.simulation.rules.flatMap(({ name, by, options: { algorithm, scope, unit } }) => {
       if (algorithm === 'concurrency')
         return `'${name}' is left out: a log does not say how long requests ran.`
       return [
         ...(scope === 'local'
           ? [`'${name}' counts in each process, but is replayed as if there were one.`]
+          : []),
+        ...(unit
+          ? [
+              `'${name}' is charged only the ${unit} that \`routes\` give: a log does not say what was settled.`,
+            ]
           : []),
         ...(by.includes('endpoint')
           ? [

@@ -12,9 +12,15 @@ export const FORMATS =
 
 /**
  * The start of the common format, which the combined format and most custom ones share:
- * `[vhost:port] client ident user [time] "request" status`. Quotes in the request are escaped.
+ * `client ident user [time] "request" status`. Quotes in the request are escaped.
  */
-const COMMON = /^(?:[^\s:]+:\d+ )?(\S+) \S+ (.{1,256}?) \[([^\]]{19,40})\] "([^"\\]*(?:\\.[^"\\]*)*)" (\S+)/
+const COMMON = /^(.{5,1024}?) \[([^\]]{19,40})\] "([^"\\]*(?:\\.[^"\\]*)*)" (\S+)/
+/**
+ * The client and the user. An ident is nearly always a hyphen, so the client is found by that, whatever a virtual
+ * host, syslog or a container has put before it.
+ */
+const CALLER = /^(.+?) - (.+)$/
+const CALLER_WITH_IDENT = /^(?:[^\s:]+:\d+ )?(\S+) \S+ (.+)$/
 const REQUEST = /^([A-Z][A-Z-]*) (.+?)(?: HTTP\/[\d.]+)?$/
 const COMMON_TIME = /^(\d\d?)\/([a-z]{3})\/(\d{4}):(\d\d:\d\d:\d\d(?:\.\d+)?) ([+-]\d{4})$/i
 const ZONED_ISO_TIME = /^[\d-]{10}T[\d:.]+(?:Z|[+-]\d\d:\d\d)$/
@@ -37,19 +43,25 @@ export function parseLine(line: string): Fields | string {
 
 function parseCommon(text: string): Fields | string {
   const parts = COMMON.exec(text)
-  if (!parts) return 'it is in no known format'
-  const request = REQUEST.exec(parts[4]!)
+  const caller = parts && (CALLER.exec(parts[1]!) ?? CALLER_WITH_IDENT.exec(parts[1]!))
+  if (!parts || !caller) return 'it is in no known format'
+  const request = REQUEST.exec(parts[3]!)
   if (!request) return 'it holds no HTTP request'
   // Apache writes an empty user as two quotes.
-  const user = parts[2] === '""' ? undefined : parts[2]
+  const user = caller[2] === '""' ? undefined : caller[2]
   return {
-    time: commonTimeOf(parts[3]!),
-    ip: parts[1],
+    time: commonTimeOf(parts[2]!),
+    ip: lastField(caller[1]!),
     user,
     method: request[1],
     url: request[2],
-    status: Number(parts[5]),
+    status: Number(parts[4]),
   }
+}
+
+/** A list of forwarded addresses is one field, though it has spaces. */
+function lastField(text: string): string {
+  return text.includes(' ') ? text.trimEnd().replaceAll(', ', ',').split(/\s/).at(-1)! : text
 }
 
 function parseJson(text: string): Fields | string {

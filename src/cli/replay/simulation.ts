@@ -1,6 +1,6 @@
-import { cleanAddress } from '../../base/address.js'
 import { detached } from '../../base/detached.js'
 import { CONSUME } from '../../core/check.js'
+import { shownKey } from '../../core/client-key.js'
 import type { Outcome } from '../../core/outcome.js'
 import type { AttributeValue } from '../../core/subject.js'
 import { decodePath, methodOf } from '../../http/endpoint.js'
@@ -9,8 +9,10 @@ import { backendOf } from '../../limiter/backend.js'
 import { isSlot } from '../../limiter/charges.js'
 import { type Decision, outcomesOf } from '../../limiter/decision.js'
 import { Engine } from '../../limiter/engine.js'
+import { routeCostOf } from '../../limiter/question.js'
 import type { Plan } from '../../policy/compile.js'
 import { type CompiledRule, ruleOf } from '../../policy/rule.js'
+import { Addresses } from './addresses.js'
 import type { Fields } from './formats.js'
 
 /** As Express routes by default. Under a stricter router, the other spellings were only 404s. */
@@ -25,6 +27,7 @@ export class Simulation {
   readonly rules: readonly CompiledRule[]
   /** The fields that the policy reads, and that no line has had so far. */
   readonly neverSeen: Set<string>
+  readonly addresses = new Addresses()
   readonly #engine: Engine
   /** Those that the policy reads, but for `endpoint` and `method`. */
   readonly #attributes: readonly string[]
@@ -33,8 +36,14 @@ export class Simulation {
   #now = 0
 
   /** Throws if the policy is bad. */
-  constructor(policy: unknown) {
-    const options = { redis: false, logger: SILENT, clock: () => this.#now, maxKeys: MAX_KEYS } as const
+  constructor(policy: unknown, reveal: readonly string[]) {
+    const options = {
+      redis: false,
+      logger: SILENT,
+      clock: () => this.#now,
+      maxKeys: MAX_KEYS,
+      reveal,
+    } as const
     this.#engine = new Engine(options, backendOf(options))
     this.#engine.policy.set(policy)
     this.#engine.policy.useDialect(DIALECT)
@@ -55,20 +64,18 @@ export class Simulation {
     for (const name of this.neverSeen) if (isPresent(fields[name])) this.neverSeen.delete(name)
 
     const method = typeof fields.method === 'string' ? methodOf(fields.method.toUpperCase()) : undefined
-    const ip = attributeOf(fields.ip)
     const subject: Record<string, AttributeValue> = {
-      ip: cleanAddress(ip) ?? ip,
+      ip: this.addresses.read(attributeOf(fields.ip)),
       method,
       endpoint: undefined,
     }
     for (const name of this.#attributes) subject[name] = attributeOf(fields[name])
     const plan = this.#route(subject, method ?? 'GET', fields)
-    const cost = typeof plan.cost === 'number' ? plan.cost : 1
     const decision = this.#engine.decide({
       subject,
       attributes: subject,
       plan,
-      cost,
+      cost: routeCostOf(plan),
       mode: CONSUME,
     }) as Decision
     const outcomes = outcomesOf(decision)!
@@ -79,6 +86,13 @@ export class Simulation {
       this.#finisher.start({ req: undefined }, outcomes)({ answer, decision })
     }
     return { decision, outcomes }
+  }
+
+  /** As the other commands print it, since a log may hold API keys. */
+  shownKey(rule: string, key: string): string {
+    const parts = key.split('|').length
+    const { counters } = this.rules.find(({ name, by }) => name === rule && (by.length || 1) === parts)!
+    return shownKey(counters[0]!, key)
   }
 
   close(): Promise<void> {

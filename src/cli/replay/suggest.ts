@@ -23,13 +23,17 @@ export class Suggestion implements Study {
     private readonly window: string,
     by: readonly string[],
     private readonly count: number,
+    reveal: readonly string[],
   ) {
-    this.simulation = new Simulation({
-      rules: {
-        quiet: { by, window, limit: EXACT_LIMIT, dryRun: true },
-        busy: { by, window, limit: NO_LIMIT },
+    this.simulation = new Simulation(
+      {
+        rules: {
+          quiet: { by, window, limit: EXACT_LIMIT, dryRun: true },
+          busy: { by, window, limit: NO_LIMIT },
+        },
       },
-    })
+      reveal,
+    )
   }
 
   add(fields: Fields, now: number): void {
@@ -51,7 +55,9 @@ export class Suggestion implements Study {
       return { percent: share / 10, limit, clientsDenied: clients.findIndex(({ peak }) => peak <= limit) }
     })
     const histogram = histogramOf(clients.map(({ peak }) => peak))
-    const top = clients.slice(0, this.count)
+    const top = clients
+      .slice(0, this.count)
+      .map(({ key, peak }) => ({ key: this.simulation.shownKey('busy', key), peak }))
     const tallest = Math.max(...histogram.map((bar) => bar.clients))
     const bars = histogram.map(({ from, to, clients }) => [
       from === to ? numberText(to) : `${numberText(from)} to ${numberText(to)}`,

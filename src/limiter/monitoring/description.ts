@@ -48,7 +48,7 @@ export function describe(rule: CompiledRule, historyMinutes: number): Descriptio
   const { options, context } = rule
   return {
     rule: rule.name,
-    route: rule.origin.route || rule.origin.place || '',
+    route: rule.origin.route || rule.origin.place?.trim() || '',
     counters: rule.counters.map(describeCounter),
     window: options.window!,
     count: options.count ?? 'all',
