@@ -26,10 +26,12 @@ function read(name) {
   return inlineConstants(source.replace(/^ *--@include (\S+)\n/gm, (_, included) => read(included)))
 }
 
-const scripts = readdirSync(lua)
+// The other folders hold only parts that these include.
+const scripts = ['', 'format-1/']
+  .flatMap((folder) => readdirSync(new URL(`./${folder}`, lua)).map((name) => folder + name))
   .filter((name) => name.endsWith('.lua'))
   .map((name) => {
-    const constant = name.slice(0, -4).replaceAll('-', '_').toUpperCase()
+    const constant = name.slice(0, -4).replace(/[-/]/g, '_').toUpperCase()
     return `export const ${constant}: string = ${JSON.stringify(read(name))}\n`
   })
 

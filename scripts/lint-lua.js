@@ -21,7 +21,9 @@ buildSync({
   platform: 'node',
   format: 'esm',
 })
-const { Feature, featuresOf, scriptFor, sourceFor, sources, algorithms } = await import(pathToFileURL(bundle))
+const { Feature, featuresOf, scriptFor, sourceFor, withConstants, sources, algorithms } = await import(
+  pathToFileURL(bundle)
+)
 
 const { BATCH, SEVERAL, LOCKS, ADJUSTS, CLOCK_FROM_TTL, REPEATS, LONG_TERMS } = Feature
 const each = [...new Set(Object.values(algorithms).map(featuresOf))]
@@ -53,7 +55,7 @@ function passes(scripts, ...flags) {
   return status === 0
 }
 
-const { DECIDE: _, ...others } = sources
+const { DECIDE: _, ...others } = { ...sources, FORMAT_1_STEPS: withConstants(sources.FORMAT_1_STEPS) }
 const results = [
   passes([...Object.entries(others), ['decide', sourceFor(all | everything)]]),
   // A script that is cut down has variables that it does not use, but must name none that it lacks.

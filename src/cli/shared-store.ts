@@ -4,14 +4,14 @@ import { type Check, type Mode, usesRedis } from '../core/check.js'
 import type { Outcome } from '../core/outcome.js'
 import { Events } from '../limiter/events.js'
 import { explain } from '../stores/redis/causes.js'
-import { RedisListing } from '../stores/redis/listing.js'
-import { RedisStore } from '../stores/redis/redis-store.js'
+import { UpgradingStore } from '../stores/redis/format-1/upgrading-store.js'
+import type { RedisListing } from '../stores/redis/listing.js'
 import { type KnownRule, namesOf } from './known-rules.js'
 import { type Session, TIMEOUT_MS } from './redis.js'
 
 /** The limiters' own store, but with nothing to fall back on: what Redis does not answer is an error. */
 export class SharedStore {
-  readonly redis: RedisStore
+  readonly redis: UpgradingStore
   readonly listing: RedisListing
   #cause: Error | undefined
 
@@ -21,8 +21,8 @@ export class SharedStore {
     events.on('degraded', (cause) => {
       this.#cause = cause
     })
-    this.redis = new RedisStore(connection, { prefix, timeoutMs: TIMEOUT_MS, log, events })
-    this.listing = new RedisListing(connection, prefix, () => this.redis.keyStarts())
+    this.redis = new UpgradingStore(connection, { prefix, timeoutMs: TIMEOUT_MS, log, events, sweeps: false })
+    this.listing = this.redis.listing
   }
 
   async decide(check: Check, mode: Mode): Promise<Outcome> {

@@ -18,6 +18,8 @@ export interface Counter extends KeyShape {
   readonly identity: string
   /** Counters with the same lock identity share their lockouts. For a named rule it outlasts a new window or algorithm. */
   readonly lockIdentity: string
+  /** Its identity in format 1, by which the counts of release 0.1 are found. */
+  readonly format1Identity: string
   readonly algorithm: AlgorithmName
   readonly traits: Traits
   /** For a calendar period, its usual length. */

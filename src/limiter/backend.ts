@@ -7,10 +7,9 @@ import type { PolicySource, Watch } from '../sources/source.js'
 import { MemoryHistory } from '../stores/memory/history.js'
 import { RedisCatalog } from '../stores/redis/catalog.js'
 import { Connection } from '../stores/redis/connection.js'
+import { UpgradingStore } from '../stores/redis/format-1/upgrading-store.js'
 import { RedisHistory } from '../stores/redis/history.js'
-import { RedisListing } from '../stores/redis/listing.js'
 import { DEFAULT_PREFIX } from '../stores/redis/options.js'
-import { RedisStore } from '../stores/redis/redis-store.js'
 import { Events } from './events.js'
 import { type CommonOptions, timeoutOf } from './options.js'
 
@@ -38,7 +37,7 @@ export function backendOf(options: CommonOptions<never, never>): Backend {
   const events = new Events(log)
   const connection = redis ? new Connection(redis) : undefined
   const shared =
-    connection && new RedisStore(connection, { prefix, timeoutMs: timeoutOf(options), log, events })
+    connection && new UpgradingStore(connection, { prefix, timeoutMs: timeoutOf(options), log, events })
   const catalog = connection && new RedisCatalog(connection, prefix)
   if (redis === undefined && isOneOfSeveral()) {
     log.warn(
@@ -49,7 +48,7 @@ export function backendOf(options: CommonOptions<never, never>): Backend {
     log,
     events,
     shared,
-    listing: shared && new RedisListing(connection!, prefix, () => shared.keyStarts()),
+    listing: shared?.listing,
     catalog,
     history: catalog ? new RedisHistory(connection!, prefix, catalog) : new MemoryHistory(),
     watch: (source, apply) => source.watch({ connection, prefix, log, apply }),

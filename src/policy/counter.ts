@@ -60,7 +60,7 @@ const USUAL_MS: Readonly<Record<Period, number>> = {
 
 export const windowOf = (text: string): Window => (isPeriod(text) ? text : parseDuration(text)!)
 
-/** A rule's counter for one window. Its two identities are stored format: see docs/storage.md. */
+/** A rule's counter for one window. Its identities are stored format: see docs/storage.md. */
 export function counterOf({ options, origin, context, by }: Rule, window: Window): Counter {
   const followsCalendar = isPeriod(window) || isPeriod(options.window)
   const { algorithm = followsCalendar ? 'fixed-window' : DEFAULT_ALGORITHM } = options
@@ -81,6 +81,9 @@ export function counterOf({ options, origin, context, by }: Rule, window: Window
     identity,
     // An unnamed rule has nothing but its settings to be told by.
     lockIdentity: settings ? identity : JSON.stringify([name, route, by]),
+    format1Identity:
+      JSON.stringify([name, route, traits.code, window === 'month' ? 0 : window, by, settings]) +
+      (origin.format1Place ?? ''),
     algorithm,
     traits,
     windowMs: traits.family === 'log' ? windowMs + leaseMs : windowMs,

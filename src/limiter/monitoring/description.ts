@@ -73,6 +73,7 @@ function describeCounter(counter: Counter): Description['counters'][number] {
     ...{ locksWhenFull, chargesLast, dryRun, scope, onStoreError },
     identity: hiddenIdentity(counter.identity),
     lockIdentity: hiddenIdentity(counter.lockIdentity),
+    format1Identity: hiddenIdentity(counter.format1Identity),
   }
 }
 

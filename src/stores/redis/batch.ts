@@ -18,7 +18,7 @@ export interface Command {
   readonly script: string
   readonly keys: string[]
   /** The first tells this command from others. */
-  readonly args: string[]
+  readonly args: [string, ...(string | Buffer)[]]
 }
 
 export interface Reading {

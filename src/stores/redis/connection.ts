@@ -102,14 +102,26 @@ export class Connection {
     return true
   }
 
-  /** Runs a script outside the path of requests, and returns the strings of its reply. */
-  async call(script: string, keys: string[], args: string[], { background = false } = {}): Promise<string[]> {
+  /**
+   * Runs a script outside the path of requests, and returns the strings of its reply. One that is sent `whole` takes
+   * one round trip, whatever Redis has cached.
+   */
+  async call(
+    script: string,
+    keys: string[],
+    args: string[],
+    { background = false, whole = false } = {},
+  ): Promise<string[]> {
     for (let tries = 1; ; tries++) {
       await (this.firstConnection() ?? (background ? undefined : this.#whileConnecting()))
       const cause = this.notReady()
       if (cause) throw cause
       try {
-        const reply = await within(CALL_TIMEOUT_MS, background, this.#run(...routed(script, keys), args))
+        const reply = await within(
+          CALL_TIMEOUT_MS,
+          background,
+          this.#run(...routed(script, keys), args, whole),
+        )
         return [reply ?? []].flat().map(String)
       } catch (error) {
         if (tries === CALL_TRIES || !this.recoversFrom(error)) throw withoutSecrets(error)
@@ -117,7 +129,8 @@ export class Connection {
     }
   }
 
-  #run(script: string, keys: string[], args: string[]): Promise<unknown> {
+  #run(script: string, keys: string[], args: string[], whole: boolean): Promise<unknown> {
+    if (whole) return this.client.run('eval', script, keys, args)
     return this.client.run('evalsha', shaOf(script), keys, args).catch((error: unknown) => {
       if (!isMissingScript(error)) throw error
       return this.client.run('eval', script, keys, args)

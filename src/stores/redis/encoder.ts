@@ -73,7 +73,7 @@ export class Encoder {
     const keys = [this.#lockIndexKey, this.#receiptKeys[stamp.slot]!]
     const locks: string[] = []
     const sets: string[] = []
-    const args = ['']
+    const args: Command['args'] = ['']
     const numbers = features & Feature.BATCH ? new Map<string, number>() : undefined
     const encoding = ++this.#encodings
     let packedChecks = ''

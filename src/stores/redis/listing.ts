@@ -20,15 +20,18 @@ interface Match {
 
 /** Lists clients with SCAN. It runs in a script, which every kind of client takes to the server of a given key. */
 export class RedisListing implements Listing {
-  /** `starts` gives what the keys of each batcher start with. */
+  /** `starts` gives what the keys of each batcher start with. `older` comes first, for format 1. */
   constructor(
     private readonly connection: Connection,
     private readonly prefix: string,
     private readonly starts: () => Promise<readonly string[]>,
+    private readonly older: (search: Search) => AsyncIterable<Listed[]>,
   ) {}
 
-  async *list({ counters, locksOnly, matches }: Search): AsyncIterable<Listed[]> {
+  async *list(search: Search): AsyncIterable<Listed[]> {
+    const { counters, locksOnly, matches } = search
     if (counters.length === 0) return
+    yield* this.older(search)
     const states = new Map(counters.map((counter) => [idOf(counter.identity), counter]))
     const locks = new Map(counters.map((counter) => [idOf(counter.lockIdentity), counter]))
     const starts = await this.starts()

@@ -10,20 +10,20 @@ import type { Connection } from './connection.js'
 import { keyStart, TAGS, tagIndex } from './keys.js'
 import { type ShardSettings, Shards } from './shards.js'
 
-interface Settings extends ShardSettings {
+export interface RedisStoreSettings extends ShardSettings {
   readonly timeoutMs: number
 }
 
 /** The store on Redis. It hands each check to the batcher of its key. */
 export class RedisStore implements Store {
-  readonly #shards: Shards<Batcher>
+  readonly shards: Shards<Batcher>
   readonly #spread = new Spread()
 
   constructor(
     connection: Connection,
-    private readonly settings: Settings,
+    private readonly settings: RedisStoreSettings,
   ) {
-    this.#shards = new Shards(
+    this.shards = new Shards(
       connection,
       settings,
       (start, listener) => new Batcher(connection, start, settings.timeoutMs, listener),
@@ -31,9 +31,9 @@ export class RedisStore implements Store {
   }
 
   decide(checks: readonly Check[], mode: Mode): Eventually<readonly Outcome[]> {
-    const starting = this.#shards.starting()
+    const starting = this.shards.starting()
     if (starting) return starting.then(() => this.decide(checks, mode))
-    if (checks.length === 1 || this.#shards.all.length === 1)
+    if (checks.length === 1 || this.shards.all.length === 1)
       return this.#batcherOf(checks[0]!).decide(checks, mode)
     return this.#spread.decide(
       partsOf(checks, this.#batcherOf, (batcher) => batcher),
@@ -42,28 +42,32 @@ export class RedisStore implements Store {
   }
 
   adjust(adjustment: Adjustment): Eventually<Adjusted> {
-    const starting = this.#shards.starting()
+    const starting = this.shards.starting()
     if (starting) return starting.then(() => this.adjust(adjustment))
     return this.#batcherOf(adjustment.check).adjust(adjustment)
   }
 
-  /** What the keys of each batcher start with. */
-  async keyStarts(): Promise<string[]> {
-    await this.#shards.starting()
-    const tags = this.#shards.all.length === 1 ? [undefined] : TAGS
+  /** What the keys of each batcher start with, as far as is known now. */
+  get starts(): string[] {
+    const tags = this.shards.all.length === 1 ? [undefined] : TAGS
     return tags.map((tag) => keyStart(this.settings.prefix, tag))
   }
 
+  async keyStarts(): Promise<string[]> {
+    await this.shards.starting()
+    return this.starts
+  }
+
   health(): Promise<Health> {
-    return this.#shards.health()
+    return this.shards.health()
   }
 
   close(): Promise<void> {
-    return this.#shards.close(() => this.#spread.idle())
+    return this.shards.close(() => this.#spread.idle())
   }
 
   readonly #batcherOf = ({ counter, key }: Check): Batcher => {
-    const { all } = this.#shards
+    const { all } = this.shards
     return all[all.length === 1 ? 0 : tagIndex(storedKey(counter, key))]!
   }
 }

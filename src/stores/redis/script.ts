@@ -113,7 +113,7 @@ function holds(condition: string, features: number): boolean {
 
 const literalOf = (value: unknown) => (value === Number.POSITIVE_INFINITY ? '1e999' : JSON.stringify(value))
 
-function withConstants(source: string): string {
+export function withConstants(source: string): string {
   return source.replace(/"[^"]*"|'[^']*'|\b[A-Z][A-Z_]+\b/g, (word) =>
     word in CONSTANTS ? `(${literalOf(CONSTANTS[word])})` : word,
   )

@@ -1,0 +1,27 @@
+import type { Counter } from '../../../core/check.js'
+import type { Listed, Search } from '../../../core/listing.js'
+import type { Copier } from './copier.js'
+import { checkKeyOf, oldIdOf } from './names.js'
+import type { Page, Scanner } from './scanner.js'
+
+/**
+ * Copies the old clients that a search is for, so that the store's own listing finds them. It lists only those
+ * that cannot be copied until they return, under their old names, by which they can be reset.
+ */
+export async function* listOld(
+  { counters, locksOnly, matches }: Search,
+  scanner: Scanner,
+  copier: Copier,
+): AsyncIterable<Listed[]> {
+  const byId = new Map<string, Counter[]>()
+  for (const counter of counters) byId.set(oldIdOf(counter), [...(byId.get(oldIdOf(counter)) ?? []), counter])
+  const visit = (old: Page['keys'][number]) =>
+    (old.isSet ? [] : (byId.get(old.id) ?? [])).map(async (counter): Promise<Listed[]> => {
+      const key = checkKeyOf(counter, old.client)
+      if (key !== undefined) return copier.copy(old, { counter, key }).then(() => [])
+      const blockedMs = matches(counter, old.client) ? await copier.blockedMsOf(old) : undefined
+      if (blockedMs === undefined || (locksOnly && blockedMs === 0)) return []
+      return [{ counter, key: old.client, shownKey: old.client, blockedMs }]
+    })
+  for await (const { keys } of scanner.pages()) yield (await Promise.all(keys.flatMap(visit))).flat()
+}

@@ -1,0 +1,121 @@
+import { messageOf } from '../../../base/errors.js'
+import type { Eventually } from '../../../base/eventually.js'
+import { NOT_REACHED } from '../../../core/adjustment.js'
+import type { Listed, Search } from '../../../core/listing.js'
+import { unanswered } from '../../../core/outcome.js'
+import type { Health, Store } from '../../../core/store.js'
+import type { Connection } from '../connection.js'
+import { RedisListing } from '../listing.js'
+import { RedisStore, type RedisStoreSettings } from '../redis-store.js'
+import { clearTimeout, setTimeout } from '../timers.js'
+import type { Migration } from './migration.js'
+import { Scanner, showsNothingOld } from './scanner.js'
+import type { SweepSettings } from './sweep.js'
+
+/** The first calls wait this long at most for the first look. After that, each looks for its own client. */
+const MAX_PATIENCE_MS = 50
+
+/** Answers when the migration cannot be loaded, since the store alone could miss an old count or ban. */
+const UNAVAILABLE: Store = { decide: (checks) => checks.map(unanswered), adjust: () => NOT_REACHED }
+
+/**
+ * The store on Redis. At its first call it looks whether Redis may hold format 1, and loads the migration only
+ * then. Once there is nothing to migrate, `decide` and `adjust` are those of the plain store.
+ */
+export class UpgradingStore implements Store {
+  decide: Store['decide'] = (checks, mode) => this.#whenOpen((store) => store.decide(checks, mode))
+  adjust: Store['adjust'] = (adjustment) => this.#whenOpen((store) => store.adjust(adjustment))
+  readonly listing: RedisListing
+  readonly #store: RedisStore
+  readonly #scanner: Scanner
+  readonly #waiting: ((store: Store) => void)[] = []
+  #opening: Promise<void> | undefined
+  #migration: Migration | undefined
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly settings: RedisStoreSettings & SweepSettings,
+  ) {
+    this.#store = new RedisStore(connection, settings)
+    this.#scanner = new Scanner(connection, settings.prefix, this.#store)
+    this.listing = new RedisListing(
+      connection,
+      settings.prefix,
+      () => this.keyStarts(),
+      (search) => this.#listOld(search),
+    )
+  }
+
+  keyStarts(): Promise<string[]> {
+    return this.#store.keyStarts()
+  }
+
+  health(): Promise<Health> {
+    return this.#store.health()
+  }
+
+  async close(): Promise<void> {
+    if (this.#opening) await this.#opening
+    else this.#use(this.#store)
+    if (this.#migration) await this.#migration.close()
+    await this.#store.close()
+  }
+
+  async *#listOld(search: Search): AsyncIterable<Listed[]> {
+    this.#opening ??= this.#open()
+    await this.#opening
+    if (this.#migration) yield* this.#migration.list(search)
+  }
+
+  #whenOpen<T>(ask: (store: Store) => Eventually<T>): Eventually<T> {
+    if (this.#isDown()) return ask(this.#store)
+    this.#opening ??= this.#open()
+    return new Promise((resolve) => this.#waiting.push((store) => resolve(ask(store))))
+  }
+
+  async #open(): Promise<void> {
+    if (await this.#findsNothingOld()) return this.#use(this.#store)
+    // In an outage the store answers by itself, so nobody need wait for the import.
+    if (this.#isDown()) this.#release(this.#store)
+    try {
+      const { Migration } = await import('./migration.js')
+      this.#migration = new Migration(this.#store, this.#scanner, this.settings, () => {
+        this.#migration = undefined
+        this.#use(this.#store)
+      })
+      this.#use(this.#migration)
+    } catch (error) {
+      this.settings.log.warn(`cannot load the code that opens the data of release 0.1: ${messageOf(error)}`)
+      this.#opening = undefined
+      this.#release(UNAVAILABLE)
+    }
+  }
+
+  /** The look goes out ahead of the store's own first round trip, so on one server it adds none. */
+  async #findsNothingOld(): Promise<boolean> {
+    const { shards } = this.#store
+    const before = shards.all
+    const look = this.#scanner.firstLook().then(showsNothingOld, () => false)
+    await (shards.starting() ?? this.connection.firstConnection())
+    if (shards.all !== before) return this.#findsNothingOld()
+    if (this.#isDown()) return false
+    return new Promise((resolve) => {
+      const timer = setTimeout(resolve, Math.min(this.settings.timeoutMs / 4, MAX_PATIENCE_MS), false)
+      void look.then(resolve).then(() => clearTimeout(timer))
+    })
+  }
+
+  #isDown(): boolean {
+    return this.#store.shards.all.every(({ channel }) => channel.isDown)
+  }
+
+  #use(store: Store): void {
+    this.decide = store.decide.bind(store)
+    this.adjust = store.adjust.bind(store)
+    this.#release(store)
+  }
+
+  #release(store: Store): void {
+    for (const ask of this.#waiting.splice(0)) ask(store)
+  }
+}
