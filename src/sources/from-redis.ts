@@ -2,7 +2,7 @@ import { invalid, messageOf } from '../base/errors.js'
 import { explain } from '../stores/redis/causes.js'
 import { policyKey } from '../stores/redis/keys.js'
 import { requireSize } from './document.js'
-import { type Published, readPublished } from './published.js'
+import { type Published, readPublished, restorePublished } from './published.js'
 import type { PolicySource } from './source.js'
 
 const POLL_MS = 500
@@ -20,6 +20,7 @@ export function fromRedis(): PolicySource {
     watch({ connection, prefix, apply, log }) {
       if (!connection) throw invalid('redis', undefined, '`policy: fromRedis()` reads from it, so set it too')
       let known = ''
+      let inForce: Published | undefined
       let complained = false
       let stopped = false
       let timer: NodeJS.Timeout | undefined
@@ -37,21 +38,40 @@ export function fromRedis(): PolicySource {
           return
         }
         complained = false
-        if (published.document === undefined) return
+        if (published.document === undefined) {
+          if (inForce?.digest === published.digest) inForce = { ...inForce, version: published.version }
+          return
+        }
         known = published.digest
         try {
           requireSize(Buffer.byteLength(published.document))
           apply(JSON.parse(published.document))
+          inForce = published
           log.info(`version ${published.version} of the policy is in force`)
         } catch (error) {
           log.warn(`ignoring version ${published.version} of the policy in Redis: ${messageOf(error)}`)
         }
       }
 
+      /** Redis has restarted empty, say. Without the policy, a process that starts now would limit nothing. */
+      const restore = async (lost: Published) => {
+        try {
+          if (!(await restorePublished(connection, prefix, lost))) return false
+          known = lost.digest
+          log.warn(`Redis had lost the policy, so this process put version ${lost.version} back`)
+          return true
+        } catch (error) {
+          complain(`cannot put the policy back at ${policyKey(prefix)}: ${explain(error)}`)
+          return false
+        }
+      }
+
       const poll = async () => {
         try {
           const published = await readPublished(connection, prefix, known, true)
-          if (!stopped) take(published)
+          const isOlder = published?.document !== undefined && published.version < (inForce?.version ?? 0)
+          const restored = !stopped && inForce && (!published || isOlder) && (await restore(inForce))
+          if (!stopped && !restored && (published || !inForce)) take(published)
         } catch (error) {
           // Once a policy is in force, an outage is the store's to report.
           if (!stopped && !known) complain(`cannot read the policy from Redis yet: ${explain(error)}`)

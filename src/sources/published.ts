@@ -6,7 +6,7 @@ import type { Policy } from '../policy/policy.js'
 import { explain } from '../stores/redis/causes.js'
 import { Connection, type RedisClient } from '../stores/redis/connection.js'
 import { policyKey } from '../stores/redis/keys.js'
-import { POLICY_READ, POLICY_WRITE } from '../stores/redis/lua.generated.js'
+import { POLICY_READ, POLICY_RESTORE, POLICY_WRITE } from '../stores/redis/lua.generated.js'
 import { DEFAULT_PREFIX, redisFields } from '../stores/redis/options.js'
 import { requireSize } from './document.js'
 
@@ -28,6 +28,16 @@ export async function readPublished(
     background,
   })
   return found === undefined ? undefined : { digest: found, version: Number(version), document }
+}
+
+/** Puts back a policy that Redis has lost, and tells whether it did. One that was published since stays. */
+export async function restorePublished(
+  connection: Connection,
+  prefix: string,
+  { digest, document, version }: Published,
+): Promise<boolean> {
+  const args = [digest, document!, String(version)]
+  return (await connection.call(POLICY_RESTORE, [policyKey(prefix)], args, { background: true })).length > 0
 }
 
 /**

@@ -232,6 +232,36 @@ describe.concurrent('a policy in Redis', () => {
     await expect(publishPolicy(own.url, policy(4))).rejects.toThrow('could not publish the policy')
   })
 
+  test('one that Redis loses is put back, for the processes that start later', async ({ expect }) => {
+    const own = await startRedis()
+    for (const limit of [3, 4]) await publishPolicy(own.url, policy(limit))
+    const running = follower('hg', { redis: own.url })
+    await running.peek('a')
+    await own.restart()
+    await expect.poll(() => own.call('HGET', 'hg:policy', 'version'), { timeout: 5000 }).toBe('2')
+    const started = follower('hg', { redis: own.url })
+    expect(await started.consume('a')).toMatchObject({ limit: 4, degraded: false })
+    expect(await publishPolicy(own.url, policy(5))).toBe(3)
+    await Promise.all([running.close(), started.close()])
+    await own.stop()
+  })
+
+  test.for([
+    ['an older one that was put back is replaced', 'old', ['restored', 'other'], 5],
+    ['one that was published since the loss is followed', 'new', [], 9],
+  ])('%s', async ([, prefix, mark, limit], { expect }) => {
+    for (const earlier of [4, 5]) await publishPolicy(server.url, policy(earlier), { prefix })
+    const logger = recorder()
+    const limiter = follower(prefix, { logger })
+    await limiter.peek('a')
+    const other = ['version', 1, 'digest', 'other', 'document', JSON.stringify(policy(9)), ...mark]
+    await server.call('HSET', `${prefix}:policy`, ...other)
+    await until(() => logger.info.mock.calls.length + logger.warn.mock.calls.length === 2)
+    expect(await limitOf(limiter)).toBe(limit)
+    expect(JSON.parse(await server.call('HGET', `${prefix}:policy`, 'document'))).toEqual(policy(limit))
+    await limiter.close()
+  })
+
   test('a garbled or deleted one leaves the last good one in force, with one log line each', async ({
     expect,
   }) => {
@@ -255,7 +285,7 @@ describe.concurrent('a policy in Redis', () => {
     await sleep(1200)
     expect(logger.warn.mock.calls.flat()).toEqual([
       expect.stringContaining('ignoring version 2 of the policy in Redis: rules.api.limit is missing'),
-      expect.stringContaining('no policy is published at bad:policy'),
+      expect.stringContaining('this process put version 1 back'),
     ])
     expect(await limitOf(limiter)).toBe(5)
     await limiter.close()
