@@ -1,6 +1,6 @@
 // A master is lost, and its replica takes over.
 import { vi } from 'vitest'
-import { clientNamed, clusterClients, sentinelClients } from '../support/clients.js'
+import { clientNamed, clusterClients, nodeRedisSentinels, sentinelClients } from '../support/clients.js'
 import { burst, charged, test } from '../support/rig.js'
 import { until } from '../support/until.js'
 
@@ -48,17 +48,15 @@ test.concurrent.for([
   }
 })
 
-const failovers = sentinelClients.flatMap((kind) => [
-  { kind, name: kind.name, fault: 'kill' },
-  // Only this option makes ioredis leave a master that keeps its connections open.
-  { kind, name: kind.name, fault: 'freeze', options: { failoverDetector: true } },
-])
+const failovers = [...sentinelClients, ...nodeRedisSentinels].flatMap((kind) =>
+  ['kill', 'freeze'].map((fault) => ({ kind, name: kind.name, fault })),
+)
 
 test.concurrent.for(failovers)(
   '$name follows a failover after a $fault',
-  async ({ kind, fault, options }, { rig, expect }) => {
+  async ({ kind, fault }, { rig, expect }) => {
     const deployment = await rig.sentinel()
-    const { redis } = rig.open(kind, deployment, options)
+    const { redis } = rig.open(kind, deployment)
     const limiter = rig.limiter({ redis, limit: 10_000, window: '1h' })
     const traffic = rig.traffic(limiter)
     await traffic.untilHealthy()

@@ -78,6 +78,15 @@ export const sentinelClients = versions.map(([name, { Redis }]) => ({
   open: (deployment, options = {}) => ioredis(new Redis({ ...deployment.options, ...options })),
 }))
 
+export const nodeRedisSentinels = Object.entries({ 5: redis5, 6: redis6 }).map(
+  ([version, { createSentinel }]) => ({
+    name: `node-redis ${version} with Sentinel`,
+    topology: 'sentinel',
+    open: ({ options }) =>
+      nodeRedis(createSentinel({ name: options.name, sentinelRootNodes: options.sentinels })),
+  }),
+)
+
 /** These differ from those above only in how they connect, so fewer tests take them. */
 export const otherClients = [
   { name: 'the URL of a Cluster node', topology: 'cluster', open: ({ nodes }) => url.open(nodes[0]) },

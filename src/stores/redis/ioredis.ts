@@ -1,6 +1,7 @@
-import type { Writable } from 'node:stream'
+import type { Socket } from 'node:net'
 import slotOf from 'cluster-key-slot'
-import { type Client, type Emitter, Watch } from './client.js'
+import { type Client, Watch } from './client.js'
+import { leaveFormerMaster, type SentinelClient } from './sentinel.js'
 
 type Run = (script: string, keyCount: number, rest: (string | Buffer)[]) => Promise<unknown>
 
@@ -10,15 +11,15 @@ interface Sent {
 
 /** One connection. `commandQueue` holds the commands that await a reply, oldest first. */
 interface Node {
-  readonly stream?: Writable
+  readonly stream?: Socket
   readonly commandQueue?: { peekFront(): Sent | undefined; toArray(): Sent[] }
 }
 
 /** An ioredis `Redis` or `Cluster`, version 5 or 6. What it does not document is optional here. */
-export interface IoRedis extends Emitter, Node {
+export interface IoRedis extends SentinelClient, Node {
   readonly status: string
   readonly isCluster: boolean
-  readonly options: { readonly keyPrefix?: string }
+  readonly options: { readonly keyPrefix?: string; readonly sentinels?: unknown; readonly role?: string }
   readonly autoPipelineQueueSize: number
   readonly slots?: readonly (readonly string[] | undefined)[]
   readonly connectionPool?: { getInstanceByKey(address: string | undefined): Node | undefined }
@@ -66,8 +67,11 @@ export function fromIoRedis(redis: IoRedis): Client {
       redis.reconnectTimeout = null
       connect()
     },
-    // A Cluster client learns of a failover from errors, and a master that has gone silent gives none.
-    reconnect: () => redis.status === 'ready' && redis.refreshSlotsCache?.(),
+    // A client learns of a failover from errors, and a master that has gone silent gives none.
+    reconnect() {
+      if (redis.options.sentinels && redis.options.role === 'master') leaveFormerMaster(redis)
+      else if (redis.status === 'ready') redis.refreshSlotsCache?.()
+    },
     close: () => watch.release(),
   }
 }
