@@ -13,7 +13,7 @@ const MAX_SENDINGS = 10
 /** A reset that came much later could lift a lockout that was earned since. */
 const RESET_KEPT_MS = 3_600_000
 
-type Kept = Extract<Adjustment, { kind: 'block' | 'reset' | 'refund' }>
+type Kept = Extract<Adjustment, { kind: 'block' | 'reset' | 'refund' | 'debt' }>
 
 interface Entry {
   readonly adjustment: Kept
@@ -23,11 +23,11 @@ interface Entry {
   isOnItsWay: boolean
 }
 
-/** Keeps the blocks, resets and refunds that Redis did not take, and sends them once it is back. */
+/** Keeps the blocks, resets, refunds and debts that Redis did not take, and sends them once it is back. */
 export class Backlog {
   /** By client key, in the order in which they were made. */
   readonly #entries = new Map<string, Set<Entry>>()
-  readonly #sizes = { block: 0, reset: 0, refund: 0 }
+  readonly #sizes = { block: 0, reset: 0, refund: 0, debt: 0 }
   #timer: ReturnType<typeof setInterval> | undefined
   #closed = false
 
@@ -88,7 +88,7 @@ export class Backlog {
     const lifeMs =
       kind === 'block' ? adjustment.durationMs : kind === 'reset' ? RESET_KEPT_MS : check.counter.windowMs
     if (kind === 'block' && this.blockedMs(check) >= madeAt + lifeMs - performance.now()) return
-    if (kind !== 'refund') this.#dropReplacedBy(adjustment)
+    if (kind === 'block' || kind === 'reset') this.#dropReplacedBy(adjustment)
     if (this.#sizes[kind] >= MAX_KEPT) {
       this.log.warnOnce(
         `${MAX_KEPT} ${kind}s are waiting for Redis already, so further ones will not reach it`,
@@ -155,9 +155,10 @@ export class Backlog {
 
 /**
  * A promise means that it was sent, and Redis may have made it although no reply came. That does no harm to a
- * block, a reset or a freed slot, but any other refund could then be given twice.
+ * block, a reset or a freed slot, but a debt or any other refund could then be made twice.
  */
 function canSendAgain(adjustment: Adjustment, answer: Eventually<Adjusted>): adjustment is Kept {
+  if (adjustment.kind === 'debt') return !(answer instanceof Promise)
   if (adjustment.kind !== 'refund') return adjustment.kind === 'block' || adjustment.kind === 'reset'
   return adjustment.check.counter.traits.family === 'slots' || !(answer instanceof Promise)
 }

@@ -122,6 +122,18 @@ describe('during an outage', { concurrent: true }, () => {
     expect(await charged(here, 'ann')).toBe(7)
   })
 
+  test('a debt is charged afterwards, but never twice', async ({ rig, expect }) => {
+    const { here, there, proxy, recover } = await twoServers(rig, { ...five, limit: 100, timeout: '500ms' })
+    const [first, second] = [await here.consume('ann'), await here.consume('ann')]
+    proxy.swallowReplies()
+    await here.settle(first, 10)
+    expect(await charged(there, 'ann')).toBe(11)
+    await here.settle(second, 30)
+    proxy.cut()
+    await recover()
+    expect(await charged(here, 'ann')).toBe(40)
+  })
+
   test('close() sends what is still kept', async ({ rig, expect }) => {
     const { here, there, fail, recover } = await twoServers(rig, five)
     await fail()
