@@ -10,6 +10,9 @@ export const packed = {
 /** When several projects are run at once, they take turns. */
 const inTurn = (groupOrder: number) => ({ sequence: { groupOrder } })
 
+/** The fault tests that mostly wait for a timeout or a failover, and so can run side by side. */
+const waitingFaults = ['test/faults/{failover,outage,http}.test.ts']
+
 export default defineConfig({
   test: {
     projects: [
@@ -30,21 +33,23 @@ export default defineConfig({
           ...inTurn(1),
           name: 'faults',
           include: ['test/faults/*.test.ts'],
+          exclude: waitingFaults,
           fileParallelism: false,
         },
       },
+      { test: { ...shared, ...inTurn(2), name: 'faults-waiting', include: waitingFaults, maxWorkers: 2 } },
       // Apart, so that `npm test` needs no Chromium.
       {
         test: {
           ...shared,
-          ...inTurn(2),
+          ...inTurn(3),
           globalSetup: [],
           name: 'browser',
           include: ['test/simulator.test.ts'],
         },
       },
       // Apart, because it installs from the registry.
-      { test: { ...packed, ...inTurn(3), name: 'package', include: ['test/package/*.test.ts'] } },
+      { test: { ...packed, ...inTurn(4), name: 'package', include: ['test/package/*.test.ts'] } },
     ],
   },
 })

@@ -1,7 +1,7 @@
 // Load is not an outage.
 import { setImmediate } from 'node:timers/promises'
-import { afterAll, beforeAll, describe, expect } from 'vitest'
-import { clientNamed, clusterClients, singleClients } from '../support/clients.js'
+import { afterAll, beforeAll, expect } from 'vitest'
+import { clientNamed, clusterClients, singleClients, url } from '../support/clients.js'
 import { startCluster, startRedis } from '../support/redis.js'
 import { burst, charged, tally, test } from '../support/rig.js'
 
@@ -17,27 +17,33 @@ const limiterOn = (rig, kind, limit) =>
   rig.limiter({ redis: rig.open(kind, targets[kind.topology]).redis, name: kind.name, limit, window: '1h' })
 const blockEventLoop = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms)
 
-describe('an event loop blocked for a second', () => {
-  test.for([
-    ['before the checks are sent', 0],
-    ['as they are sent', 1],
-    ['while their replies are due', 2],
-  ])('%s degrades nothing, on any client', async ([, turns], { rig }) => {
-    const limiters = kinds.map((kind) => limiterOn(rig, kind, 100))
-    await Promise.all(limiters.map((limiter) => limiter.consume('warm-up')))
-    const outcomes = Promise.all(limiters.map((limiter) => burst(limiter, 'ann', 500)))
-    for (let turn = 0; turn < turns; turn++) await setImmediate()
-    blockEventLoop(1000)
-    expect(await outcomes).toEqual(kinds.map(() => ({ allowed: 100, degraded: 0 })))
-    expect(rig.warnings).toEqual([])
-  })
+test('an event loop blocked for a second degrades nothing, on any client and at any moment', async ({
+  rig,
+}) => {
+  // Limiters with the same URL share a connection, so each set of them gets a URL of its own.
+  let database = 0
+  const open = () =>
+    kinds.map((kind) =>
+      kind === url
+        ? rig.limiter({ redis: `${targets.single.url}/${++database}`, limit: 100, window: '1h' })
+        : limiterOn(rig, kind, 100),
+    )
+  const bursts = (limiters, who) => Promise.all(limiters.map((limiter) => burst(limiter, who, 500)))
+  const connected = [open(), open(), open()]
+  await Promise.all(connected.flat().map((limiter) => limiter.peek('warm-up')))
 
-  test('while the first connection is made degrades nothing, on any client', async ({ rig }) => {
-    const outcomes = Promise.all(kinds.map((kind) => burst(limiterOn(rig, kind, 100), 'ann', 500)))
-    await setImmediate()
-    blockEventLoop(1100)
-    expect(await outcomes).toEqual(kinds.map(() => ({ allowed: 100, degraded: 0 })))
-  })
+  const repliesDue = bursts(connected[0], 'ann')
+  await setImmediate()
+  const beingSent = bursts(connected[1], 'bob')
+  const connecting = bursts(open(), 'cat')
+  await setImmediate()
+  const notYetSent = bursts(connected[2], 'dan')
+  blockEventLoop(1100)
+
+  const exact = kinds.map(() => ({ allowed: 100, degraded: 0 }))
+  for (const [moment, outcomes] of Object.entries({ repliesDue, beingSent, connecting, notYetSent }))
+    expect(await outcomes, moment).toEqual(exact)
+  expect(rig.warnings).toEqual([])
 })
 
 test.for(kinds)('$name stays exact through SCRIPT FLUSH under load', async (kind, { rig }) => {

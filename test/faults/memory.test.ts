@@ -11,7 +11,9 @@ async function measure(rig, options, checks, beforehand = () => {}) {
   return message()
 }
 
-test('2 million distinct keys stay within maxKeys, and a limited client stays limited', async ({ rig }) => {
+test.concurrent('2 million distinct keys stay within maxKeys, and a limited client stays limited', async ({
+  rig,
+}) => {
   const maxKeys = 100_000
   const { bytes, ...earlier } = await measure(rig, { limit: 5, window: '1h', maxKeys }, 2_000_000)
   expect(earlier).toEqual({ deniedBefore: true, deniedAfter: true })
@@ -19,7 +21,7 @@ test('2 million distinct keys stay within maxKeys, and a limited client stays li
   expect(bytes[4] - bytes[1]).toBeLessThan(5 * MB)
 })
 
-test('memory stays flat while Redis is frozen', async ({ rig }) => {
+test.concurrent('memory stays flat while Redis is frozen', async ({ rig }) => {
   const server = await rig.redis()
   const { bytes } = await measure(rig, { redis: server.url, limit: 5, window: '1h' }, 400_000, () =>
     server.freeze(),

@@ -53,8 +53,8 @@ test.for([1, 3])('a reply to an earlier command of %i requests is refused', asyn
   expect(await burst(limiter, 'mallory', count)).toEqual({ allowed: 0, degraded: count })
 })
 
-describe('a lockout that this process has seen holds when Redis goes down', () => {
-  const guard = { name: 'login', limit: 5, window: '1m', blockFor: '15m', timeout: '5s' }
+describe.concurrent('a lockout that this process has seen holds when Redis goes down', () => {
+  const guard = { name: 'login', limit: 5, window: '1m', blockFor: '15m', timeout: '2s' }
 
   test.for([
     ['set by another process', (other) => other.block('mallory', '15m')],

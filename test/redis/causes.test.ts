@@ -109,7 +109,7 @@ describe('a server that turns the client away', () => {
     return printed(said)
   }
 
-  describe.for(singleClients)('$name', (kind) => {
+  describe.for(singleClients)('$name', { concurrent: true }, (kind) => {
     test('a wrong password is named, and not shown', async ({ rig }) => {
       const said = await everythingSaid(rig, rig.open(kind, locked, { password: 'hunter2' }).redis)
       expect(said).not.toContain('hunter2')

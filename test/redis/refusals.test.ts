@@ -1,6 +1,6 @@
 // Redis is up, and says no.
 import { readFileSync } from 'node:fs'
-import { describe, expect } from 'vitest'
+import { describe, expect, vi } from 'vitest'
 import { fromRedis, publishPolicy } from '../../src/policy.js'
 import { clientNamed, singleClients } from '../support/clients.js'
 import { burst, charged, tally, test } from '../support/rig.js'
@@ -44,8 +44,11 @@ const refusals = [
   },
 ]
 
-describe.for(refusals)('$fault', ({ cause, fix, line }) => {
-  test.concurrent.for(singleClients)('with $name: onStoreError, and one line', async (kind, { rig }) => {
+// These mostly wait.
+vi.setConfig({ maxConcurrency: 8 })
+
+describe.for(refusals)('$fault', { concurrent: true }, ({ cause, fix, line }) => {
+  test.for(singleClients)('with $name: onStoreError, and one line', async (kind, { rig }) => {
     const server = await rig.redis()
     await server.call(...everything)
     await server.call(...(typeof cause === 'function' ? await cause(rig) : cause))
@@ -82,7 +85,7 @@ test('a sliding log does not write past maxmemory', async ({ rig }) => {
   expect(await burst(limiter, 'ann', 10)).toEqual({ allowed: 10, degraded: 10 })
 })
 
-describe('the ACL in docs/operations.md', () => {
+describe.concurrent('the ACL in docs/operations.md', () => {
   const page = readFileSync(new URL('../../docs/operations.md', import.meta.url), 'utf8')
   const [single, cluster] = page.match(/^ACL SETUSER .*$/gm).map((line) => line.split(' '))
   const login = { username: 'headgate', password: 'secret' }
