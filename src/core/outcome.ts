@@ -1,6 +1,8 @@
 import type { Check } from './check.js'
 
 // The verdicts. Those from `LIMITED` on are denials.
+/** Redis is up, but cannot reach the key for now. Like `UNDECIDED`, except that the check must not fail open. */
+export const ELSEWHERE = -1
 /** Not asked, or asked of a Redis that did not answer. */
 export const UNDECIDED = 0
 export const CHARGED = 1
@@ -70,11 +72,13 @@ export const unasked = (check: Check): Outcome => outcomeOf(check, UNDECIDED, 0,
 /** For a check that Redis did not answer. */
 export const unanswered = (check: Check): Outcome => ({ ...unasked(check), degraded: true })
 
+export const elsewhere = (check: Check): Outcome => ({ ...unanswered(check), verdict: ELSEWHERE })
+
 export function denies({ verdict, check }: Outcome): boolean {
   return verdict >= LIMITED && !check.counter.dryRun
 }
 
 /** Whether there are numbers to report. */
 export function isCounted({ verdict }: Outcome): boolean {
-  return verdict !== UNDECIDED && verdict !== UNAVAILABLE
+  return verdict > UNDECIDED && verdict !== UNAVAILABLE
 }

@@ -9,7 +9,7 @@ import {
   PEEK,
   shareOf,
 } from '../core/check.js'
-import { BLOCKED, denies, type Outcome, outcomeOf, UNAVAILABLE } from '../core/outcome.js'
+import { BLOCKED, denies, ELSEWHERE, type Outcome, outcomeOf, UNAVAILABLE } from '../core/outcome.js'
 import type { Store } from '../core/store.js'
 import type { Backlog } from './backlog.js'
 import type { KnownLockouts } from './known-lockouts.js'
@@ -64,9 +64,10 @@ export class Fallback implements Store {
   #decideWithoutRedis(given: readonly Outcome[], mode: Mode): Outcome[] {
     const outcomes = [...given]
     const local = new Map<number, Check>()
-    for (const [i, { check, degraded }] of given.entries()) {
+    for (const [i, { check, degraded, verdict }] of given.entries()) {
       if (!degraded) continue
-      const onStoreError = this.#onStoreError(check)
+      const chosen = this.#onStoreError(check)
+      const onStoreError = verdict === ELSEWHERE && chosen === 'open' ? 'local' : chosen
       const share = onStoreError === 'local' ? shareOf(check, this.instances()) : check
       const blockedMs = this.backlog.blockedMs(check)
       if (neverFits(check)) {

@@ -39,7 +39,7 @@ export class KnownLockouts {
 
   /** Lifts the copy, if this answer from Redis shows that the lockout is over, or ends sooner. */
   correct({ check, verdict, waitMs }: Outcome): void {
-    if (verdict === UNDECIDED || verdict === NEVER || !this.memory.locks.has(check.counter.lockIdentity))
+    if (verdict <= UNDECIDED || verdict === NEVER || !this.memory.locks.has(check.counter.lockIdentity))
       return
     const copy = this.memory.decide([check], PEEK)[0]!
     if (copy.verdict !== BLOCKED || (verdict === BLOCKED && copy.waitMs <= waitMs + TOLERANCE_MS)) return

@@ -97,6 +97,31 @@ test('a Redis that turns slow, within the timeout, is asked once for a request, 
   expect(await burst(limiter, 'ann', 200)).toEqual({ allowed: 9, degraded: 0 })
 })
 
+test.for([
+  ['goes silent', (proxy) => proxy.swallow()],
+  ['refuses connections', (proxy) => proxy.refuse()],
+])('requests that wait their turn give up in time on a Redis that %s', async ([, fault], { rig }) => {
+  const longestPause = vi.spyOn(Math, 'random').mockReturnValue(0.999)
+  rig.defer(() => longestPause.mockRestore())
+  const proxy = await rig.proxy(targets.single)
+  const limiter = rig.limiter({
+    redis: `redis://${proxy.host}:${proxy.port}`,
+    ...ten,
+    algorithm: 'sliding-log',
+  })
+  await limiter.peek('ann')
+  proxy.delayMs = 100
+  const outcome = burst(limiter, 'ann', 20)
+  // The second reply that says "too late" starts the pause.
+  let replies = 0
+  await new Promise((resolve) => limiter.on('roundtrip', () => ++replies === 2 && resolve(0)))
+  fault(proxy)
+  const traffic = rig.traffic(limiter)
+  await Promise.all([outcome, traffic.next(1)])
+  expect(Math.max(...(await traffic.stop()).map(({ waitedMs }) => waitedMs))).toBeLessThan(300)
+  expect(rig.warnings).toHaveLength(1)
+})
+
 describe.for([...singleClients, ...clusterClients, ...otherClients])('$name', (kind) => {
   test('a dropped connection opens no limit, whether it was idle or in use', async ({ rig }) => {
     const { limiter } = await connected(rig, kind)

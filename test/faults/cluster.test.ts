@@ -1,8 +1,8 @@
 import { setTimeout } from 'node:timers/promises'
 import { afterAll, beforeAll, describe, expect } from 'vitest'
-import { clusterClients } from '../support/clients.js'
+import { clientNamed, clusterClients } from '../support/clients.js'
 import { startCluster } from '../support/redis.js'
-import { charged, test } from '../support/rig.js'
+import { burst, charged, test } from '../support/rig.js'
 
 let cluster: Awaited<ReturnType<typeof startCluster>>
 beforeAll(async () => {
@@ -101,6 +101,70 @@ test('address, user and tenant rules from four processes pass no limit, and char
       .poll(async () => (await limiter.peek(subject)).rules.map(({ remaining }) => remaining))
       .toEqual(left)
   }
+})
+
+test.for(clusterClients)(
+  'a request that asks one tag after another waits one timeout on $name',
+  async (kind, { rig }) => {
+    const lockout = { limit: 1000, window: '1h', blockFor: '1h' }
+    const rules = { user: { by: 'user', ...lockout }, tenant: { by: 'tenant', ...lockout } }
+    const limiter = rig.limiter({ redis: rig.open(kind, cluster).redis, rules })
+    expect(await limiter.health()).toEqual({ ok: true })
+    for (const node of cluster.nodes) {
+      node.freeze()
+      rig.defer(() => node.thaw())
+    }
+    const subjects = people.map((user, n) => ({ user, tenant: `tenant-${n}` }))
+    let sent = 0
+    // Few enough that most tags have had no request by the time that the first one gives up.
+    const traffic = rig.traffic({ consume: () => limiter.consume(subjects[sent++ < 3 ? 0 : 1]) })
+    await traffic.untilDegraded()
+    expect(Math.max(...(await traffic.stop()).map(({ waitedMs }) => waitedMs))).toBeLessThan(300)
+    const later = await rig.traffic(limiter, subjects).next(subjects.length)
+    expect(later.filter(({ degraded, immediate }) => !degraded || !immediate)).toEqual([])
+  },
+)
+
+describe('while a slot is being moved', () => {
+  const kinds = [...clusterClients, ...['the URL of a Cluster node', 'node-redis 5 Cluster'].map(clientNamed)]
+
+  /** Starts to move the slot of ann, who has used one of five in every limiter, and leaves her keys where they are. */
+  async function startMove(rig, options?) {
+    const limiters = kinds.map((kind) =>
+      rig.limiter({
+        redis: rig.open(kind, cluster).redis,
+        name: kind.name,
+        limit: 5,
+        window: '1h',
+        ...options,
+      }),
+    )
+    await Promise.all(limiters.map((limiter) => limiter.consume('ann')))
+    const keys = await Promise.all(cluster.nodes.map((node) => keysOn(node, rig, '=ann')))
+    const from = cluster.nodes[keys.findIndex((found) => found.length > 0)]
+    const to = cluster.nodes.find((node) => node !== from)
+    const slot = await from.call('CLUSTER', 'KEYSLOT', keys.flat()[0])
+    await to.call('CLUSTER', 'SETSLOT', slot, 'IMPORTING', await from.call('CLUSTER', 'MYID'))
+    await from.call('CLUSTER', 'SETSLOT', slot, 'MIGRATING', await to.call('CLUSTER', 'MYID'))
+    const end = () => Promise.all([from, to].map((node) => node.call('CLUSTER', 'SETSLOT', slot, 'STABLE')))
+    rig.defer(end)
+    return { bursts: () => Promise.all(limiters.map((limiter) => burst(limiter, 'ann', 20))), end }
+  }
+
+  test('requests wait for a move that ends within the timeout', async ({ rig }) => {
+    const { bursts, end } = await startMove(rig, { timeout: '2s' })
+    const outcomes = bursts()
+    await setTimeout(50)
+    await end()
+    expect(await outcomes).toEqual(kinds.map(() => ({ allowed: 4, degraded: 0 })))
+  })
+
+  test('a longer one is counted in process, and does not fail open', async ({ rig }) => {
+    const { bursts } = await startMove(rig)
+    expect(await bursts()).toEqual(kinds.map(() => ({ allowed: 5, degraded: 20 })))
+    expect(await bursts()).toEqual(kinds.map(() => ({ allowed: 0, degraded: 20 })))
+    expect(rig.warnings).toEqual(kinds.map(() => expect.stringContaining('slot is being moved')))
+  })
 })
 
 describe('under steady traffic through every client', () => {

@@ -152,12 +152,12 @@ describe('one node of a Cluster', () => {
     expect(await burstInProcess(rig, cluster.nodes[0].url)).toEqual(exact)
   })
 
-  test("is named as the mistake behind the app's plain client", async ({ rig }) => {
+  test("is named as the mistake behind the app's plain client, which still limits", async ({ rig }) => {
     const limiter = rig.limiter({
       redis: rig.open(clientNamed('ioredis 6'), cluster.nodes[0]).redis,
       ...five,
     })
-    await eightEach(limiter)
+    expect(await eightEach(limiter)).toMatchObject({ allowed: exact.allowed })
     expect(rig.warnings).toEqual([expect.stringContaining('pass its URL, or a Cluster client')])
   })
 })
@@ -201,6 +201,8 @@ describe('TLS', () => {
     // From here on, the nodes send their clients to the TLS ports.
     for (const node of cluster.nodes)
       await node.call('CONFIG', 'SET', 'cluster-announce-port', tlsPorts.get(node))
+    // Nodes ping each other, and so hear of the change, within half of this.
+    for (const node of cluster.nodes) await node.call('CONFIG', 'SET', 'cluster-node-timeout', 3000)
     const announced = async (node) =>
       (await node.call('CLUSTER', 'SLOTS')).map(([, , [, port]]) => port).sort()
     for (const node of cluster.nodes)
@@ -245,6 +247,20 @@ describe('a URL', () => {
     expect(await rig.limiter({ redis, ...five }).health()).toMatchObject({ ok: false })
     proxy.fix()
     expect(await eightEach(rig.limiter({ redis, ...five }))).toEqual(exact)
+  })
+
+  test('names a database that cannot be selected, and counts in no other', async ({ rig }) => {
+    await shards[0].call('ACL', 'SETUSER', 'no-select', 'on', '>secret', '~*', '+@all', '-select')
+    const causeOn = async (redis) => (await rig.limiter({ redis, ...five }).health()).cause
+    expect(await causeOn(`${shards[0].url}/99`)).toContain('no such database')
+    expect(await causeOn(`${enforcing.url}/1`)).toContain('no such database')
+    expect(await causeOn(`redis://no-select:secret@127.0.0.1:${shards[0].port}/2`)).toContain('+select')
+    expect(await shards[0].call('KEYS', `${rig.prefix}*`)).toEqual([])
+  })
+
+  test('of a Sentinel is named as the mistake', async ({ rig }) => {
+    const sentinel = await rig.redis(['--sentinel'])
+    expect((await rig.limiter({ redis: sentinel.url, ...five }).health()).cause).toContain('`sentinels`')
   })
 
   test('carries a user, an encoded password and a database', async ({ rig }) => {

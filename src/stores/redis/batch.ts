@@ -39,5 +39,5 @@ export interface Batch {
   /** Tells whether it can be sent in another form, after an error that changed nothing. */
   adapt?(error: unknown): boolean
   /** Called once, last: after the reply that decided it, or when there will be none. */
-  finish(): void
+  finish(failure?: Error): void
 }

@@ -3,9 +3,10 @@ import { messageOf } from '../../base/errors.js'
 import type { Eventually } from '../../base/eventually.js'
 import { type Adjusted, type Adjustment, NOT_REACHED } from '../../core/adjustment.js'
 import { type Check, type Mode, PEEK } from '../../core/check.js'
-import { CHARGED, type Outcome, unanswered } from '../../core/outcome.js'
+import { CHARGED, elsewhere, type Outcome, unanswered } from '../../core/outcome.js'
 import type { Store } from '../../core/store.js'
 import type { Batch, Command, Reading, Stamp } from './batch.js'
+import { isElsewhere } from './causes.js'
 import { Channel, type ChannelListener } from './channel.js'
 import type { Connection } from './connection.js'
 import { Encoder } from './encoder.js'
@@ -65,15 +66,16 @@ class Requests implements Batch {
     return true
   }
 
-  finish(): void {
+  finish(failure?: Error): void {
     this.sealed = true
     const reply = this.#reply
     if (reply) this.onAnswered?.(this.requests.length)
+    const undecided = failure && isElsewhere(failure) ? elsewhere : unanswered
     let index = 0
     for (const { checks, resolve } of this.requests) {
       const outcomes: Outcome[] = new Array(checks.length)
       for (let i = 0; i < checks.length; i++) {
-        outcomes[i] = reply ? reply.outcome(index++, checks[i]!) : unanswered(checks[i]!)
+        outcomes[i] = reply ? reply.outcome(index++, checks[i]!) : undecided(checks[i]!)
       }
       resolve(outcomes)
     }
@@ -135,7 +137,7 @@ export class Batcher implements Store {
   }
 
   decide(checks: readonly Check[], mode: Mode): Eventually<readonly Outcome[]> {
-    if (this.channel.isDown) return checks.map(unanswered)
+    if (this.channel.isDown) return checks.map(this.channel.isElsewhere ? elsewhere : unanswered)
     return new Promise((resolve) => this.#add({ checks, mode, adjustment: undefined, resolve }))
   }
 

@@ -8,6 +8,7 @@ const LASTING: readonly Fix[] = [
   [/READONLY/, 'this is a read-only replica: connect to the master, or go through Sentinel'],
   [/WRONGPASS|NOAUTH|invalid password|AUTH/, 'check the user name and password'],
   [/NOPERM.*'cluster/, 'this is a Redis Cluster: grant the ACL +cluster|slots +cluster|info +asking'],
+  [/NOPERM.*'select/, 'grant the ACL +select, or use database 0'],
   [
     /NOPERM|permission|can't (run|access)/,
     'grant the ACL +@read +@write +@scripting +time on the keys of the prefix',
@@ -21,6 +22,11 @@ const LASTING: readonly Fix[] = [
   [/ENOTFOUND/, 'check the host name'],
   [/MISCONF/, 'Redis cannot save to disk: fix that, or turn persistence off'],
   [/^MOVED/, 'this is one node of a Redis Cluster: pass its URL, or a Cluster client, as `redis`'],
+  [/DB index|SELECT is not allowed/, "this server has no such database: correct the number at the URL's end"],
+  [
+    /unknown command .eval/i,
+    'this server runs no scripts: if it is a Sentinel, pass a client that has it among its `sentinels`',
+  ],
   [/unknown .*command|not allowed from|'struct'/i, 'this server cannot run the Lua scripts of Redis 6.2'],
   [/client is closed/i, 'call its connect(), and keep it open for as long as the limiter is'],
   [
@@ -31,7 +37,8 @@ const LASTING: readonly Fix[] = [
 
 const PASSING: readonly Fix[] = [
   [/NOREPLICAS/, 'too few replicas are in step: bring them back, or lower min-replicas-to-write'],
-  [/LOADING|TRYAGAIN/, 'Redis is loading or moving its keys, and will answer when it has finished'],
+  [/LOADING/, 'Redis is loading its keys, and will answer when it has finished'],
+  [/TRYAGAIN/, 'until the move ends, its keys are counted in each process, and none fails open'],
   [/\bBUSY\b/, 'a slow script holds Redis: end it with SCRIPT KILL'],
   [/CLUSTERDOWN/, 'a slot has no master: bring it back, and set cluster-require-full-coverage to no'],
   [/redirections/i, 'a master of the Cluster is out of reach: check the address that it announces'],
@@ -76,6 +83,9 @@ const DROPS = [
 export const isDrop = matching(new RegExp(DROPS.join('|')))
 export const isMissingScript = matching(/NOSCRIPT/)
 export const isRedirect = matching(/^MOVED /)
+export const isSlotMoving = matching(/TRYAGAIN/)
+/** Redis is up, but the keys are on a node that this client does not reach, or on their way to another. */
+export const isElsewhere = (error: unknown) => isRedirect(error) || isSlotMoving(error)
 export const isCrossSlot = matching(/CROSSSLOT/)
 /** A script called a command that this server, or this user, does not allow there. Few servers say which. */
 export const isRefusedInScript = matching(

@@ -1,18 +1,27 @@
 import type { Batch, Reading } from './batch.js'
 import { Breaker } from './breaker.js'
-import { isCrossSlot, withoutSecrets } from './causes.js'
+import { isCrossSlot, isElsewhere, isSlotMoving, withoutSecrets } from './causes.js'
 import { type Connection, POLL_MS } from './connection.js'
+import { Diagnosis } from './diagnosis.js'
 import { Flight, Flights, NO_DEADLINE } from './flights.js'
+import { Hold } from './hold.js'
 import { MAX_IN_FLIGHT, Pace } from './pace.js'
 import { Sender } from './sender.js'
-import { elapsedMs, setTimeout } from './timers.js'
+import { elapsedMs } from './timers.js'
 import { Watchdog } from './watchdog.js'
+
+/** How soon a batch goes again while its slot is being moved. */
+const MOVING_RETRY_MS = 20
 
 export interface ChannelListener {
   /** Called when an outage starts, and again whenever a probe finds that it goes on. */
   down(channel: Channel, cause: Error): void
   up(channel: Channel): void
   roundTrip(ms: number): void
+  /** Requests have had no reply for a part of the timeout. */
+  slow(): void
+  /** They have had none for all of it. */
+  silent(): void
   /** The server takes only scripts whose keys share a hash slot. */
   needsTags?(): void
 }
@@ -27,9 +36,11 @@ export class Channel {
   readonly #pace: Pace
   readonly #sender: Sender
   readonly #flights = new Flights()
+  readonly #diagnosis: Diagnosis
+  readonly #hold = new Hold(() => this.flush())
+  /** It is down although Redis is up, because its keys are on another node or on their way there. */
+  isElsewhere = false
   #scheduled = false
-  /** Nothing is sent until a timer or a first connection ends this. */
-  #held = false
   #cause: Error | undefined
   #onDrained: (() => void) | undefined
   #closed: Promise<void> | undefined
@@ -43,11 +54,18 @@ export class Channel {
   ) {
     this.#sender = new Sender(connection)
     this.#pace = new Pace(timeoutMs, connection.client.reorders ? 1 : MAX_IN_FLIGHT)
-    this.#watchdog = new Watchdog(
-      timeoutMs,
-      () => this.#giveUp(connection.notReady() ?? new Error(`no reply within ${timeoutMs} ms`)),
-      () => this.#isMovingUp(),
-    )
+    this.#diagnosis = new Diagnosis(connection, this.#flights.sent, timeoutMs)
+    this.#watchdog = new Watchdog(timeoutMs, {
+      overheard: () => this.#diagnosis.isMovingUp(),
+      onSlow: () => {
+        this.#diagnosis.lookForMove()
+        if (!this.#flights.sent[0]?.isProbe) listener.slow()
+      },
+      onTooLong: () => {
+        this.#giveUp(this.#diagnosis.cause())
+        listener.silent()
+      },
+    })
     this.#breaker = new Breaker({
       isConnected: () => this.#isConnected(),
       reconnect: () => connection.client.reconnect?.(),
@@ -73,11 +91,11 @@ export class Channel {
 
   /** Sends what is queued now, as far as there is room. */
   flush(): void {
-    if (this.#held || !this.#flights.hasWaiting) return
+    if (this.#hold.isOn || !this.#flights.hasWaiting) return
     const starting = this.connection.firstConnection()
     if (starting) {
       this.#watchdog.stop()
-      this.#hold(starting)
+      this.#hold.until(starting)
       return
     }
     const now = elapsedMs()
@@ -109,6 +127,16 @@ export class Channel {
     })
   }
 
+  /** Redis may have failed, since it keeps another channel waiting. Finds out before a request has to. */
+  suspect(): void {
+    if (this.isIdle && !this.#flights.hasWaiting) void this.check()
+  }
+
+  /** Another channel has found Redis silent. If this one is half way there, it takes no more requests either. */
+  downIfSilent(): void {
+    if (!this.isDown && this.#watchdog.isHalfOver) this.#trip(this.#diagnosis.cause(), false, [])
+  }
+
   /** Lets the batches that were added already finish. */
   close(): Promise<void> {
     this.#breaker.stop()
@@ -130,23 +158,20 @@ export class Channel {
     this.flush()
   }
 
-  #hold(until: Promise<unknown>): void {
-    this.#held = true
-    void until.then(() => {
-      this.#held = false
-      this.flush()
-    })
-  }
-
-  #pause(ms: number): void {
-    if (!this.#held) this.#hold(new Promise((resolve) => setTimeout(resolve, ms)))
+  /** While requests wait their turn in a crowd, Redis must go on showing that it is there. */
+  readonly #heartbeat = () => {
+    if (!this.isIdle) return
+    if (this.connection.status() !== 'ready') return this.#hold.end()
+    const now = elapsedMs()
+    if (!this.#watchdog.isRunning) this.#watchdog.restart(now)
+    this.#send(this.#flights.outOfTurn(this.newProbe()), now)
   }
 
   /** The watchdog runs on, so requests wait for a new connection no longer than for a reply. */
   #awaitConnection(): void {
     this.connection.client.hurry?.()
     this.#pace.forgetClock()
-    this.#pause(POLL_MS)
+    this.#hold.for(POLL_MS)
   }
 
   #send(flight: Flight, now: number): void {
@@ -177,7 +202,7 @@ export class Channel {
     this.#heard(flight, now)
     this.#flights.land(flight)
     this.listener.roundTrip(now - flight.sentAt)
-    this.#setPace(flight, reading, now)
+    if (!flight.isOutOfTurn) this.#setPace(flight, reading, now)
     if (reading.again) this.#flights.sendAgain(flight)
     else {
       this.#finish(flight)
@@ -193,7 +218,7 @@ export class Channel {
     if (redisNow === undefined) return
     if (again && deadline !== 0 && redisNow > deadline) {
       const pauseMs = this.#pace.late(sentAt, redisNow, now)
-      if (pauseMs > 0) this.#pause(pauseMs)
+      if (pauseMs > 0) this.#hold.for(pauseMs, this.#heartbeat)
     } else this.#pace.onTime(sentAt, redisNow, now, this.#flights.hasWaiting)
   }
 
@@ -201,7 +226,12 @@ export class Channel {
     if (!this.#flights.sent.includes(flight)) return
     if (this.connection.recoversFrom(error)) {
       // Redis has not answered, so the watchdog runs on. The client may not know yet that it is disconnected.
-      this.#pause(POLL_MS)
+      this.#hold.for(POLL_MS)
+    } else if (isSlotMoving(error)) {
+      // Here too the watchdog runs on. Batches go one at a time, so that no later one can end the silence.
+      this.#diagnosis.slotIsMoving()
+      this.#pace.forgetClock()
+      this.#hold.for(MOVING_RETRY_MS)
     } else if (this.#sender.adapt(flight, error)) {
       this.#heard(flight, elapsedMs())
     } else {
@@ -218,18 +248,10 @@ export class Channel {
     if (flight === this.#flights.sent[0]) this.#watchdog.restart(now)
   }
 
-  /** The client may be shared. While Redis answers what others sent before us, we are only queueing. */
-  #isMovingUp(): boolean {
-    const oldest = this.#flights.sent[0]
-    if (!oldest) return false
-    oldest.isMovingUp ??= this.connection.client.follow(oldest.command!.keys[0]!, oldest.command!.args[0]!)
-    return oldest.isMovingUp()
-  }
-
   #finish(flight: Flight, failure?: Error): void {
     this.#flights.freeSlotOf(flight)
     flight.failure = failure
-    flight.batch.finish()
+    flight.batch.finish(failure)
     if (!this.isIdle || this.#flights.hasWaiting) return
     this.#watchdog.stop()
     this.#pace.rest()
@@ -252,12 +274,14 @@ export class Channel {
     const wasDown = this.isDown
     this.#breaker.trip(refused)
     if (!wasDown) this.#report(cause)
+    if (this.#hold.isOn) this.#hold.end()
     for (const flight of [...failed, ...waiting]) this.#finish(flight, cause)
   }
 
   #report(cause: Error): void {
     if (this.#closed) return
     this.#cause = cause
+    this.isElsewhere = isElsewhere(cause)
     if (isCrossSlot(cause) && this.listener.needsTags) this.listener.needsTags()
     else this.listener.down(this, cause)
   }

@@ -146,7 +146,7 @@ export class Connection {
         watchdog.stop()
         resolve()
       }
-      const watchdog = new Watchdog(FIRST_CONNECTION_MS, finish)
+      const watchdog = new Watchdog(FIRST_CONNECTION_MS, { onTooLong: finish })
       const poll = setInterval(() => this.client.status() === 'connecting' || finish(), POLL_MS)
       watchdog.restart(elapsedMs())
     })

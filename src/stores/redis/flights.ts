@@ -24,6 +24,10 @@ export class Flight implements Stamp {
     readonly batch: Batch,
     readonly isProbe = false,
   ) {}
+
+  get isOutOfTurn(): boolean {
+    return this.slot === MAX_IN_FLIGHT
+  }
 }
 
 /** Keeps one channel's batches in order, from when they are added until they are finished. */
@@ -101,7 +105,7 @@ export class Flights {
   }
 
   /** Call once it will not be sent again. */
-  freeSlotOf({ serial, slot }: Flight): void {
-    if (serial > 0 && slot < MAX_IN_FLIGHT) this.#freeSlots.push(slot)
+  freeSlotOf({ serial, slot, isOutOfTurn }: Flight): void {
+    if (serial > 0 && !isOutOfTurn) this.#freeSlots.push(slot)
   }
 }

@@ -168,6 +168,8 @@ async function greet(redis: Redis | Cluster, client: Client): Promise<void> {
     if (/NOPERM|unknown command/.test(messageOf(error))) return
     throw isDrop(error) ? new Error('the server closed the connection before its first reply') : error
   }
+  // ioredis goes on in database 0 if it cannot select another, where the counts of some other app may be.
+  if (said && /DB index|select/i.test(said.message)) throw said
 }
 
 /** A Redis without TLS says nothing to a client that starts a handshake. */

@@ -33,6 +33,13 @@ export class Shards<Batcher extends { readonly channel: Channel }> {
       down: (channel, cause) => outage.down(channel, cause),
       up: (channel) => outage.up(channel),
       roundTrip: (ms) => events.emit('roundtrip', ms),
+      // A request may ask one tag after another. It must not wait out the timeout for each.
+      slow: () => {
+        for (const { channel } of this.all) channel.suspect()
+      },
+      silent: () => {
+        for (const { channel } of this.all) channel.downIfSilent()
+      },
     }
     const tagged = () => TAGS.map((tag) => open(keyStart(prefix, tag), listener))
     const needsTags = () => {

@@ -1,5 +1,13 @@
 import { clearInterval, elapsedMs, setImmediate, setInterval } from './timers.js'
 
+export interface WatchdogListener {
+  /** Asked at each tick: has there been a sign of life, since it was last asked, that did not call `restart`? */
+  overheard?(): boolean
+  /** A third of the time has passed. */
+  onSlow?(): void
+  onTooLong(): void
+}
+
 /**
  * Calls back when Redis has said nothing for `limitMs`. Time in which this process was too busy to listen
  * does not count. While it runs, somebody is waiting, so it keeps the process alive.
@@ -8,13 +16,12 @@ export class Watchdog {
   readonly #tickMs: number
   #timer: NodeJS.Timeout | undefined
   #tickedAt = 0
+  #isSlow = false
   #endsAt = Number.POSITIVE_INFINITY
 
   constructor(
     private readonly limitMs: number,
-    private readonly onTooLong: () => void,
-    /** Asked at each tick: has there been a sign of life, since it was last asked, that did not call `restart`? */
-    private readonly overheard = () => false,
+    private readonly listener: WatchdogListener,
   ) {
     this.#tickMs = Math.min(20, Math.ceil(limitMs / 4))
   }
@@ -28,10 +35,15 @@ export class Watchdog {
     return this.#endsAt !== Number.POSITIVE_INFINITY
   }
 
+  get isHalfOver(): boolean {
+    return this.#endsAt - elapsedMs() <= this.limitMs / 2
+  }
+
   /** Starts counting, or starts again from nothing. */
   restart(now: number): void {
     this.#endsAt = now + this.limitMs
     this.#tickedAt = now
+    this.#isSlow = false
     this.#timer ??= setInterval(() => this.#tick(), this.#tickMs)
   }
 
@@ -49,14 +61,18 @@ export class Watchdog {
     const now = elapsedMs()
     this.#endsAt += Math.max(0, now - this.#tickedAt - 2 * this.#tickMs)
     this.#tickedAt = now
-    if (this.overheard()) this.restart(now)
+    if (this.listener.overheard?.()) this.restart(now)
+    if (!this.#isSlow && this.#endsAt - now <= (2 * this.limitMs) / 3) {
+      this.#isSlow = true
+      this.listener.onSlow?.()
+    }
     if (now < this.#endsAt) return
     // Timers run before sockets are read, and the reply may be there.
     setImmediate(() => {
       if (now < this.#endsAt) return
-      if (this.overheard()) return this.restart(elapsedMs())
+      if (this.listener.overheard?.()) return this.restart(elapsedMs())
       this.stop()
-      this.onTooLong()
+      this.listener.onTooLong()
     })
   }
 }
