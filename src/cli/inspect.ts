@@ -147,9 +147,10 @@ function unknownLimits(clients: readonly Client[]): string[] {
       return missing ? `Overrides may give other limits: add ${missing} to apply them.` : []
     }
     const start = `The limit of ${client.rule.name} is unknown`
-    return client.rule.description.overrides
-      ? `${start}: the app works it out for each caller.`
-      : `${start}: it has more overrides than servers describe, so name its policy file with --policy.`
+    const { overrides, limitFrom } = client.rule.description
+    if (!overrides)
+      return `${start}: it has more overrides than servers describe, so name its policy file with --policy.`
+    return `${start}: ${limitFrom ? `add ${limitFrom}=… to give it` : 'the app works it out for each caller'}.`
   })
   return [...new Set(notes)]
 }

@@ -93,6 +93,7 @@ export async function rules({ known, session }: Context): Promise<Report> {
     route: description.route || undefined,
     by,
     limit: description.limit,
+    unit: description.unit,
     window: description.window,
     algorithm: counter.algorithm,
     scope: counter.scope,
@@ -124,10 +125,13 @@ export async function rules({ known, session }: Context): Promise<Report> {
   }
 }
 
-function limitText({ description: { limit, window, overrides, count }, counter }: KnownRule): string {
-  const amount = limit === undefined ? "the caller's own" : numberText(limit)
-  const per =
-    counter.traits.family === 'slots' ? 'at once' : `${count === 'all' ? '' : `${count} `}per ${window}`
+function limitText({
+  description: { limit, limitFrom, unit, window, overrides, count },
+  counter,
+}: KnownRule): string {
+  const amount = limit === undefined ? `the caller's ${limitFrom ?? 'own limit'}` : numberText(limit)
+  const what = unit ? `${limit === undefined ? 'of ' : ''}${unit} ` : count === 'all' ? '' : `${count} `
+  const per = counter.traits.family === 'slots' ? 'at once' : `${what}per ${window}`
   return `${amount} ${per}${overrides?.length === 0 ? '' : ', with overrides'}`
 }
 
@@ -158,5 +162,8 @@ const spanMsOf = (rules: readonly KnownRule[]) =>
 function gapsIn({ incomplete }: Past, rules: readonly KnownRule[], sinceMs = 0): string[] {
   const flood = `So many clients were rejected that the least rejected are missing from ${incomplete.size} of these minutes.`
   const short = `The servers keep rejections for only ${durationText(spanMsOf(rules))}: raise the limiter's \`history\`.`
-  return [...(incomplete.size > 0 ? [flood] : []), ...(sinceMs > spanMsOf(rules) ? [short] : [])]
+  return [
+    ...(incomplete.size > 0 ? [flood] : []),
+    ...(rules.length > 0 && sinceMs > spanMsOf(rules) ? [short] : []),
+  ]
 }

@@ -1,8 +1,10 @@
+import { isWholeNumber } from '../base/validation.js'
 import type { Counter } from '../core/check.js'
 import { hiddenValue } from '../limiter/monitoring/description.js'
 import { Conditions } from '../policy/conditions.js'
 import { windowOf } from '../policy/counter.js'
 import type { Override } from '../policy/policy.js'
+import { UsageError } from './arguments.js'
 import type { Target } from './client.js'
 
 /** A client's numbers under a rule. */
@@ -16,7 +18,7 @@ export interface Quota {
 
 /** Undefined if the app works the limit out for each caller, or if the rule's overrides are not known. */
 export function quotaOf({ rule, attributes }: Pick<Target, 'rule' | 'attributes'>): Quota | undefined {
-  const { overrides, limit, burst } = rule.description
+  const { overrides, limit, limitFrom, burst } = rule.description
   if (!overrides) return undefined
   const given = Object.entries(attributes).map(([name, value]) => [
     name,
@@ -35,10 +37,18 @@ export function quotaOf({ rule, attributes }: Pick<Target, 'rule' | 'attributes'
     match = override
     break
   }
-  const found = match?.limit ?? limit
+  const found = match?.limit ?? limit ?? givenLimit(limitFrom, attributes)
   if (found === undefined) return undefined
   const counter = rule.counters.find((each) => match?.window && hasWindow(each, match.window)) ?? rule.counter
   return { limit: found, burst: match?.burst ?? burst, counter, assumesNo: [...needs] }
+}
+
+/** The limit that the command line gives, for a rule that takes it from an attribute. */
+function givenLimit(from: string | undefined, attributes: Target['attributes']): Quota['limit'] | undefined {
+  const text = from === undefined ? undefined : attributes[from]
+  if (text === undefined || text === 'unlimited') return text
+  if (/^\d+$/.test(text) && isWholeNumber(Number(text))) return Number(text)
+  throw new UsageError(`${from} is '${text}': use a whole number from 0 to 10^12, or unlimited`)
 }
 
 /** Without what a lease adds to it. */

@@ -62,6 +62,23 @@ describe('inspect', () => {
     )
   })
 
+  test("takes a caller's quota from the command line, and rules names it and the unit", async () => {
+    const calls = { by: 'user', limit: { from: 'quota' }, window: '1h' }
+    const llm = { by: 'user', unit: 'tokens', limit: 1000, window: '1h' }
+    const { limiter, headgate } = setUp({ rules: { calls, llm } })
+    await passes(limiter, 3, { user: 'a', quota: 3 })
+    const inspect = (...more) => headgate('inspect', 'user=a', ...more, '--rule', 'calls')
+    expect(await inspect()).toMatchObject({
+      data: [{ state: 'unknown', used: 3 }],
+      notes: expect.stringContaining('add quota=…'),
+    })
+    expect((await inspect('quota=3')).data).toMatchObject([{ state: 'limited', limit: 3, remaining: 0 }])
+    expect((await inspect('quota=5')).data).toMatchObject([{ state: 'ok', limit: 5, remaining: 2 }])
+    await expect(inspect('quota=5k')).rejects.toThrow("quota is '5k'")
+    expect((await headgate('rules')).text).toMatch(/the caller's quota per 1h.*\n.*1,000 tokens per 1h/)
+    expect((await headgate('top', '--since', '2h', '--rule', 'none')).notes).toBe('')
+  })
+
   test('shows whole what the app reveals, also under a policy file', async () => {
     const tenant = '0b9f6c1e-0000-4000-8000-000000000001'
     const rules = { api: { by: 'tenant', limit: 5, window: '1h' } }

@@ -21,6 +21,9 @@ export interface Description {
   readonly attributes: readonly string[]
   /** Absent when it differs from caller to caller. */
   readonly limit?: number
+  /** The attribute that holds each caller's limit, if one does. */
+  readonly limitFrom?: string
+  readonly unit?: string
   readonly burst?: number
   readonly cost: number
   /** Absent when there are too many. In Redis, their conditions have gone through `hiddenValue`. */
@@ -54,6 +57,8 @@ export function describe(rule: CompiledRule, historyMinutes: number): Descriptio
     count: options.count ?? 'all',
     attributes: rule.attributes,
     limit: typeof options.limit === 'number' ? options.limit : undefined,
+    limitFrom: typeof options.limit === 'object' ? options.limit.from : undefined,
+    unit: options.unit,
     burst: options.burst,
     cost: rule.fixedCost ?? 1,
     overrides: options.overrides ?? NO_OVERRIDES,
