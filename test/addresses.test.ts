@@ -57,3 +57,17 @@ test.each([
 ])("'%s' is read as %s", (reported, address) => {
   expect(cleanAddress(reported)).toBe(address)
 })
+
+test.each([
+  [{ ipv4Prefix: 24 }, '192.0.2.1', '192.0.2.2'],
+  [{ ipv6Prefix: 64 }, '2001:db8::1', '2001:db8::2'],
+])('%j, on the limiter or on a rule, makes a string subject an address', async (prefix, first, second) => {
+  const rule = { limit: 1, window: '1h' }
+  const allowed = []
+  for (const options of [rule, { ...rule, ...prefix }, { rules: { net: { ...rule, ...prefix } } }]) {
+    const limiter = createLimiter(options)
+    await limiter.consume(first)
+    allowed.push((await limiter.consume(second)).allowed)
+  }
+  expect(allowed).toEqual([true, false, false])
+})

@@ -1,3 +1,6 @@
+import { fork } from 'node:child_process'
+import cluster from 'node:cluster'
+import { once } from 'node:events'
 import { afterEach, describe, expect, test, vi } from 'vitest'
 import { createLimiter } from '../src/index.js'
 
@@ -110,13 +113,24 @@ test('the default is 100 a minute, and an undefined option is left out', async (
   })
 })
 
-test('in production, leaving out `redis` warns, and `redis: false` does not', () => {
-  vi.stubEnv('NODE_ENV', 'production')
+test.each([
+  ['in production', 'NODE_ENV', 'production'],
+  ['under pm2', 'pm_id', '0'],
+])('%s, leaving out `redis` warns, and `redis: false` does not', (_, variable, value) => {
+  vi.stubEnv(variable, value)
   const logger = { warn: vi.fn(), info: vi.fn() }
   createLimiter({ logger, redis: false })
   expect(logger.warn).not.toHaveBeenCalled()
   createLimiter({ logger })
   expect(logger.warn.mock.calls).toEqual([[expect.stringContaining('each process counts on its own')]])
+})
+
+test('in a worker of node:cluster, leaving out `redis` warns, but not in any other child process', async () => {
+  const exec = 'test/support/processes/without-redis.js'
+  cluster.setupPrimary({ exec, execArgv: [] })
+  const children = [cluster.fork(), fork(exec, { execArgv: [] })]
+  const warnings = await Promise.all(children.map(async (child) => (await once(child, 'message'))[0]))
+  expect(warnings).toEqual([[expect.stringContaining('each process counts on its own')], []])
 })
 
 describe('a function that cannot be awaited, and is async', () => {

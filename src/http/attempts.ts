@@ -20,17 +20,19 @@ export class OpenAttempts {
     this.#add(charge, -charge.check.cost)
   }
 
-  /** The same outcome, with a short wait if it is a denial that would not be one without the open attempts. */
+  /** The same outcome, with a short wait if it is a denial that would not be one without the open attempts or slots. */
   review(outcome: Outcome): Outcome {
     const { verdict, used, waitMs, check } = outcome
     const { counter, key, cost, burst } = check
+    const isLong = waitMs > SOON_MS
+    // The wait for a slot is the time until one would expire, but any running request may free one now.
+    if (counter.traits.family === 'slots' && verdict === LIMITED && isLong)
+      return { ...outcome, waitMs: SOON_MS }
     const excess = used + cost - (counter.traits.queues ? burst + 1 : burst)
     // A refund lifts only the lockout that a full count has started.
     const canLift = verdict === LIMITED || (verdict === BLOCKED && counter.locksWhenFull)
     const open = canLift && excess > 0 ? (this.#costs.get(counter)?.get(key) ?? 0) : 0
-    return open > 0 && open >= excess && waitMs > SOON_MS
-      ? { ...outcome, verdict: LIMITED, waitMs: SOON_MS }
-      : outcome
+    return open > 0 && open >= excess && isLong ? { ...outcome, verdict: LIMITED, waitMs: SOON_MS } : outcome
   }
 
   #add({ check: { counter, key } }: Outcome, cost: number): void {

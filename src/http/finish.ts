@@ -9,6 +9,8 @@ import { OpenAttempts } from './attempts.js'
 import type { Ending } from './result.js'
 import type { RequestState } from './subjects.js'
 
+const SWITCHING_PROTOCOLS = 101
+
 /** Frees a request's slots when it ends, and gives back the charges of rules that do not count its outcome. */
 export class Finisher {
   readonly attempts = new OpenAttempts()
@@ -24,17 +26,25 @@ export class Finisher {
     { req, mayEndUnseen }: Pick<RequestState, 'req' | 'mayEndUnseen'>,
     outcomes: readonly Outcome[],
   ): (ending: Ending<unknown>) => void {
-    const charges = outcomes.filter(({ verdict }) => verdict === CHARGED)
+    const charges = new Set(outcomes.filter(({ verdict }) => verdict === CHARGED))
     // An attempt that is never closed would be kept, and shorten its client's waits, for ever.
     const attempts = mayEndUnseen ? undefined : this.attempts
     for (const charge of charges) if (isAttempt(charge)) attempts?.open(charge)
     for (const charge of charges) this.engine.charges.awaitEnd(charge)
     return (ending) => {
       for (const charge of charges) {
+        if (ending.continues && !this.#isKnownFrom(ending, charge)) continue
+        charges.delete(charge)
         if (isSlot(charge)) void this.engine.charges.giveBack(charge)
         else if (isAttempt(charge)) void this.#finishAttempt(charge, req, ending, attempts)
       }
     }
+  }
+
+  /** Whether the status alone settles a charge. `isFailure` may read more, but a handshake has no more to give. */
+  #isKnownFrom({ answer }: Ending<unknown>, charge: Outcome): boolean {
+    const { isFailure = this.isFailure } = ruleOf(charge).options
+    return isAttempt(charge) && (!isFailure || answer?.status === SWITCHING_PROTOCOLS)
   }
 
   async #finishAttempt(
@@ -73,4 +83,5 @@ export class Finisher {
 
 const isAttempt = (charge: Outcome) => !isSlot(charge) && (ruleOf(charge).options.count ?? 'all') !== 'all'
 
-const isSuccess = (status: number) => (status >= 200 && status < 300) || status === 304
+const isSuccess = (status: number) =>
+  (status >= 200 && status < 300) || status === 304 || status === SWITCHING_PROTOCOLS

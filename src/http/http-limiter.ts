@@ -179,12 +179,13 @@ export class HttpLimiter<Req, Res> {
       refusal: undefined,
       delayMs: own.delayMs,
       holdsSlot: stage.hasSlots,
+      awaitsStatus: stage.hasAttempts,
       finish:
         stage.awaitsEnd && ownOutcomes.length > 0 ? this.#finisher.start(request, ownOutcomes) : undefined,
     }
   }
 
-  /** Shortens the wait of a denial that is due only to attempts that have not ended. */
+  /** Shortens the wait of a denial that is due only to requests that have not ended. */
   #review(denial: Decision): Decision {
     const outcomes = outcomesOf(denial)!
     const reviewed = outcomes.map((outcome) => this.#finisher.attempts.review(outcome))

@@ -4,7 +4,7 @@ import { type Decision, tightestOf } from '../limiter/decision.js'
 import { ruleOf } from '../policy/rule.js'
 import { NO_QUOTA_HEADERS } from './headers.js'
 import type { HttpOptions } from './options.js'
-import type { HeaderChanges, Result } from './result.js'
+import type { HeaderChanges, Refusal, Result } from './result.js'
 
 const answer = (statusCode: number, error: string, message: string) => ({
   status: statusCode,
@@ -28,6 +28,14 @@ const NOT_CACHED: HeaderChanges = {
 }
 const SILENT: HeaderChanges = { ...NOT_CACHED, ...NO_QUOTA_HEADERS }
 
+function refused<Req, Res>(
+  decision: Decision,
+  headers: HeaderChanges,
+  refusal: Refusal<Req, Res>,
+): Result<Req, Res> {
+  return { decision, headers, refusal, delayMs: 0, holdsSlot: false, awaitsStatus: false, finish: undefined }
+}
+
 /** Makes the response to a denied request. */
 export class Refusals<Req, Res> {
   readonly #jitterMs: number
@@ -46,7 +54,7 @@ export class Refusals<Req, Res> {
     if (rule?.response === 'silent' || rule?.response === 'close') {
       const closes = rule.response === 'close'
       const refusal = { status: closes ? status : 200, body: undefined, closes, onLimit: undefined }
-      return { decision, headers: SILENT, refusal, delayMs: 0, holdsSlot: false, finish: undefined }
+      return refused(decision, SILENT, refusal)
     }
 
     const headers: Record<string, string | undefined> = Object.assign(
@@ -67,7 +75,7 @@ export class Refusals<Req, Res> {
       closes: false,
       onLimit: rule && (rule.onLimit ?? this.options.onLimit),
     }
-    return { decision, headers, refusal, delayMs: 0, holdsSlot: false, finish: undefined }
+    return refused(decision, headers, refusal)
   }
 
   #retryAfter(waitMs: number): string {

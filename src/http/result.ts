@@ -15,7 +15,9 @@ export interface Result<Req, Res> {
   readonly delayMs: number
   /** Whether the request holds a concurrency slot, so that `finish` must wait for the end of a streamed body. */
   readonly holdsSlot: boolean
-  /** If present, call it once, when the response has ended or the client has left. */
+  /** Whether `finish` also wants a call as soon as the status is sent, with `continues`. */
+  readonly awaitsStatus: boolean
+  /** If present, call it when the response has ended or the client has left. */
   readonly finish: ((ending: Ending<Res>) => void) | undefined
 }
 
@@ -35,4 +37,6 @@ export interface Ending<Res> {
   readonly answer: { readonly status: number; readonly res: Res } | undefined
   /** The last decision about the request, which a later stage or limiter may have made. */
   readonly decision: Decision | undefined
+  /** Only the status has been sent so far. */
+  readonly continues?: boolean
 }

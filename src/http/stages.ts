@@ -31,6 +31,8 @@ export interface Stage {
   /** Whether a rule has to hear how the response ends. */
   readonly awaitsEnd: boolean
   readonly hasSlots: boolean
+  /** Whether a rule counts only failures or only successes. */
+  readonly hasAttempts: boolean
   /** The attributes that the user's functions give the rules. */
   readonly keys: readonly string[]
 }
@@ -104,16 +106,17 @@ function stagesOf(plan: Plan, policy: CompiledPolicy, { identify, staging, ...se
       .toSorted((a, b) => Number(a.options.dryRun ?? false) - Number(b.options.dryRun ?? false))
       .flatMap(readingsFor)
     const readings = withoutRepeats([...screening, ...exempting, ...needed])
+    const hasSlots = rules.some(({ options }) => options.algorithm === 'concurrency')
+    const hasAttempts = rules.some(({ options }) => (options.count ?? 'all') !== 'all')
     return {
       plan: rules.length === plan.rules.length ? plan : { ...plan, rules, sole: undefined },
       readings,
       rulesFrom: policy.deny || policy.exempt ? readings.findIndex(({ rule }) => rule) : -1,
       screening: withoutRepeats(screening),
       cost: typeof cost === 'function' ? 1 : cost,
-      awaitsEnd: rules.some(
-        ({ options, counter }) => counter.traits.family === 'slots' || (options.count ?? 'all') !== 'all',
-      ),
-      hasSlots: rules.some(({ options }) => options.algorithm === 'concurrency'),
+      awaitsEnd: hasSlots || hasAttempts,
+      hasSlots,
+      hasAttempts,
       keys: [...new Set(rules.flatMap(keysOf))],
     }
   }

@@ -73,6 +73,7 @@ export class Engine {
       onStoreError: options.onStoreError,
       ipv4Prefix: options.ipv4Prefix,
       ipv6Prefix: options.ipv6Prefix ?? DEFAULT_IPV6_PREFIX,
+      setsPrefix: Boolean(options.ipv4Prefix ?? options.ipv6Prefix),
       reveal,
     }
     try {

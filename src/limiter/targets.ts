@@ -1,3 +1,4 @@
+import { parseRange } from '../base/address.js'
 import { invalid } from '../base/errors.js'
 import { type Subject, textOf } from '../core/subject.js'
 import type { CompiledPolicy } from '../policy/compile.js'
@@ -34,6 +35,7 @@ export function targetsOf(
 ): [CompiledRule, key: string][] {
   engine.requireOpen()
   const subject = requireSubject(given)
+  if (engine.context.supplied) refuseRange(typeof subject === 'string' ? subject : subject.ip)
   const policy = engine.policy.current
   const rules = rulesNamed(policy, endpointOf(subject), name)
   if (new Set(rules.map((rule) => rule.name)).size !== 1) {
@@ -63,4 +65,12 @@ export function targetsOf(
   })
   if (targets.length === 0 && errors.length > 0) throw errors[0]
   return targets
+}
+
+/** On HTTP no client has a range as its address, so a change to one would reach nobody. */
+function refuseRange(ip: unknown): void {
+  if (typeof ip !== 'string' || !ip.includes('/') || !parseRange(ip)) return
+  const fix =
+    'pass one address, which stands for the network that the rule counts; to refuse a range, use `deny`'
+  throw invalid('ip', ip, fix)
 }

@@ -184,6 +184,11 @@ export class CompiledPolicy {
         continue
       }
       const options = inherit(parent?.options, change)
+      // Another message is no reason for another allowance.
+      if (parent && !group && `${Object.keys(definedOf(change))}` === 'onLimit') {
+        rules.set(name, new CompiledRule(options, parent.origin, this.context, place, parent))
+        continue
+      }
       // A group is a name.
       const unnamed = parent?.origin.settings !== undefined && !group
       const origin = {

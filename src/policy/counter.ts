@@ -14,6 +14,8 @@ export interface Context {
   readonly onStoreError: OnStoreError | undefined
   readonly ipv4Prefix?: number | undefined
   readonly ipv6Prefix: number
+  /** Whether the user gave either of those. */
+  readonly setsPrefix?: boolean
   readonly reveal: readonly string[]
 }
 

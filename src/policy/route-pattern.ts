@@ -12,7 +12,7 @@ const OPERATION = `(?!(?:${METHODS}|HEAD)\\s|.*(?:\\s/|/:|://))[^\\s/*][^*]*`
 
 export const ENDPOINT = new RegExp(`^(?:${PATTERN}|${OPERATION})$`)
 export const ENDPOINT_FIX =
-  "write it like 'GET /users/:id', '/admin/*' or 'report.export': the method in capitals or left out, GET for HEAD, and * only at the end"
+  "write it like 'GET /users/:id', '/admin/*' or 'report.export': the method in capitals or left out, GET for HEAD, and * only at the end of a path"
 
 const OPTIONAL_PART = /\{([^{}]*)\}|(\/:\w+(?:\([^)]*\))?)\?/
 const MAX_OPTIONAL_PARTS = 6

@@ -54,6 +54,8 @@ export class CompiledRule {
   readonly #overrides: Overrides | undefined
   readonly #ipv4Prefix: number | undefined
   readonly #ipv6Prefix: number
+  /** Outside HTTP, a string subject is only an address if an option says so. */
+  readonly #stringIsAddress: boolean
   /** By window. */
   readonly #counters = new Map<Window, Counter>()
 
@@ -72,6 +74,9 @@ export class CompiledRule {
     this.#perCaller = new PerCaller(this.name, options, parent ? parent.#perCaller : undefined)
     this.#ipv4Prefix = options.ipv4Prefix ?? context.ipv4Prefix
     this.#ipv6Prefix = options.ipv6Prefix ?? context.ipv6Prefix
+    this.#stringIsAddress = Boolean(
+      context.supplied || context.setsPrefix || options.by || options.ipv4Prefix || options.ipv6Prefix,
+    )
     this.keyNeeds =
       typeof by === 'function'
         ? [needOf(this.name, 'by', by)!]
@@ -264,10 +269,7 @@ export class CompiledRule {
 
   #partOf(subject: Subject | string, attribute: string): string | undefined {
     if (typeof subject === 'string') {
-      // Outside HTTP, a string is only an address if the rule says so.
-      const isAddress =
-        attribute === 'ip' && (this.context.supplied !== undefined || this.options.by !== undefined)
-      return keyPart(isAddress ? this.#clientOf(subject) : subject)
+      return keyPart(attribute === 'ip' && this.#stringIsAddress ? this.#clientOf(subject) : subject)
     }
     const text = textOf(subject[attribute], attribute)
     if (text !== undefined) return keyPart(attribute === 'ip' ? this.#clientOf(text) : text)

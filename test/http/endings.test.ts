@@ -25,8 +25,14 @@ async function turns(count) {
 }
 
 async function listening(app) {
+  const sessions = []
+  app.server.on('session', (session) => sessions.push(session))
   await app.listen({ host: '127.0.0.1', port: 0 })
-  onTestFinished(() => app.close())
+  onTestFinished(() => {
+    // Node never ends a session that has a reset stream with unsent data.
+    for (const session of sessions) session.destroy()
+    return app.close()
+  })
   return app.server.address().port
 }
 
@@ -55,13 +61,18 @@ const clients = {
 describe.each(Object.keys(clients))('on %s', (version) => {
   async function start() {
     const app = Fastify({ http2: version === 'HTTP/2', forceCloseConnections: true })
-    const seen = { charged: 0, handled: 0 }
+    const seen = { charged: 0, handled: 0, streamed: 0 }
     const slow = (request) => turns(Number(request.query.wait ?? 0)).then(() => false)
     await app.register(rateLimit, { rules, skip: slow })
     app.limiter.on('decision', () => seen.charged++)
     app.addHook('preHandler', async () => void seen.handled++)
     app.get('/silent', (_request, reply) => void reply.hijack())
-    app.get('/stream', (_request, reply) => void reply.hijack().raw.writeHead(200).write('data: x\n\n'))
+    app.get('/stream', (_request, reply) => {
+      seen.streamed++
+      reply.hijack().raw.writeHead(200).write('data: x\n\n')
+    })
+    // More than HTTP/2 sends to a client that does not read.
+    app.get('/large', async () => Buffer.alloc(200_000))
     app.get('/wrong', async (_request, reply) => reply.code(401).send())
     app.get('/right', async () => 'ok')
     return Object.assign(seen, { limiter: app.limiter, port: await listening(app) })
@@ -77,16 +88,14 @@ describe.each(Object.keys(clients))('on %s', (version) => {
       way: fc.nat(2),
     })
     for (const { method, path, wait, stay, way } of fc.sample(visit, { seed: 14, numRuns: 120 })) {
-      // A HEAD response is whole once its headers are sent, so that one would be a success.
-      const target = method === 'HEAD' && path === '/stream' ? '/silent' : path
-      const leave = clients[version](app.port, method, `${target}?wait=${wait}`)[way]
+      const leave = clients[version](app.port, method, `${path}?wait=${wait}`)[way]
       await turns(stay)
       leave()
     }
     await turns(20)
     await until(async () => (await left(app.limiter))[0] === SLOTS)
     expect(app.handled).toBeGreaterThan(30)
-    expect((await left(app.limiter))[1]).toBe(10_000 - app.charged)
+    expect((await left(app.limiter))[1]).toBe(10_000 - app.charged + app.streamed)
   })
 
   test.each(['GET', 'HEAD'])('a %s of a stream holds its slot until the client leaves', async (method) => {
@@ -97,6 +106,28 @@ describe.each(Object.keys(clients))('on %s', (version) => {
     leave()
     await until(async () => (await left(app.limiter))[0] === SLOTS)
   })
+
+  test('a stream is a success as soon as its status is sent', async () => {
+    const app = await start()
+    const [leave] = clients[version](app.port, 'GET', '/stream')
+    await until(() => app.streamed > 0 && app.streamed === app.charged)
+    expect(await left(app.limiter)).toEqual([SLOTS - app.streamed, 10_000])
+    leave()
+  })
+
+  test.runIf(version === 'HTTP/2').each(['/large', '/stream', '/silent'])(
+    'a reset of %s with NO_ERROR frees the slot',
+    async (path) => {
+      const app = await start()
+      const session = http2.connect(`http://127.0.0.1:${app.port}`)
+      onTestFinished(() => session.destroy())
+      const stream = session.request({ ':path': path }).on('error', () => {})
+      await until(() => app.handled > 0)
+      expect((await left(app.limiter))[0]).toBe(SLOTS - 1)
+      stream.close(http2.constants.NGHTTP2_NO_ERROR)
+      await until(async () => (await left(app.limiter))[0] === SLOTS)
+    },
+  )
 
   test.each(['GET', 'HEAD'])('a %s that succeeds is given back', async (method) => {
     const app = await start()
@@ -147,6 +178,24 @@ describe('a WebSocket handshake', () => {
         () => new Promise((resolve) => app.server.getConnections((_, count) => resolve(count === 0))),
       )
     })
+  })
+
+  test.each([
+    ['is accepted is a success', 101, 10_000, {}, {}],
+    ['is accepted is put to isFailure', 101, 10_000, { isFailure: () => false }, {}],
+    ['the WebSocket server refuses is a failure', 401, 9999, {}, { verifyClient: () => false }],
+  ])('that %s', async (_, status, remaining, own, options) => {
+    const app = await Fastify().register(websocket, { options })
+    await app.register(rateLimit, { rules, ...own })
+    const port = await listening(app.get('/live', { websocket: true }, () => {}))
+    const socket = net.connect(port, '127.0.0.1').on('error', () => {})
+    onTestFinished(() => socket.destroy())
+    socket.write(HANDSHAKE)
+    expect(String(await once(socket, 'data'))).toContain(`HTTP/1.1 ${status}`)
+    if (status === 101) expect(await left(app.limiter)).toEqual([SLOTS - 1, remaining])
+    socket.destroy()
+    await until(async () => (await left(app.limiter))[0] === SLOTS)
+    expect((await left(app.limiter))[1]).toBe(remaining)
   })
 
   test('that has no socket needs no address, unless a rule counts by one', async () => {

@@ -131,7 +131,7 @@ describe.each(frameworksAndStores)('%s, %s', (framework, store) => {
     const app = await start({ ...slots, limit: 2, cost: 5 })
     const running = [app.send('GET /', hold), app.send('GET /', hold)]
     await until(() => app.handled.length === 2)
-    expect(await app.statuses(1)).toEqual([429])
+    expect(await app.send()).toMatchObject({ status: 429, headers: { 'retry-after': '1' } })
     app.release()
     await Promise.all(running)
     await until(async () => (await leftUnder(app.limiter)) === 2)
@@ -262,6 +262,12 @@ describe.each(frameworks)('%s', (framework) => {
       expect(app.warnings).toContainEqual(expect.stringContaining('no verdict'))
     },
   )
+
+  test('a lockout by hand is not taken for a wait for a slot', async () => {
+    const app = await serve(framework, slots)
+    await app.limiter.block({ ip: '127.0.0.1' }, '1m')
+    expect((await app.send()).body.retryAfter).toBe(60)
+  })
 
   test('a guard on one route leaves the others open', async () => {
     const routes = { 'POST /login': { rules: { login } } }

@@ -103,6 +103,20 @@ describe('with an attempt in flight, a denial says the whole wait', () => {
   })
 })
 
+test('isFailure is asked when a stream has ended, not when it starts', async () => {
+  const app = Fastify()
+  onTestFinished(() => app.close())
+  await app.register(rateLimit, { ...guard, isFailure: (request) => request.wasWrong === true })
+  app.get('/', (request, reply) => {
+    reply.hijack().raw.writeHead(200).write('checking')
+    request.wasWrong = true
+    reply.raw.end()
+  })
+  const seen = []
+  for (let i = 0; i < 3; i++) seen.push((await app.inject('/')).statusCode)
+  expect(seen).toEqual([200, 200, 429])
+})
+
 describe('the reset after a good login', () => {
   test.each([
     ['an attribute', { by: ['account', 'ip'] }],

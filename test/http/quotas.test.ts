@@ -171,6 +171,14 @@ describe.each(frameworks)('%s', (framework) => {
     expect(denials).toEqual(['', '', 'subnet', '', '', '', 'subnet'])
   })
 
+  test('an address blocks its whole network, and a range is refused', async () => {
+    const app = await serve(framework, hourly(5, { by: 'ip', ipv4Prefix: 24 }))
+    for (const subject of [{ ip: '192.0.2.0/24' }, '2001:db8::/64'])
+      await expect(app.limiter.block(subject, '1h')).rejects.toThrow('pass one address')
+    await app.limiter.block({ ip: '192.0.2.1' }, '1h')
+    expect(await app.statuses(1, { 'x-forwarded-for': '192.0.2.99' })).toEqual([429])
+  })
+
   test("setPolicy with the same named rule keeps a route's raised limit", async () => {
     const routes = { 'GET /': { limit: 5 } }
     const app = await serve(framework, { name: 'api', limit: 2, window: '1h', routes })

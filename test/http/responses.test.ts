@@ -195,6 +195,14 @@ describe.each(frameworks)('%s', (framework) => {
     })
   })
 
+  test('a route that changes only onLimit gets no count of its own', async () => {
+    const routes = { 'POST /a': { onLimit: () => ({ from: 'route' }) } }
+    const app = await serve(framework, { limit: 1, window: '1m', routes }, { routes: ['GET /', 'POST /a'] })
+    await app.send()
+    expect(await app.send('POST /a')).toMatchObject({ status: 429, body: { from: 'route' } })
+    expect((await app.send()).body.retryAfter).toBe(60)
+  })
+
   test("a rule's own onLimit answers its denials, and the limiter's the others", async () => {
     const rules = {
       posts: { limit: 0, window: '1m', when: { method: 'POST' }, onLimit: () => ({ from: 'rule' }) },

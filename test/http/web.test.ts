@@ -5,6 +5,7 @@ import { describe, expect, onTestFinished, test } from 'vitest'
 import fetchRateLimit from '../../src/fetch.js'
 import honoRateLimit from '../../src/hono.js'
 import { listen, recordingLogger } from '../support/apps.js'
+import { listenerOf } from '../support/frameworks.js'
 
 // Without Node's request and response, as on Bun and Deno and in Next.js.
 
@@ -73,6 +74,14 @@ describe.each(Object.entries(wrappers))('%s', (_, wrap) => {
     expect((await handler(request(init))).ok).toBe(true)
   })
 
+  test('a stream that holds a slot is a success from its start', async () => {
+    const rules = { guard: { ...once, count: 'failures' }, slots: { ...slot, limit: 2 } }
+    const handler = wrap({ rules }, () => new Response(new ReadableStream()))
+    const statuses = []
+    for (let i = 0; i < 3; i++) statuses.push((await handler(request())).status)
+    expect(statuses).toEqual([200, 200, 429])
+  })
+
   test('a success is given back before its body is read, and a guess whose client left is not', async () => {
     const client = new AbortController()
     const handler = wrap({ ...once, count: 'failures' }, ({ method }) => {
@@ -84,6 +93,13 @@ describe.each(Object.entries(wrappers))('%s', (_, wrap) => {
       statuses.push((await handler(request(init))).status)
     expect(statuses).toEqual([200, 200, 200, 429])
   })
+})
+
+test("Hono on Node's server takes a stream for a success from its start", async () => {
+  const guard = closing(honoRateLimit({ ...once, count: 'failures' }))
+  const stream = () => new ReadableStream({ start: (source) => source.enqueue(new Uint8Array([7])) })
+  const { url } = await listen(listenerOf(new Hono().use(guard).get('/', () => new Response(stream())).fetch))
+  expect([(await fetch(url)).status, (await fetch(url)).status]).toEqual([200, 200])
 })
 
 describe('fetch', () => {

@@ -4,6 +4,7 @@ import type { RequestState } from '../../http/subjects.js'
 import type { NodeFramework } from './node-framework.js'
 import { closeAfterUpgrade, sendRefusal } from './node-refusal.js'
 import { hasEnded, onEnd } from './response-end.js'
+import { onStatus } from './response-status.js'
 import { asError } from './thrown.js'
 
 export type Next = (error?: Error) => void
@@ -101,18 +102,30 @@ export class NodeResponder<Req, Res> {
   }
 
   /** Runs the handler when its turn comes, and reports how the request ends. */
-  #follow({ finish, delayMs }: Result<Req, Res>, req: Req, res: Res, next: Next, stop: Stop): void {
+  #follow(
+    { finish, delayMs, awaitsStatus }: Result<Req, Res>,
+    req: Req,
+    res: Res,
+    next: Next,
+    stop: Stop,
+  ): void {
     const raw = this.framework.raw(res)
+    const holder = this.framework.holderOf(req)
     let timer: NodeJS.Timeout | undefined
     let isWaiting = true
     onEnd(raw, (answered) => {
       const answer = answered ? { status: raw.statusCode, res } : undefined
-      finish?.({ answer, decision: this.framework.holderOf(req).rateLimit })
+      finish?.({ answer, decision: holder.rateLimit })
       clearTimeout(timer)
       if (isWaiting) stop?.()
     })
     // A client that has left has given up its slot or its turn, so its handler must not run.
     if (hasEnded(raw)) return
+    if (finish && awaitsStatus) {
+      onStatus(raw, (status) =>
+        finish({ answer: { status, res }, decision: holder.rateLimit, continues: true }),
+      )
+    }
 
     function proceed(): void {
       isWaiting = false

@@ -37,7 +37,12 @@ export function onEnd(response: ServerResponse, listener: (answered: boolean) =>
   if (hasEnded(response)) {
     end()
   } else if (stream) {
-    stream.on('close', () => end())
+    // A stream that its client resets with NO_ERROR emits no 'close' while it has data to read or to write.
+    const endIfClosed = () => stream.closed && end()
+    stream
+      .on('close', () => end())
+      .on('aborted', endIfClosed)
+      .on('end', endIfClosed)
   } else {
     response.on('finish', () => end(true)).on('close', () => end())
     if (!response.socket) waiting = waitingOn(response.req?.socket)?.add(end)

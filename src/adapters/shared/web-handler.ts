@@ -2,6 +2,7 @@ import type { ServerResponse } from 'node:http'
 import type { Result } from '../../http/result.js'
 import type { Decision } from '../../limiter/decision.js'
 import { onEnd } from './response-end.js'
+import { onStatus } from './response-status.js'
 
 /** A request that was allowed, on a server whose handlers return a `Response`. */
 export interface Exchange {
@@ -18,7 +19,7 @@ const CLIENT_LEFT = 499
 
 /** Runs the handler when its turn comes, and reports how the request ends. */
 export async function follow(
-  { finish, delayMs, holdsSlot }: Result<never, Response>,
+  { finish, delayMs, holdsSlot, awaitsStatus }: Result<never, Response>,
   { request, outgoing, decision, handle }: Exchange,
 ): Promise<Response> {
   let response: Response | undefined
@@ -52,10 +53,18 @@ export async function follow(
     end(false)
     throw error
   }
-  if (outgoing || ended) return response
+  if (ended) return response
+  const res = response
+  const sent = (status: number) =>
+    finish?.({ answer: { status, res }, decision: decision(), continues: true })
+  if (outgoing) {
+    if (awaitsStatus) onStatus(outgoing, sent)
+    return response
+  }
   if (holdsSlot && response && request.method !== 'HEAD') {
     // The headers first: the Response class of @hono/node-server forgets changes to them when its body is read.
     const { headers, status, statusText, body } = response
+    if (body && awaitsStatus) sent(status)
     if (body) return new Response(watched(body, end), { headers, status, statusText })
   }
   end(true)

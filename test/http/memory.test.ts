@@ -1,7 +1,9 @@
+import { randomBytes } from 'node:crypto'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { setFlagsFromString } from 'node:v8'
 import { runInNewContext } from 'node:vm'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test } from 'vitest'
+import { createLimiter } from '../../src/index.js'
 import { frameworks, serve } from '../support/apps.js'
 
 setFlagsFromString('--expose-gc')
@@ -27,4 +29,21 @@ test.each(frameworks)('on %s, nothing keeps a replaced policy alive', async (fra
   await nextTurn()
   collectGarbage()
   expect(references.map((reference) => reference.deref())).toEqual([undefined, undefined, undefined])
+})
+
+test('a count or a lockout does not keep alive the header that its key was cut from', async () => {
+  const limiter = createLimiter({ limit: 1, window: '1h', blockFor: '1h' })
+  onTestFinished(() => limiter.close())
+  function bytesInUse() {
+    collectGarbage()
+    return process.memoryUsage().heapUsed
+  }
+  const before = bytesInUse()
+  for (let i = 0; i < 500; i++) {
+    const key = randomBytes(20_000).toString('hex').slice(0, 16)
+    await limiter.consume(key)
+    expect((await limiter.consume(key)).reason).toBe('blocked')
+  }
+  // The headers come to 20 MB.
+  expect(bytesInUse() - before).toBeLessThan(5_000_000)
 })

@@ -1,0 +1,25 @@
+import type { IncomingMessage, ServerResponse } from 'node:http'
+import type { Socket } from 'node:net'
+
+/** Calls `listener` when the response's status is sent, which for a stream is long before it ends. */
+export function onStatus(response: ServerResponse, listener: (status: number) => void): void {
+  const { writeHead } = response
+  response.writeHead = function (this: ServerResponse, ...args: unknown[]) {
+    const result = Reflect.apply(writeHead, this, args)
+    listener(this.statusCode)
+    return result
+  }
+  const request = response.req as (IncomingMessage & { upgrade?: boolean }) | undefined
+  if (request?.upgrade && request.socket) onSwitch(request.socket, () => listener(101))
+}
+
+/** WebSocket servers accept a handshake by writing to the socket, and the response knows nothing of it. */
+function onSwitch(socket: Socket, listener: () => void): void {
+  const { write } = socket
+  socket.write = (...args: unknown[]) => {
+    socket.write = write
+    const result = Reflect.apply(write, socket, args)
+    if (String(args[0]).startsWith('HTTP/1.1 101 ')) listener()
+    return result
+  }
+}
