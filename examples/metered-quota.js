@@ -9,8 +9,8 @@ await app.register(rateLimit, {
   // A real API takes the customer from its authentication.
   identify: { customer: (request) => request.headers['x-customer'] },
   rules: {
-    words: { by: 'customer', limit: 1000, window: '1h' },
-    requests: { by: 'customer', limit: 60, window: '1m', fixedCost: 1 },
+    words: { by: 'customer', limit: 1000, window: '1h', unit: 'words' },
+    requests: { by: 'customer', limit: 60, window: '1m' },
   },
 })
 
@@ -22,11 +22,11 @@ const body = {
     maxWords: { type: 'integer', minimum: 1, maximum: 1000, default: 500 },
   },
 }
-const config = { rateLimit: { cost: (request) => request.body.maxWords } }
+const config = { rateLimit: { cost: (request) => ({ words: request.body.maxWords }) } }
 
 app.post('/excerpt', { schema: { body }, config }, async (request) => {
   const words = (request.body.text.match(/\S+/g) ?? []).slice(0, request.body.maxWords)
-  await app.limiter.settle(request.rateLimit, words.length)
+  await app.limiter.settle(request.rateLimit, { words: words.length })
   return { excerpt: words.join(' '), charged: words.length }
 })
 

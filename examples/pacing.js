@@ -29,8 +29,8 @@ async function send(job) {
     const sentAt = Date.now() - start
     const response = await fetch(`${url}/jobs/${job}`, { method: 'PUT' })
     console.log(`${sentAt} ms: job ${job} got ${response.status}`)
+    await limiter.observe('upstream', response)
     if (response.status !== 429) return
-    await limiter.block('upstream', `${Number(response.headers.get('retry-after')) || 1}s`)
   }
   console.log(`job ${job} was given up`)
 }

@@ -267,8 +267,24 @@ describe.each(STORES)('on %s', (store) => {
         delayMs: 0,
         degraded: false,
         rules: [
-          { rule: 'second', allowed: false, limit: 1, remaining: 0, resetMs: 1000, retryAfterMs: 1000 },
-          { rule: 'minute', allowed: false, limit: 2, remaining: 0, resetMs: 59_000, retryAfterMs: 59_000 },
+          {
+            rule: 'second',
+            allowed: false,
+            used: 1,
+            limit: 1,
+            remaining: 0,
+            resetMs: 1000,
+            retryAfterMs: 1000,
+          },
+          {
+            rule: 'minute',
+            allowed: false,
+            used: 2,
+            limit: 2,
+            remaining: 0,
+            resetMs: 59_000,
+            retryAfterMs: 59_000,
+          },
         ],
       })
     })

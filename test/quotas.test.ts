@@ -147,6 +147,24 @@ describe.each(STORES)('%s', (store) => {
       )
     })
 
+    test('callers of acquire wait for the unit that is short, and each is charged their own cost', async () => {
+      const limiter = world.limiter(store, { rules })
+      const first = await limiter.acquire(ada, { cost: { input: 1000 } })
+      const waiting = [{ input: 300 }, { input: 300, output: 7 }, {}].map((cost) =>
+        limiter.acquire(ada, { cost }),
+      )
+      expect(await limiter.acquire(ada, { cost: { input: 1 }, maxWait: '1m' })).toMatchObject({
+        allowed: false,
+        rule: 'input',
+      })
+      await limiter.settle(first, { input: 100 })
+      expect((await Promise.all(waiting)).map((decision) => usedOf(decision.rules))).toEqual([
+        { requests: 2, input: 400, output: 0 },
+        { requests: 3, input: 700, output: 7 },
+        { requests: 4, input: 700, output: 7 },
+      ])
+    })
+
     test('an unknown unit or a bad amount is an error, and changes nothing', async () => {
       const limiter = world.limiter(store, { rules })
       await expect(limiter.consume(ada, { cost: { imput: 1 } })).rejects.toThrow(/cost\.imput.*input, output/)

@@ -15,6 +15,7 @@ import { express, fastify } from './http.js'
 import { inProcess } from './in-process.js'
 import { monitoring } from './monitoring.js'
 import { policy } from './policy.js'
+import { quotas } from './quotas.js'
 import { replay } from './replay.js'
 import { startUp } from './start-up.js'
 
@@ -26,6 +27,7 @@ export const tables = [
   express,
   frameworks,
   policy,
+  quotas,
   guards,
   monitoring,
   replay,

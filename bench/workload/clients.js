@@ -18,7 +18,13 @@ function uuid(client) {
 
 export const userOf = (client) => `user-${client}`
 
-const attributeMakers = ({ keyShape, routes }) => ({
+const ZONES = Intl.supportedValuesOf('timeZone')
+
+const attributeMakers = ({ keyShape, routes, limit }) => ({
+  // As from a database: no two customers have the same quota or began at the same time, over six years.
+  quota: (client) => limit + client,
+  billedSince: (client) => new Date(Date.UTC(2020, 0, 15) + client * 1_893_451),
+  zone: (client) => ZONES[client % ZONES.length],
   ip: keyShape === 'ipv6' ? ipv6 : ipv4,
   user: keyShape === 'uuid' ? uuid : userOf,
   tenant: (client) => `org-${client}`,

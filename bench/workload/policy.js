@@ -20,6 +20,13 @@ const routes = ({ by, limit, routes }) =>
     ]),
   )
 
+const PLAN = {
+  limit: { from: 'quota' },
+  window: 'month',
+  anchor: { from: 'billedSince' },
+  timeZone: { from: 'zone' },
+}
+
 /** A run's limits, as a headgate policy. */
 export function policyOf(run) {
   const { job, algorithm, scope, by, limit, windowSeconds, policy } = run
@@ -32,6 +39,7 @@ export function policyOf(run) {
     ...(scope && { scope }),
     ...(job === 'concurrency' && { algorithm: 'concurrency' }),
     ...(job === 'lockout' && { blockFor: `${LOCKOUT_SECONDS}s` }),
+    ...(policy.includes('plans') && PLAN),
     ...(policy.includes('overrides') && { overrides: overrides(limit) }),
   }
   return {

@@ -19,7 +19,7 @@ const defaults = {
   // Out of reach, so that every call goes to the store; and slow to refill, so that a bucket's key lasts.
   limit: 100_000,
   windowSeconds: 86_400,
-  /** What the policy holds besides its rules: any of 'overrides', 'ranges' and 'routes'. */
+  /** What the policy holds besides its rules: any of 'overrides', 'ranges', 'routes' and 'plans'. */
   policy: [],
   monitored: false,
   /** Turns on a peer's option for this work, where that is not its default. */

@@ -7,7 +7,7 @@ import { renderManual } from './manual.js'
 const withoutServerModules = {
   name: 'without-server-modules',
   setup(bundler) {
-    bundler.onResolve({ filter: /^(node:|ioredis$)/ }, ({ path }) => ({ path, namespace: 'empty' }))
+    bundler.onResolve({ filter: /^(node:|ioredis$|luxon$)/ }, ({ path }) => ({ path, namespace: 'empty' }))
     bundler.onLoad({ filter: /./, namespace: 'empty' }, () => ({ contents: 'module.exports = {}' }))
   },
 }

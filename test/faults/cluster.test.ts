@@ -42,6 +42,32 @@ test('keys spread over the masters within 25% of even', async ({ rig }) => {
   }
 })
 
+test('a quota on one node is not crossed by requests that a rule on another denies', async ({ rig }) => {
+  const rules = {
+    tokens: {
+      by: 'tenant',
+      limit: 100,
+      window: 'month',
+      anchor: new Date(),
+      timeZone: 'Asia/Kolkata',
+      unit: 'tokens',
+      notifyAt: [0.5],
+    },
+    user: { by: 'user', limit: 1, window: '1h' },
+  }
+  const limiter = rig.limiter({ redis: rig.open(clusterClients[0], cluster).redis, rules })
+  const events = []
+  limiter.on('threshold', ({ used }) => events.push(used))
+  const everyone = (cost) =>
+    Promise.all(people.map((user) => limiter.consume({ user, tenant: 'acme' }, { cost })))
+  const [first] = await everyone({ tokens: 4 })
+  expect((await everyone({ tokens: 4 })).map(({ rule }) => rule)).toEqual(people.map(() => 'user'))
+  expect(events).toEqual([])
+  await limiter.settle(first, { tokens: 60 })
+  expect(events).toEqual([104])
+  expect(await limiter.usage({ tenant: 'acme' })).toMatchObject([{ rule: 'tokens', used: 104, remaining: 0 }])
+})
+
 test.for(['reset', 'refund'])('a denial that a %s overtakes is not remembered', async (change, { rig }) => {
   const rules = {
     user: { by: 'user', limit: 1, window: '1h' },

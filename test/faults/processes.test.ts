@@ -16,6 +16,24 @@ test('four processes race 10,000 checks for a limit of 1,000, and exactly 1,000 
   }).toEqual({ sent: 10_000, allowed: 1000, degraded: 0 })
 })
 
+test('four processes racing past 80% of a quota emit one event between them', async ({ rig }) => {
+  // The period has just begun, so it cannot end during the race.
+  const options = {
+    redis: (await rig.redis()).url,
+    limit: 1000,
+    window: 'month',
+    anchor: new Date(),
+    notifyAt: [0.8],
+  }
+  const reports = await rig.race(() => ({ options, subjects: ['acme'], checks: 400 }))
+  expect([sum(reports, ({ admitted }) => admitted.length), sum(reports, ({ degraded }) => degraded)]).toEqual(
+    [1000, 0],
+  )
+  expect(reports.flatMap(({ thresholds }) => thresholds)).toEqual([
+    { rule: 'default', threshold: 0.8, used: 800, limit: 1000, subject: 'acme' },
+  ])
+})
+
 test('four processes leasing one hot key admit 95% to 100% of what the rule allows', async ({ rig }) => {
   const [limit, windowMs] = [2000, 1000]
   const rules = { hot: { by: 'global', limit, window: '1s', algorithm: 'fixed-window', scope: 'leased' } }

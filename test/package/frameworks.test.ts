@@ -28,7 +28,7 @@ describe.each([
     })
     const loaded = [...output.matchAll(/^loaded .*?\/node_modules\/(.*)/gm)].map(([, path]) => path)
     expect(loaded).toContain(`headgate/dist/${form === 'import' ? 'esm' : 'cjs'}/${framework}.js`)
-    const unwanted = new RegExp(`${other}\\b|yaml|opentelemetry|^headgate/.*(metrics|/cli/)`)
+    const unwanted = new RegExp(`${other}\\b|yaml|^luxon/|opentelemetry|^headgate/.*(metrics|/cli/)`)
     expect(loaded.filter((path) => unwanted.test(path))).toEqual([])
   })
 

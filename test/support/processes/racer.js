@@ -11,7 +11,9 @@ await limiter.peek(subjects[0])
 process.send('ready')
 await once(process, 'message')
 
-const report = { sent: 0, degraded: 0, admitted: [], startedAt: Date.now(), endedAt: 0 }
+const report = { sent: 0, degraded: 0, admitted: [], thresholds: [], startedAt: Date.now(), endedAt: 0 }
+
+limiter.on('threshold', (event) => report.thresholds.push(event))
 
 async function hammer() {
   while (report.sent < checks && Date.now() < report.startedAt + forMs) {
