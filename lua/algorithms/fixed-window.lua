@@ -3,8 +3,9 @@
 --@inline --@if not MIXED
 function take(state, expiresAt, used, amount, patienceMs)
   if not state then
-    expiresAt, used = now < periodEndsAt and periodEndsAt or nextPeriodEndsAt, 0
-    if periodEndsAt == 0 then expiresAt = now - now % windowMs + windowMs end
+    expiresAt, used = windowMs, 0
+    if windowMs < LEAST_PERIOD_END then expiresAt = now - now % windowMs + windowMs end
+    if expiresAt <= now then expiresAt = nextPeriodEndsAt end --@if LONG_TERMS
   end
   local resetMs = expiresAt - now
   local waitMs = used + amount > limit and resetMs or 0

@@ -42,11 +42,8 @@ while index <= checkCount do
     give = gives[algorithm] --@if MIXED and ADJUSTS
     maxDelayMs = numberIn(batch, from + MAX_DELAY_AT) --@if TOKEN_BUCKET or LEAKY_BUCKET
     --@if FIXED_WINDOW
-    periodEndsAt = numberIn(batch, from + PERIOD_AT)
-    if periodEndsAt > 0 then
-      grainMs = 1
-      nextPeriodEndsAt = numberIn(batch, from + PERIOD_AT + NUMBER_SIZE)
-    end
+    if windowMs >= LEAST_PERIOD_END then grainMs = 1 end
+    nextPeriodEndsAt = numberIn(batch, from + NEXT_PERIOD_AT) --@if LONG_TERMS
     --@end
     --@if ADJUSTS
     chargedAt = numberIn(batch, from + RECEIPT_AT)

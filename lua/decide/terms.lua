@@ -8,8 +8,8 @@ local generation
 local keepsRest
 local set --@if SETS
 local maxDelayMs --@if TOKEN_BUCKET or LEAKY_BUCKET
--- The ends of the calendar's present period and of the next. The first is 0 for a window that follows no calendar.
-local periodEndsAt, nextPeriodEndsAt --@if FIXED_WINDOW
+-- Under a calendar, `windowMs` is the end of the present period, and this is the end of the next.
+local nextPeriodEndsAt --@if FIXED_WINDOW and LONG_TERMS
 -- The charge that a refund or a renewal speaks of.
 local chargedAt, chargeId, chargedGeneration --@if ADJUSTS
 -- The rule's place in the lock index, and the argument that has its lockout steps and the client's shown key.

@@ -34,4 +34,4 @@ function atInstant(instantMs: number | undefined, zone: TimeZone): Anchor | unde
   return { instantMs, wallMs: zone.wallTimeAt(instantMs) }
 }
 
-const isInRange = (ms: number) => ms >= EARLIEST_MS && ms < LATEST_MS
+export const isInRange = (ms: number) => ms >= EARLIEST_MS && ms < LATEST_MS

@@ -92,13 +92,20 @@ describe('anchors and zones', () => {
     )
   })
 
+  test('anchors that have the same place in the cache keep their own periods', () => {
+    const calendars = new Calendars('month', 'calls')
+    const endOf = (ms) => calendars.get(new Date(ms), 'UTC').endAfter(ms) - 31 * DAY
+    expect([0, 1_073_741_789, 0].map(endOf)).toEqual([0, 1_073_741_789, 0])
+  })
+
   test('callers with the same anchor and zone share a calendar, until there are too many', () => {
     const calendars = new Calendars('month', 'calls')
-    const first = calendars.get(new Date(0), 'UTC')
-    for (let i = 1; i < 200_000; i++) calendars.get(new Date(i), 'UTC')
-    expect(calendars.get(new Date(0), 'UTC')).toBe(first)
-    calendars.get(new Date(-1), 'UTC')
-    expect(calendars.get(new Date(0), 'UTC')).not.toBe(first)
+    const first = calendars.get('2026-01-31', 'UTC')
+    for (let i = 1; i < 200_000; i++) calendars.get(new Date(i), 'UTC').endAfter(i)
+    calendars.get(new Date(1), 'UTC').endAfter(1)
+    expect(calendars.get('2026-01-31', 'UTC')).toBe(first)
+    calendars.get(new Date(-1), 'UTC').endAfter(0)
+    expect(calendars.get('2026-01-31', 'UTC')).not.toBe(first)
   })
 })
 

@@ -66,7 +66,7 @@ export class Encoder {
     stamp: Stamp,
     careful: boolean,
   ): Command & { readonly withLocks: boolean } {
-    let features = this.#featuresOf(requests) | (careful ? Feature.CAREFUL : 0)
+    let features = this.#featuresOf(requests, stamp) | (careful ? Feature.CAREFUL : 0)
     const withLocks = (features & Feature.LOCKS) !== 0
     const withLongTerms = (features & Feature.LONG_TERMS) !== 0
     this.#receiptKeys[stamp.slot] ??= receiptKey(this.start, this.sender, stamp.slot)
@@ -86,7 +86,7 @@ export class Encoder {
         const check = checks[i]!
         const key = storedKey(check.counter, check.key)
         const { terms, stateStart, lockStart, setStart } = this.#prepared(check.counter)
-        const short = terms.short(check, adjustment)
+        const short = terms.short(check, adjustment, stamp)
         // The lock of a digest keeps a key that people can recognise.
         const shown = withLocks && key !== check.key ? shownKey(check.counter, check.key) : ''
         const isOwn = adjustment !== undefined || check.calendar !== undefined || shown !== ''
@@ -123,13 +123,15 @@ export class Encoder {
     return { script: scriptFor(features), keys, args, withLocks }
   }
 
-  #featuresOf(requests: readonly Request[]): number {
+  #featuresOf(requests: readonly Request[], stamp: Stamp): number {
     let features = requests.length === 1 ? 0 : Feature.BATCH
     for (const { checks, adjustment } of requests) {
       if (checks.length > 1) features |= Feature.BATCH | Feature.SEVERAL
       if (adjustment) features |= Feature.ADJUSTS | Feature.LONG_TERMS
       for (let i = 0; i < checks.length; i++) {
-        const { counter } = checks[i]!
+        const { counter, calendar } = checks[i]!
+        // Redis runs the batch before the deadline or not at all, and picks the period by its own clock.
+        if (calendar && calendar.endAfter(stamp.now) <= stamp.deadline) features |= Feature.LONG_TERMS
         const { terms } = this.#prepared(counter)
         if (adjustment?.kind === 'block' || counter.blockForMs.length > 0)
           this.lockPlaces.expectLocks(terms.lockPlace)

@@ -37,12 +37,14 @@ export const RESET = 8
 /** In a byte each, the rule's place in the lock index, the algorithm and flags; then windowMs, cost, limit, burst. */
 export const TERMS = '<BBBI7I7I7I7I7I7I7I7'
 export const SHORT_TERMS_SIZE = 3 + 4 * NUMBER_SIZE
+/** Under a calendar, the end of the present period takes the place of windowMs. No window is this long. */
+export const LEAST_PERIOD_END = 1e11
 // Under LONG_TERMS, these follow.
 export const MAX_DELAY_AT = SHORT_TERMS_SIZE
-/** The end of the calendar's present period, and of the next. */
-export const PERIOD_AT = MAX_DELAY_AT + NUMBER_SIZE
+/** The end of the calendar's next period. */
+export const NEXT_PERIOD_AT = MAX_DELAY_AT + NUMBER_SIZE
 /** The time and id of the charge that is adjusted, and its generation in a byte. */
-export const RECEIPT_AT = PERIOD_AT + 2 * NUMBER_SIZE
+export const RECEIPT_AT = NEXT_PERIOD_AT + NUMBER_SIZE
 export const LONG_TERMS_SIZE = RECEIPT_AT + 2 * NUMBER_SIZE + 1
 // The flags of the terms.
 export const DRY_RUN = 1

@@ -28,16 +28,16 @@ export const Feature = {
   REPEATS: 1 << 7,
   /** It catches the errors that a damaged value causes. Without this they end the script, before any write. */
   CAREFUL: 1 << 8,
-  /** The terms have the part that only buckets, calendars and adjustments read. */
+  /** The terms have the part that only buckets, adjustments and periods that are about to end need. */
   LONG_TERMS: 1 << 9,
 } as const
 
 const ALGORITHM_SHIFT = 10
 
-export const featuresOf = ({ code, hasSet, family, startsAfresh }: Traits) =>
+export const featuresOf = ({ code, hasSet, family }: Traits) =>
   (1 << (ALGORITHM_SHIFT + code)) |
   (hasSet ? Feature.SETS : 0) |
-  (family === 'bucket' || startsAfresh ? Feature.LONG_TERMS : 0)
+  (family === 'bucket' ? Feature.LONG_TERMS : 0)
 
 /** By the name that the Lua has for each algorithm, such as ROLLING_WINDOW. */
 const eachAlgorithm = (numberOf: (traits: Traits) => number) =>

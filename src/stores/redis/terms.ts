@@ -6,7 +6,6 @@ import { DRY_RUN, LOCKS_WHEN_FULL, NEEDS_ROOM, packed } from './layouts.js'
 import { featuresOf } from './script.js'
 
 const ZERO = packed(0)
-const NO_PERIOD = ZERO + ZERO
 const NO_RECEIPT = `${ZERO}${ZERO}\0`
 
 /** Packs the terms of one counter's checks: see layouts.ts. The counters of many routes often share one of these. */
@@ -21,17 +20,17 @@ export class Terms {
   readonly #startIfNeedsRoom: string
   readonly #maxDelay: string
   /** The short part as it was last packed, and what from. Most rules give every check the same. */
-  #last = { cost: -1, limit: 0, burst: 0, needsRoom: false, text: '' }
+  readonly #last = { cost: -1, limit: 0, burst: 0, needsRoom: false, packedCost: '', text: '' }
 
   /** In the batch that is being encoded, the terms that were sent last and their number. */
   sent = ''
   number = 0
   encoding = 0
 
-  constructor({ rule, traits, dryRun, locksWhenFull, windowMs, maxDelayMs, blockForMs }: Counter) {
+  constructor({ rule, traits, dryRun, locksWhenFull, windowMs, period, maxDelayMs, blockForMs }: Counter) {
     const flags = (dryRun ? DRY_RUN : 0) + (locksWhenFull ? LOCKS_WHEN_FULL : 0)
     const startWith = (more: number) =>
-      String.fromCharCode(this.lockPlace, traits.code, flags + more) + packed(windowMs)
+      String.fromCharCode(this.lockPlace, traits.code, flags + more) + (period ? '' : packed(windowMs))
     this.lockPlace = lockPlaceOf(rule)
     this.features = featuresOf(traits)
     this.steps = String.fromCharCode(blockForMs.length) + blockForMs.map(packed).join('')
@@ -41,43 +40,41 @@ export class Terms {
     this.shape = this.#start + this.#maxDelay + this.steps
   }
 
-  /** The part that every script reads. It is the very same string for as long as its numbers are the same. */
-  short(check: Check, adjustment: Adjustment | undefined): string {
-    const { limit, burst } = check
+  /** The part that every script reads. Without a calendar, it is the very same string while its numbers are the same. */
+  short(check: Check, adjustment: Adjustment | undefined, stamp: Stamp): string {
+    const { limit, burst, calendar } = check
     const cost = adjustment ? amountOf(adjustment) : check.cost
     const needsRoom = !adjustment && check.needsRoom === true
     const last = this.#last
-    if (cost === last.cost && limit === last.limit && burst === last.burst && needsRoom === last.needsRoom)
-      return last.text
+    const isSame =
+      cost === last.cost && limit === last.limit && burst === last.burst && needsRoom === last.needsRoom
+    if (isSame && !calendar) return last.text
 
+    if (cost !== last.cost) last.packedCost = packed(cost)
     const packedLimit = packed(limit)
-    const amounts = packed(cost) + packedLimit + (burst === limit ? packedLimit : packed(burst))
-    this.#last = {
-      cost,
-      limit,
-      burst,
-      needsRoom,
-      text: (needsRoom ? this.#startIfNeedsRoom : this.#start) + amounts,
-    }
-    return this.#last.text
+    last.cost = cost
+    last.limit = limit
+    last.burst = burst
+    last.needsRoom = needsRoom
+    last.text =
+      (needsRoom ? this.#startIfNeedsRoom : this.#start) +
+      (calendar ? packed(calendar.endAfter(stamp.now)) : '') +
+      last.packedCost +
+      packedLimit +
+      (burst === limit ? packedLimit : packed(burst))
+    return last.text
   }
 
   /** The part that follows it under LONG_TERMS. */
-  long(check: Check, adjustment: Adjustment | undefined, stamp: Stamp): string {
-    return this.#maxDelay + periodOf(check, stamp) + receiptOf(adjustment)
+  long({ calendar }: Check, adjustment: Adjustment | undefined, stamp: Stamp): string {
+    const nextEnd = calendar ? packed(calendar.endAfter(calendar.endAfter(stamp.now))) : ZERO
+    return this.#maxDelay + nextEnd + receiptOf(adjustment)
   }
 }
 
 function amountOf(adjustment: Adjustment): number {
   if (adjustment.kind === 'block') return adjustment.durationMs
   return 'amount' in adjustment ? adjustment.amount : 1
-}
-
-/** Redis picks one of the two ends by its own clock. It runs the batch before the deadline or not at all. */
-function periodOf({ calendar }: Check, { now, deadline }: Stamp): string {
-  if (!calendar) return NO_PERIOD
-  const endsAt = calendar.endAfter(now)
-  return packed(endsAt) + (endsAt > deadline ? ZERO : packed(calendar.endAfter(endsAt)))
 }
 
 function receiptOf(adjustment: Adjustment | undefined): string {
