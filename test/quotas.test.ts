@@ -165,6 +165,14 @@ describe.each(STORES)('%s', (store) => {
       ])
     })
 
+    test('a plain number is refused where it could settle nothing', async () => {
+      const limiter = world.limiter(store, hourly(1000, { unit: 'tokens' }))
+      const decision = await limiter.consume(ada)
+      await expect(limiter.settle(decision, 700)).rejects.toThrow('as in { tokens: 700 }')
+      await limiter.settle(decision, { tokens: 700 })
+      expect(await limiter.usage(ada)).toMatchObject([{ used: 700 }])
+    })
+
     test('an unknown unit or a bad amount is an error, and changes nothing', async () => {
       const limiter = world.limiter(store, { rules })
       await expect(limiter.consume(ada, { cost: { imput: 1 } })).rejects.toThrow(/cost\.imput.*input, output/)
@@ -180,11 +188,37 @@ describe.each(STORES)('%s', (store) => {
   describe('usage', () => {
     test('charges nothing, and shows debt', async () => {
       const limiter = world.limiter(store, perCustomer)
-      const subject = { ...ada, quota: 10 }
+      const subject = { ...ada, quota: 10, since: null, zone: null }
       const entry = { rule: 'calls', limit: 10, resetMs: 31 * DAY }
       expect(await limiter.usage(subject)).toEqual([{ ...entry, used: 0, remaining: 10 }])
       await limiter.settle(await limiter.consume(subject), 25)
       expect(await limiter.usage(subject, { rule: 'calls' })).toEqual([{ ...entry, used: 25, remaining: 0 }])
+    })
+
+    test('does not guess when a period ends', async () => {
+      const limiter = world.limiter(store, perCustomer)
+      expect(await limiter.usage(ada)).toStrictEqual([{ rule: 'calls', used: 0 }])
+      await limiter.consume({ ...ada, quota: 10, since: '2020-05-11' })
+      expect(await limiter.usage(ada)).toStrictEqual([{ rule: 'calls', used: 1, resetMs: 10 * DAY }])
+    })
+
+    test('shows no limit or lockout that does not hold for the caller', async () => {
+      const rules = { api: hourly({ from: 'quota' }) }
+      const limiter = world.limiter(store, { rules, exempt: [{ plan: 'staff' }] })
+      await limiter.block(ada, '1h')
+      for (const rest of [{ quota: 5, plan: 'staff' }, { quota: 'unlimited' }]) {
+        expect(await limiter.usage({ ...ada, ...rest })).toStrictEqual([
+          { rule: 'api', used: 0, resetMs: HOUR },
+        ])
+      }
+    })
+
+    test('marks a dry run, as its threshold event does', async () => {
+      const limiter = world.limiter(store, hourly(1, { dryRun: true, notifyAt: [1] }))
+      const listener = vi.fn()
+      await limiter.on('threshold', listener).consume(ada)
+      expect(listener.mock.calls).toMatchObject([[{ used: 1, dryRun: true }]])
+      expect(await limiter.usage(ada)).toMatchObject([{ used: 1, dryRun: true }])
     })
 
     test('shows a lockout beside the count, and starts none', async () => {
@@ -311,6 +345,21 @@ describe.each(STORES)('%s', (store) => {
       expect(await limiter.acquire('a')).toMatchObject({ allowed: true, remaining: 98 })
     })
 
+    test("needs only the key, not the caller's limit", async () => {
+      const limiter = world.limiter(store, perCustomer)
+      expect(await limiter.observe(ada, spent)).toEqual({ blockedMs: 90_000, degraded: false })
+      expect(await limiter.consume({ ...ada, quota: 5 })).toMatchObject({ retryAfterMs: 90_000 })
+    })
+
+    test('holds a string under an optional rule, and falls to a wider rule for a caller whom it skips', async () => {
+      const rules = { all: hourly(100, { by: 'global' }), each: hourly(10, { optional: true }) }
+      const limiter = world.limiter(store, { rules })
+      await limiter.observe('a', spent)
+      expect([await passes(limiter, 1, 'a'), await passes(limiter, 1, 'b')]).toEqual([0, 1])
+      await limiter.observe({}, spent)
+      expect(await passes(limiter, 1, 'b')).toBe(0)
+    })
+
     test('holds no other caller, unless it is given their shared rule', async () => {
       const limiter = world.limiter(store, {
         rules: { all: hourly(100, { by: 'global' }), each: hourly(10) },
@@ -361,6 +410,14 @@ test('two units, requests and concurrency are decided in one round trip', async 
   expect(usedOf(await limiter.usage(ada))).toEqual({ requests: 1, input: 40, output: 70, running: 0 })
 })
 
+test('a batch that is sent in one period and decided in the next counts in the next', async () => {
+  const limiter = world.limiter('redis', { limit: 5, window: 'day', timeout: '2s' })
+  world.at(DAY - 500)
+  expect((await limiter.consume('early')).resetMs).toBe(500)
+  world.at(DAY)
+  expect(await limiter.consume('late')).toMatchObject({ resetMs: DAY, degraded: false })
+})
+
 describe("a rule's functions", () => {
   test('leave no trace in the subject', async () => {
     const limiter = createLimiter({
@@ -392,6 +449,7 @@ test.each([
   [{ quota: undefined }, /limit of rule 'calls' is missing.*'quota'/],
   [{ quota: 1.5 }, /limit of rule 'calls' is 1.5/],
   [{ zone: 'Mars/Olympus' }, /timeZone of rule 'calls' is 'Mars\/Olympus'/],
+  [{ since: new Date(Number.NaN) }, /anchor of rule 'calls' is an invalid Date/],
   [{ since: 'last week' }, /anchor of rule 'calls' is 'last week'/],
 ])('the attributes %j fail that request', async (attributes, message) => {
   await expect(createLimiter(perCustomer).consume({ ...ada, quota: 1, ...attributes })).rejects.toThrow(

@@ -38,6 +38,7 @@ function show(value: unknown, secret: boolean): string {
     return `'${text.length > 80 ? `${text.slice(0, 80)}…` : text}'`
   }
   if (typeof value === 'function') return 'a function'
+  if (value instanceof Date) return Number.isNaN(value.getTime()) ? 'an invalid Date' : value.toISOString()
   if (Array.isArray(value)) return value.length > 0 ? 'a list' : 'an empty list'
   return typeof value === 'object' && value !== null ? 'an object' : String(value)
 }

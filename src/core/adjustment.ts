@@ -4,8 +4,13 @@ import type { Outcome } from './outcome.js'
 /** A change to one client's count or lockout that is no question. `charge` is an outcome with a receipt. */
 export type Adjustment = { readonly check: Check } & (
   | { readonly kind: 'refund'; readonly charge: Outcome; readonly amount: number }
-  /** Charges more, whether it fits or not. */
-  | { readonly kind: 'debt'; readonly charge: Outcome; readonly amount: number }
+  /** Charges more, whether it fits or not. If it has to wait for an outage to end, `onLate` gets the answer. */
+  | {
+      readonly kind: 'debt'
+      readonly charge: Outcome
+      readonly amount: number
+      readonly onLate?: ((adjusted: Adjusted) => void) | undefined
+    }
   /** Keeps a concurrency slot from lapsing. */
   | { readonly kind: 'renew'; readonly charge: Outcome }
   | { readonly kind: 'block'; readonly durationMs: number }

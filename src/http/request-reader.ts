@@ -71,7 +71,9 @@ export class RequestReader<Req> implements Requests {
       }
     }
     if (errors.size > 0 && errors.size === rules.length) throw errors.get(rules[0]!)
-    if (withValues) for (const rule of rules) if (!errors.has(rule)) await read(rule.needsForUsage)
+    if (!withValues) return request.subject
+    await read((this.engine.policy.current.exempt?.attributes ?? []).map((attribute) => ({ attribute })))
+    for (const rule of rules) if (!errors.has(rule)) await read(rule.needsForUsage)
     return request.subject
   }
 }

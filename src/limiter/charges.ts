@@ -1,17 +1,34 @@
+import { invalid } from '../base/errors.js'
 import { after, all, type Eventually } from '../base/eventually.js'
 import { type Adjusted, refundOf } from '../core/adjustment.js'
 import type { Outcome, Receipt } from '../core/outcome.js'
 import type { Store } from '../core/store.js'
 import type { Subject } from '../core/subject.js'
+import type { CompiledPolicy } from '../policy/compile.js'
 import { amountIn, type Cost } from '../policy/cost.js'
 import type { Context } from '../policy/counter.js'
-import { ruleOf } from '../policy/rule.js'
+import { type CompiledRule, ruleOf } from '../policy/rule.js'
 import type { Events } from './events.js'
 import { notify } from './thresholds.js'
 
 const MAX_RENEW_MS = 60_000
 
 export const isSlot = ({ check }: Outcome) => check.counter.traits.family === 'slots'
+
+const takesNumber = ({ unit, fixedCost }: CompiledRule) => unit === undefined && fixedCost === undefined
+
+/** Where only units are counted, a plain number would settle nothing, and the usage would go unbilled. */
+export function requireNumberFits(
+  amount: number,
+  outcomes: readonly Outcome[],
+  policy: CompiledPolicy,
+): void {
+  if (policy.units.size === 0) return
+  const rules = outcomes.map(ruleOf)
+  const unit = rules.find((rule) => rule.unit !== undefined)?.unit
+  if (unit === undefined || rules.some(takesNumber) || policy.rules.some(takesNumber)) return
+  throw invalid('actualCost', amount, `the rules count in units; name one, as in { ${unit}: ${amount} }`)
+}
 
 /** What happens to a limiter's charges after their decision: settling, refunds, and keeping slots alive. */
 export class Charges {
@@ -56,13 +73,14 @@ export class Charges {
           : this.#settle(outcome, 0)
       }
       const amount = amountIn(actualCost, unit)
-      const answer = amount === undefined ? undefined : this.#settle(outcome, amount)
-      const debt = (amount ?? 0) - outcome.check.cost
-      if (!answer || !notifyAt || debt <= 0) return answer
-      return after(
-        answer,
-        ({ changed, used }) => changed && notify(this.events, outcome, debt, used, subject),
-      )
+      if (amount === undefined) return undefined
+      const debt = amount - outcome.check.cost
+      if (!notifyAt || debt <= 0) return this.#settle(outcome, amount)
+      const onCharged = ({ changed, used }: Adjusted) => {
+        if (changed) notify(this.events, outcome, debt, used, subject)
+      }
+      const answer = this.#settle(outcome, amount, onCharged)
+      return answer && after(answer, onCharged)
     })
     return parts.length === 1 ? parts[0] : all(parts)
   }
@@ -82,14 +100,20 @@ export class Charges {
     this.#closed = true
   }
 
-  #settle(charge: Outcome, actualCost: number): Eventually<Adjusted> | undefined {
+  #settle(
+    charge: Outcome,
+    actualCost: number,
+    onLate?: (adjusted: Adjusted) => void,
+  ): Eventually<Adjusted> | undefined {
     const { check, receipt } = charge
     if (!receipt || receipt.settled || this.#closed) return
     receipt.settled = true
     this.#held.get(check.counter.windowMs)?.slots.delete(receipt)
     const amount = actualCost - check.cost
     if (amount === 0) return
-    return this.store.adjust(amount > 0 ? { kind: 'debt', check, charge, amount } : refundOf(charge, -amount))
+    return this.store.adjust(
+      amount > 0 ? { kind: 'debt', check, charge, amount, onLate } : refundOf(charge, -amount),
+    )
   }
 
   #renew(windowMs: number): void {

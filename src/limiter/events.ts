@@ -10,6 +10,8 @@ export interface Threshold {
   used: number
   limit: number
   subject: Subject | string
+  /** Only for a rule in a dry run, whose limit holds nobody back. */
+  dryRun?: true
 }
 
 /** What each event passes to its listeners. */

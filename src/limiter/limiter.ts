@@ -11,12 +11,12 @@ import { type Cost, requireCost } from '../policy/cost.js'
 import type { Policy } from '../policy/policy.js'
 import { type CompiledRule, ruleOf } from '../policy/rule.js'
 import { backendOf } from './backend.js'
-import { isSlot } from './charges.js'
+import { isSlot, requireNumberFits } from './charges.js'
 import { type Decision, outcomesOf } from './decision.js'
 import { Engine, type Question } from './engine.js'
 import type { LimiterEvents } from './events.js'
 import { type Monitoring, monitoringOf } from './monitoring/monitor.js'
-import { narrowest, type UpstreamResponse, waitMsOf } from './observe.js'
+import { checksToHold, type UpstreamResponse, waitMsOf } from './observe.js'
 import { commonFields, type LimiterOptions } from './options.js'
 import { questionOf, requireOptions, requireSubject } from './question.js'
 import { rulesNamed, targetsOf } from './targets.js'
@@ -210,12 +210,13 @@ export function limiterOn<Req = never>(
       if (options.rule !== undefined) return { blockedMs, ...(await change(subject, options, blockedMs)) }
       if (policy.loading) await policy.loading
       onUse?.()
-      const checks = engine.checksFor(
+      engine.requireOpen()
+      const held = checksToHold(
+        policy.current,
         requests?.isRequest(subject)
           ? await requests.questionOf(subject, 1, PEEK)
           : questionOf(engine, subject, 1, PEEK),
       )
-      const held = Array.isArray(checks) ? narrowest(checks) : []
       return held.length > 0
         ? { blockedMs, ...(await changeAll(held, blockedMs)) }
         : { blockedMs: 0, degraded: policy.unknown }
@@ -245,6 +246,7 @@ export function limiterOn<Req = never>(
           ? new Set([...policy.units, ...unitsOf(outcomes.map(ruleOf))])
           : undefined
       const cost = requireCost(actualCost ?? (outcomes.every(isSlot) ? 0 : undefined), units, 'actualCost')
+      if (typeof cost === 'number' && cost > 0) requireNumberFits(cost, outcomes, policy.current)
       const pending = engine.charges.settle(outcomes, cost, decision.subject)
       room.retry(outcomes)
       await pending

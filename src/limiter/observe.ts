@@ -3,6 +3,8 @@ import { invalid } from '../base/errors.js'
 import { type UpstreamHeaders, upstreamWaitMs } from '../base/upstream.js'
 import { isMapping } from '../base/validation.js'
 import type { Check } from '../core/check.js'
+import type { CompiledPolicy } from '../policy/compile.js'
+import type { Question } from './engine.js'
 
 /** A response from `fetch`, node:http, undici, axios or the like. */
 export interface UpstreamResponse {
@@ -19,9 +21,18 @@ export function waitMsOf(response: UpstreamResponse): number {
   return Math.min(upstreamWaitMs(status, headers as UpstreamHeaders), MAX_DURATION_MS)
 }
 
-/** The checks of a call that hold up the fewest other callers when they are blocked. */
-export function narrowest(checks: readonly Check[]): Check[] {
-  const enforced = checks.filter(({ counter }) => !counter.dryRun)
-  const most = Math.max(...enforced.map(({ counter }) => counter.by.length))
-  return enforced.filter(({ counter }) => counter.by.length === most)
+/** The checks to block, under those of a call's rules that hold up the fewest other callers. It needs no limit. */
+export function checksToHold(
+  { deny, exempt }: CompiledPolicy,
+  { subject, attributes, plan }: Question,
+): Check[] {
+  if (deny?.matches(attributes) || exempt?.matches(attributes)) return []
+  const targets = plan.rules.flatMap((rule) => {
+    // Under a plain plan, a string subject comes without attributes, and only its key can rule it out.
+    if (rule.options.dryRun || (!plan.plain && rule.applies?.(attributes) === false)) return []
+    const key = rule.keyOf(typeof subject === 'string' ? subject : attributes)
+    return key === undefined ? [] : [{ rule, key }]
+  })
+  const most = Math.max(...targets.map(({ rule }) => rule.by.length))
+  return targets.flatMap(({ rule, key }) => (rule.by.length === most ? rule.checkAll(key) : []))
 }

@@ -18,10 +18,11 @@ export function notify(
   // In an outage, the count is only this process's share.
   if (!notifyAt || charge.degraded) return
   const limit = charge.check.burst
+  const mode = charge.check.counter.dryRun ? ({ dryRun: true } as const) : undefined
   for (const threshold of notifyAt) {
     // Lowered by more than rounding can add: 0.07 × 100 is 7.000000000000001.
     const mark = threshold * limit * (1 - 2 * Number.EPSILON)
     if (used - amount < mark && mark <= used)
-      events.emit('threshold', { rule, threshold, used, limit, subject })
+      events.emit('threshold', { rule, threshold, used, limit, subject, ...mode })
   }
 }

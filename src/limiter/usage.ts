@@ -1,11 +1,11 @@
 import { invalid } from '../base/errors.js'
 import { MAX_NUMBER } from '../base/validation.js'
-import { type Check, PEEK } from '../core/check.js'
+import { PEEK } from '../core/check.js'
 import { BLOCKED } from '../core/outcome.js'
 import type { Store } from '../core/store.js'
 import type { Subject } from '../core/subject.js'
 import type { CompiledPolicy } from '../policy/compile.js'
-import type { CompiledRule } from '../policy/rule.js'
+import type { CompiledRule, Lookup } from '../policy/rule.js'
 import type { Engine } from './engine.js'
 import { attributesOf, callFor, NO_NEEDS } from './question.js'
 import { endpointOf } from './targets.js'
@@ -15,12 +15,15 @@ export interface Usage {
   rule: string
   /** Above `limit` after debt. */
   used: number
-  /** Absent for an unlimited caller, and when it depends on something that the subject leaves out. */
+  /** Absent for an unlimited or exempt caller, and when it depends on something that the subject leaves out. */
   limit?: number
   remaining?: number
-  resetMs: number
+  /** Absent when nothing is counted yet, and the subject leaves out the anchor or the zone. */
+  resetMs?: number
   /** Only in a lockout: the time until it ends. */
   blockedMs?: number
+  /** Only for a rule in a dry run, whose limit holds nobody back. */
+  dryRun?: true
 }
 
 /** One rule of each name: as it is on the subject's endpoint, or else for the whole app, or else on some route. */
@@ -45,13 +48,14 @@ export async function usageOf(
   engine.requireOpen()
   if (engine.policy.unknown)
     throw new Error('headgate: usage cannot be read, because no policy has been loaded')
+  const { exempt } = engine.policy.current
   const lookups = rulesForUsage(engine.policy.current, endpointOf(subject), name).flatMap((rule) => {
     const attributes = attributesWithoutGuessing(engine, subject, rule)
     if (name === undefined && !rule.concerns(attributes)) return []
     const key = rule.keyOf(typeof subject === 'string' ? subject : attributes)
-    return key === undefined ? [] : [rule.lookUp(key, attributes)]
+    return key === undefined ? [] : [rule.lookUp(key, attributes, exempt?.matches(attributes) ?? false)]
   })
-  return Promise.all(lookups.map(({ check, isLimited }) => readUsage(engine.stores.any, check, isLimited)))
+  return Promise.all(lookups.map((lookup) => readUsage(engine.stores.any, lookup)))
 }
 
 /** Leaves out the result of any function that reads an attribute which the subject lacks. */
@@ -80,7 +84,7 @@ function attributesWithoutGuessing(engine: Engine, subject: Subject | string, ru
 }
 
 /** Rejects if Redis is down. */
-export async function readUsage(store: Store, check: Check, isLimited: boolean): Promise<Usage> {
+async function readUsage(store: Store, { check, limit, knowsPeriod }: Lookup): Promise<Usage> {
   // A cost that can never fit shows the count whatever the lock says, and endless room shows the lock alone.
   const [[count], [lock]] = await Promise.all([
     store.decide([{ ...check, cost: check.burst + 2 }], PEEK),
@@ -92,8 +96,9 @@ export async function readUsage(store: Store, check: Check, isLimited: boolean):
   return {
     rule: check.counter.rule,
     used,
-    ...(isLimited && { limit: count!.check.burst, remaining }),
-    resetMs,
-    ...(lock!.verdict === BLOCKED && { blockedMs: lock!.waitMs }),
+    ...(typeof limit === 'number' && { limit: count!.check.burst, remaining }),
+    ...((used > 0 || knowsPeriod) && { resetMs }),
+    ...(lock!.verdict === BLOCKED && limit !== 'unlimited' && { blockedMs: lock!.waitMs }),
+    ...(check.counter.dryRun && { dryRun: true }),
   }
 }

@@ -67,6 +67,11 @@ export class PerCaller {
     if (field) throw invalid(`the ${field} of rule '${this.rule}'`, undefined, NEEDS_REQUEST)
   }
 
+  /** An attribute that is there but empty tells it too: it means the default. */
+  tellsCalendar(attributes: Subject): boolean {
+    return [this.anchor, this.timeZone].every((need) => !need || need.attribute in attributes)
+  }
+
   calendarFor(period: Period, attributes: Subject): Calendar {
     const { anchor, timeZone, options } = this
     this.#calendars[period] ??= new Calendars(period, this.rule)

@@ -13,13 +13,22 @@ import { type Context, counterOf, type Origin, type Window, windowOf } from './c
 import { LooseConditions } from './loose-conditions.js'
 import { Overrides, type Quota } from './overrides.js'
 import { NEEDS_REQUEST, type Need, needOf, PerCaller } from './per-caller.js'
-import type { RuleOptions } from './policy.js'
+import type { Limit, RuleOptions } from './policy.js'
 
 type Test = (attributes: Subject) => boolean
 
 /** A check that knows its rule. Stores pass the extra field along, and never read it. */
 interface RuleCheck extends Check {
   readonly rule: CompiledRule
+}
+
+/** How to read one caller's count. */
+export interface Lookup {
+  readonly check: Check
+  /** Undefined if the caller's attributes do not tell it. */
+  readonly limit: Limit | undefined
+  /** Whether they tell when a count that starts now would end. */
+  readonly knowsPeriod: boolean
 }
 
 /** The rule that made an outcome's check. */
@@ -150,7 +159,7 @@ export class CompiledRule {
    * For a known client key, whatever `when` says. If the caller is unlimited, or `attributes` do not tell their
    * limit, the check is only good for reading the count. Throws if they do not even tell which count it is.
    */
-  lookUp(key: string, attributes: Subject): { check: Check; isLimited: boolean } {
+  lookUp(key: string, attributes: Subject, isExempt: boolean): Lookup {
     const undecidedBy = this.#overrides?.undecidedBy(attributes)
     if (undecidedBy !== undefined && this.#counters.size > 1) {
       throw invalid(
@@ -162,11 +171,19 @@ export class CompiledRule {
     const quota = this.#overrides?.firstMatch(attributes)
     const need = this.#perCaller.limit
     const isTold = undecidedBy === undefined && (quota || !need || attributes[need.attribute] != null)
-    const limit = isTold ? (quota?.limit ?? this.#perCaller.limitFor(attributes)) : undefined
-    const isLimited = typeof limit === 'number'
+    let limit: Limit | undefined
+    if (isExempt) limit = 'unlimited'
+    else if (isTold) limit = quota?.limit ?? this.#perCaller.limitFor(attributes)
     // A bucket drains at its limit. At the lowest, it is not shown emptier than it is.
     const standInLimit = this.counter.traits.family === 'bucket' ? 1 : MAX_NUMBER
-    return { check: this.#checkUnder(quota, key, isLimited ? limit : standInLimit, attributes, 1), isLimited }
+    const check = this.#checkUnder(
+      quota,
+      key,
+      typeof limit === 'number' ? limit : standInLimit,
+      attributes,
+      1,
+    )
+    return { check, limit, knowsPeriod: !check.calendar || this.#perCaller.tellsCalendar(attributes) }
   }
 
   /** For a reset or a block: a check for each of the rule's counters, since overrides may have windows of their own. */

@@ -18,8 +18,8 @@ const MAX_VALUES = 2_000_000
 const MAX_DEPTH = 20
 
 const CONDITION_FIELDS = new Set(['when', 'exempt', 'deny'])
-/** `1e6` and `5.0` can mean one number only. `1.000` and `010` depend on who reads them. */
-const UNAMBIGUOUS = /^\+?(?:0|[1-9]\d*)(?:\.0{1,2}|(?:\.\d+)?e\+?\d+)?$/i
+/** `1e6`, `5.0` and `0.8` can mean one number only. `1.000` and `010` depend on who reads them. */
+const UNAMBIGUOUS = /^\+?(?:0?\.\d+|(?:0|[1-9]\d*)(?:\.0{1,2}|(?:\.\d+)?e[+-]?\d+)?)$/i
 
 /** A scalar that does not read back as it was written, such as `007`, `1e6`, `True` or a 19-digit id. */
 class Respelled {

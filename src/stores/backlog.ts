@@ -136,8 +136,10 @@ export class Backlog {
     )
     if (!(answer instanceof Promise) && answer.degraded) return false
     entry.isOnItsWay = true
-    void after(answer, ({ degraded }) => {
+    void after(answer, (adjusted) => {
+      const { degraded } = adjusted
       entry.isOnItsWay = false
+      if (adjustment.kind === 'debt') adjustment.onLate?.(adjusted)
       if (!degraded || ++entry.sendings >= MAX_SENDINGS || !canSendAgain(adjustment, answer))
         this.#drop(entry)
     })

@@ -68,6 +68,18 @@ describe.each(frameworks)('%s', (framework) => {
     ])
   })
 
+  test('usage shows no limit to a request that is exempt', async () => {
+    const app = await serveCalling(framework, {
+      identify: { ...identify, plan: () => 'staff' },
+      rules: { api: hourly(9) },
+      routes: { 'GET /': false },
+      exempt: [{ plan: 'staff' }],
+    })
+    expect(await app.inHandler((limiter, req) => limiter.usage(req))).toEqual([
+      { rule: 'api', used: 0, resetMs: expect.any(Number) },
+    ])
+  })
+
   test("the subject shows nothing of a rule's functions, and still finds their counts", async () => {
     const rules = {
       perKey: { by: header('user'), limit: () => 1, window: 'day', timeZone: () => 'Asia/Tokyo' },

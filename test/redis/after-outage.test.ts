@@ -122,16 +122,23 @@ describe('during an outage', { concurrent: true }, () => {
     expect(await charged(here, 'ann')).toBe(7)
   })
 
-  test('a debt is charged afterwards, but never twice', async ({ rig, expect }) => {
-    const { here, there, proxy, recover } = await twoServers(rig, { ...five, limit: 100, timeout: '500ms' })
+  test('a debt is charged afterwards, never twice, and crosses its threshold', async ({ rig, expect }) => {
+    const { here, there, proxy, recover } = await twoServers(rig, {
+      ...five,
+      limit: 100,
+      notifyAt: [0.8],
+      timeout: '500ms',
+    })
+    const crossed = []
+    here.on('threshold', ({ used }) => crossed.push(used))
     const [first, second] = [await here.consume('ann'), await here.consume('ann')]
     proxy.swallowReplies()
-    await here.settle(first, 10)
-    expect(await charged(there, 'ann')).toBe(11)
-    await here.settle(second, 30)
+    await here.settle(first, 20)
+    await here.settle(second, 70)
+    expect([await charged(there, 'ann'), crossed]).toEqual([21, []])
     proxy.cut()
     await recover()
-    expect(await charged(here, 'ann')).toBe(40)
+    expect([await charged(here, 'ann'), crossed]).toEqual([90, [90]])
   })
 
   test('close() sends what is still kept', async ({ rig, expect }) => {
