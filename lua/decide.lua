@@ -30,7 +30,8 @@ local serial, serialHigh, deadline, deadlineHigh, checkCount, stateCount, lockCo
 serial, deadline = serial + 2 * serialHigh, deadline + 2 * deadlineHigh
 local lastState = RECEIPT + stateCount
 local lastLock = lastState + lockCount
-local values = call('MGET', spread(keys, 1, lastLock))
+-- A late batch reads no further than its receipt: a crowd is answered in time only if skipping is cheap.
+local values = call('MGET', spread(keys, 1, now > deadline and RECEIPT or lastLock))
 local firstTerms = HEADER_SIZE + checkCount * CHECK_SIZE + 1
 local termsSize = SHORT_TERMS_SIZE --@if not LONG_TERMS
 local termsSize = LONG_TERMS_SIZE --@if LONG_TERMS

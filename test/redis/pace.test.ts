@@ -68,6 +68,27 @@ test('a channel that keeps coming late waits longer each time, and then gets the
   expect(rounds).toEqual(['0 60', '120 60', '240 215', '480 230', '480 245'])
 })
 
+test('in a crowd, where the delay varies, the deadline stays early until a channel has long been late', () => {
+  const pace = knowingTheClock()
+  const patiences = [1000, 2000, 3000, 4000, 5000, 6000, 7000].map((at) => {
+    pace.late(at, AHEAD + at + 150, at + 150)
+    if (at > 1000) pace.heartbeat(at + 200, AHEAD + at + 230, at + 230)
+    return patienceOf(pace)
+  })
+  expect(patiences).toEqual([60, 60, 60, 60, 60, 60, 165])
+})
+
+test('a reply that was just in time moves the deadline out, but not in a crowd', () => {
+  const pace = knowingTheClock()
+  for (const at of [1000, 2000]) pace.late(at, AHEAD + at + 150, at + 150)
+  pace.heartbeat(2200, AHEAD + 2230, 2230)
+  pace.onTime(3000, AHEAD + 3055, 3055, true)
+  expect(patienceOf(pace)).toBe(60)
+  pace.rest()
+  pace.onTime(4000, AHEAD + 4055, 4055, true)
+  expect(patienceOf(pace)).toBe(70)
+})
+
 test('a queue on our own connection earns a deadline past the timeout, until it is gone', () => {
   const pace = knowingTheClock()
   for (const at of [1000, 2000]) expect(pace.late(at, AHEAD + at + 600, at + 600)).toBe(0)

@@ -202,7 +202,7 @@ export class Channel {
     this.#heard(flight, now)
     this.#flights.land(flight)
     this.listener.roundTrip(now - flight.sentAt)
-    if (!flight.isOutOfTurn) this.#setPace(flight, reading, now)
+    this.#setPace(flight, reading, now)
     if (reading.again) this.#flights.sendAgain(flight)
     else {
       this.#finish(flight)
@@ -214,9 +214,10 @@ export class Channel {
     else if (this.#flights.hasWaiting) this.#flushSoon()
   }
 
-  #setPace({ sentAt, deadline }: Flight, { now: redisNow, again }: Reading, now: number): void {
+  #setPace({ sentAt, deadline, isOutOfTurn }: Flight, { now: redisNow, again }: Reading, now: number): void {
     if (redisNow === undefined) return
-    if (again && deadline !== 0 && redisNow > deadline) {
+    if (isOutOfTurn) this.#pace.heartbeat(sentAt, redisNow, now)
+    else if (again && deadline !== 0 && redisNow > deadline) {
       const pauseMs = this.#pace.late(sentAt, redisNow, now)
       if (pauseMs > 0) this.#hold.for(pauseMs, this.#heartbeat)
     } else this.#pace.onTime(sentAt, redisNow, now, this.#flights.hasWaiting)

@@ -2,6 +2,8 @@
 export const MAX_IN_FLIGHT = 32
 /** A connection with less than this in flight, in plain checks, is no part of a crowd, and gets the whole `timeout`. */
 const LIGHT_LOAD = 32
+/** After this many late rounds in a row, even a channel in a crowd gets the time that it needs. */
+const MAX_LATE_ROUNDS = 6
 
 /**
  * Works out the deadlines of one channel's batches, and how many may be in flight.
@@ -10,7 +12,8 @@ const LIGHT_LOAD = 32
  * such a round can take longer than `timeout`, and to each connection a healthy Redis looks frozen. So a deadline
  * comes early: Redis then skips what is late, and gets to its replies in time. It is a quarter of `timeout`, because
  * a batch can wait out one round and then its own. Those who were late send less, and wait their turn. The deadline
- * moves out again for a Redis that is far away or always slow.
+ * moves out again for a Redis that is far away or always slow, which shows in a steady delay. In a crowd the delay
+ * varies, and later deadlines would only make the rounds longer.
  *
  * Times named `…At` are on `elapsedMs()`, and `redisNow` is on Redis's clock.
  */
@@ -23,6 +26,10 @@ export class Pace {
   #patienceMs: number
   #lateRounds = 0
   #lateAt = 0
+  /** The shortest and the longest delay of these late rounds. */
+  #leastDelayMs = 0
+  #mostDelayMs = 0
+  #isCrowded = false
 
   constructor(
     private readonly timeoutMs: number,
@@ -55,6 +62,7 @@ export class Pace {
 
   /** Nothing is waiting. The queue that called for a deadline past `timeout` may be gone by the next request. */
   rest(): void {
+    this.#isCrowded = false
     this.#patienceMs = Math.min(this.#patienceMs, this.timeoutMs)
   }
 
@@ -62,7 +70,10 @@ export class Pace {
   onTime(sentAt: number, redisNow: number, receivedAt: number, backlog: boolean): void {
     const delayMs = this.#delayOf(sentAt, redisNow, receivedAt)
     this.#lateRounds = 0
-    this.#patienceMs = Math.max(this.timeoutMs / 4, delayMs + this.timeoutMs / 16)
+    const neededMs = this.#isCrowded
+      ? Math.min(this.#patienceMs, delayMs + this.timeoutMs / 4)
+      : delayMs + this.timeoutMs / 16
+    this.#patienceMs = Math.max(this.timeoutMs / 4, neededMs)
     if (backlog && this.room < this.maxRoom) this.room++
   }
 
@@ -75,13 +86,27 @@ export class Pace {
     this.room = 1
     // Once is usually our own doing: the event loop was blocked, or a clock was set.
     if (++this.#lateRounds === 1) return 0
+    if (this.#lateRounds === 2) this.#leastDelayMs = this.#mostDelayMs = delayMs
+    this.#compare(delayMs)
     if (delayMs > this.timeoutMs) {
       // We have not given up, so Redis was answering the commands ahead of ours on this connection.
       this.#patienceMs = 2 * delayMs
       return 0
     }
-    if (this.#lateRounds > 2) this.#patienceMs = Math.max(this.#patienceMs, delayMs) + this.timeoutMs / 16
+    if (this.#lateRounds > (this.#isCrowded ? MAX_LATE_ROUNDS : 2))
+      this.#patienceMs = Math.max(this.#patienceMs, delayMs) + this.timeoutMs / 16
     return Math.random() * this.timeoutMs * Math.min(4, 2 ** (this.#lateRounds - 2))
+  }
+
+  /** Takes note of the reply to a heartbeat, which is sent between two late rounds. */
+  heartbeat(sentAt: number, redisNow: number, receivedAt: number): void {
+    this.#compare(this.#delayOf(sentAt, redisNow, receivedAt))
+  }
+
+  #compare(delayMs: number): void {
+    this.#leastDelayMs = Math.min(this.#leastDelayMs, delayMs)
+    this.#mostDelayMs = Math.max(this.#mostDelayMs, delayMs)
+    this.#isCrowded ||= this.#mostDelayMs - this.#leastDelayMs > this.timeoutMs / 16
   }
 
   /** Sets our idea of Redis's clock by a reply, and returns how long its batch took to reach its turn. */
