@@ -17,7 +17,12 @@ const ioredis = (redis) => ({
 function nodeRedis(redis) {
   // Not awaited: the limiter must cope with a client that is still connecting.
   redis.connect().catch(() => {})
-  return { redis, isReady: () => redis.isReady ?? redis.isOpen, close: () => redis.isOpen && redis.destroy() }
+  const close = () => {
+    // A socket that is still connecting can outlive `destroy`, and reports its end when the server stops.
+    redis.on('error', () => {})
+    return redis.isOpen && redis.destroy()
+  }
+  return { redis, isReady: () => redis.isReady ?? redis.isOpen, close }
 }
 
 const versions = [
