@@ -35,7 +35,7 @@ export function questionOf(engine: Engine, given: unknown, cost: unknown, mode: 
   const plan = typeof subject === 'string' ? policy.base : policy.planFor(subject.endpoint)
   const plain = plan.plain && !policy.deny && !policy.exempt
   let attributes = typeof subject === 'string' ? NO_ATTRIBUTES : subject
-  if (!plain) {
+  if (typeof subject === 'string' ? !plain : plan.hasFunctions) {
     attributes = attributesOf(engine, subject, plan.rules, NO_NEEDS)
     if (!plan.plain && !policy.deny?.matches(attributes) && !policy.exempt?.matches(attributes)) {
       attributes = attributesOf(engine, attributes, plan.rules, ALL_NEEDS)

@@ -19,6 +19,8 @@ export interface Plan {
   readonly cost: RouteOptions<never>['cost']
   /** No rule has conditions or functions, so keys are all that is needed of a subject. */
   readonly plain: boolean
+  /** Whether one of its rules has a function that reads the caller. */
+  readonly hasFunctions?: boolean
   /** The scope of its rules, which decides the path through the stores. */
   readonly scope: Scope | 'mixed'
   /** Its rule, if there is just one, it is no dry run, and the policy exempts and denies nobody. */
@@ -223,7 +225,15 @@ function planOf(rules: CompiledRule[], cost: Plan['cost'], place: string, hasLis
   )
   const [scope = 'shared', other] = new Set(rules.map(({ counter }) => counter.scope))
   const isSole = rules.length === 1 && !rules[0]!.counter.dryRun && !hasLists
-  return { rules, cost, plain, scope: other ? 'mixed' : scope, sole: isSole ? rules[0] : undefined }
+  const hasFunctions = rules.some(({ needs }) => needs.some(({ read }) => read))
+  return {
+    rules,
+    cost,
+    plain,
+    hasFunctions,
+    scope: other ? 'mixed' : scope,
+    sole: isSole ? rules[0] : undefined,
+  }
 }
 
 /** A change of algorithm or window leaves behind the fields that the new one has no use for. */
