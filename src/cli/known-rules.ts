@@ -6,6 +6,7 @@ import { keyPart } from '../core/client-key.js'
 import { type Description, describe, idOfRule } from '../limiter/monitoring/description.js'
 import { placeText } from '../policy/afresh.js'
 import { compileAlone } from '../policy/alone.js'
+import { withPublished } from '../sources/format-1-policy.js'
 import { withPolicyFile } from '../sources/from-file.js'
 import { readPublished } from '../sources/published.js'
 import { RedisCatalog } from '../stores/redis/catalog.js'
@@ -107,7 +108,7 @@ async function policyRules(
   const rulesOf = (policy: unknown) => compileAlone(policy).rules.map((rule) => describe(rule, 0))
   if (file) return withPolicyFile(file, rulesOf)
   const published = await readPublished(connection, prefix)
-  return published ? rulesOf(JSON.parse(published.document!)) : []
+  return published ? withPublished(published.document!, rulesOf) : []
 }
 
 /** Those of that name, or all. Throws if there are none. */

@@ -3,6 +3,7 @@ import { BUILT_IN } from '../core/subject.js'
 import { afreshMessage, type RulePlace, startingAfresh } from '../policy/afresh.js'
 import { compileAlone } from '../policy/alone.js'
 import type { Policy } from '../policy/policy.js'
+import { withPublished } from '../sources/format-1-policy.js'
 import { withPolicyFile } from '../sources/from-file.js'
 import { publishPolicy, readPublished } from '../sources/published.js'
 import type { Flags } from './arguments.js'
@@ -43,7 +44,7 @@ async function afreshUnder(policy: Policy, { connection, prefix }: Session): Pro
   try {
     const published = await readPublished(connection, prefix)
     return published
-      ? startingAfresh(compileAlone(JSON.parse(published.document!)), compileAlone(policy))
+      ? startingAfresh(withPublished(published.document!, compileAlone), compileAlone(policy))
       : []
   } catch {
     // A damaged policy is one that a push must be able to replace. If Redis is at fault, the push says so.

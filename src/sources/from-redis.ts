@@ -2,6 +2,7 @@ import { invalid, messageOf } from '../base/errors.js'
 import { explain } from '../stores/redis/causes.js'
 import { policyKey } from '../stores/redis/keys.js'
 import { requireSize } from './document.js'
+import { withPublished } from './format-1-policy.js'
 import { type Published, readPublished, restorePublished } from './published.js'
 import type { PolicySource } from './source.js'
 
@@ -45,7 +46,11 @@ export function fromRedis(): PolicySource {
         known = published.digest
         try {
           requireSize(Buffer.byteLength(published.document))
-          apply(JSON.parse(published.document))
+          withPublished(published.document, apply, (error) =>
+            log.warn(
+              `an endpoint in version ${published.version} of the policy matches nothing: ${messageOf(error)}`,
+            ),
+          )
           inForce = published
           log.info(`version ${published.version} of the policy is in force`)
         } catch (error) {

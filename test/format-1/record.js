@@ -111,6 +111,9 @@ for (const [topology, port] of Object.entries({ single: ports[0], cluster: ports
     pairs: await recordPairs(where, node),
     http: await recordHttp(where, node),
   }
+  if (topology === 'cluster') continue
+  await (await load('policy')).publishPolicy(redis, scenarios.policyWithTypos, { prefix: 'typos' })
+  fixture.typos = await dump(node)
 }
 // Lists stay on one line.
 const json = JSON.stringify(

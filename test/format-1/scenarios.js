@@ -95,6 +95,20 @@ export const policy = {
 /** A rule of another service on that prefix, under which API_KEY has used 7. */
 export const otherService = { name: 'exports', by: 'key', limit: 10, window: '1d', algorithm: 'sliding-log' }
 
+/** On the prefix 'typos', with endpoints that only the old release accepted. */
+export const policyWithTypos = {
+  rules: {
+    all: {
+      by: 'key',
+      limit: 5,
+      window: '1h',
+      overrides: [{ when: { endpoint: ['get /a', 'GET /b'] }, limit: 9 }],
+    },
+    some: { by: 'key', limit: 1, window: '1h', when: { endpoint: '/search?q=1' } },
+  },
+  routes: { 'GET /users/{id}': { cost: 2 }, 'GET /c': { cost: 3 } },
+}
+
 /** On the prefix 'pair'. LONG_KEY is blocked at Acme, and has used 3 at Initech. */
 export const pairRule = { name: 'pair', by: ['user', 'tenant'], limit: 10, window: '1d' }
 

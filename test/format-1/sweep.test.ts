@@ -1,6 +1,7 @@
 // What looking for format 1 costs, what the sweep leaves alone, and how both take an outage.
 import { Redis } from 'ioredis'
 import { afterAll, beforeAll, beforeEach, describe, expect } from 'vitest'
+import { fromRedis } from '../../src/policy.js'
 import { startRedis } from '../support/redis.js'
 import { burst, charged, test } from '../support/rig.js'
 import { until } from '../support/until.js'
@@ -123,6 +124,16 @@ test("a client's keyPrefix hides nothing", async ({ rig }) => {
   await restore(client, stored)
   expect(await charged(appServer(rig, { redis: client }), customer)).toBe(40)
   await until(hasNoSecret)
+})
+
+test('a published policy opens although some of its endpoints are errors now', async ({ rig }) => {
+  await restore(redis, recorded.typos)
+  const limiter = rig.limiter({ redis: server.url, prefix: 'typos', timeout: '10s', policy: fromRedis() })
+  const decisions = ['GET /a', 'GET /b', 'GET /c'].map((endpoint) =>
+    limiter.consume({ key: endpoint, endpoint }),
+  )
+  expect((await Promise.all(decisions)).map(({ remaining }) => remaining)).toEqual([4, 8, 2])
+  expect(rig.warnings).toEqual([expect.stringMatching(/matches nothing: .*'get \/a'/)])
 })
 
 test('a damaged old value counts as absent', async ({ rig }) => {
