@@ -86,7 +86,7 @@ test('a fleet that bursts at once, with more work than Redis does in a timeout, 
 test('a Redis that turns slow, within the timeout, is asked once for a request, and decides a burst', async ({
   rig,
 }) => {
-  const proxy = await rig.proxy(targets.single)
+  const proxy = await rig.proxy(await rig.redis())
   const limiter = rig.limiter({ redis: `redis://${proxy.host}:${proxy.port}`, ...ten })
   await limiter.peek('ann')
   proxy.delayMs = 120
@@ -103,7 +103,7 @@ test.for([
 ])('requests that wait their turn give up in time on a Redis that %s', async ([, fault], { rig }) => {
   const longestPause = vi.spyOn(Math, 'random').mockReturnValue(0.999)
   rig.defer(() => longestPause.mockRestore())
-  const proxy = await rig.proxy(targets.single)
+  const proxy = await rig.proxy(await rig.redis())
   const limiter = rig.limiter({
     redis: `redis://${proxy.host}:${proxy.port}`,
     ...ten,

@@ -37,6 +37,9 @@ export class Migration implements Store {
   }
 
   decide(checks: readonly Check[], mode: Mode): Eventually<readonly Outcome[]> {
+    // In an outage, nobody waits for a turn.
+    if (checks.every((check) => this.#copier.homeOf(check).channel.isDown))
+      return this.store.decide(checks, mode)
     return this.#afterCopying(checks, false, (copied) =>
       copied ? this.store.decide(checks, mode) : checks.map(unanswered),
     )

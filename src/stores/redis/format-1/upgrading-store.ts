@@ -14,6 +14,8 @@ import type { SweepSettings } from './sweep.js'
 
 /** The first calls wait this long at most for the first look. After that, each looks for its own client. */
 const MAX_PATIENCE_MS = 50
+/** A look that takes longer may have met a silent Redis. The timeout must then run already, not after the patience. */
+const SUSPECT_MS = 10
 
 /** Answers when the migration cannot be loaded, since the store alone could miss an old count or ban. */
 const UNAVAILABLE: Store = { decide: (checks) => checks.map(unanswered), adjust: () => NOT_REACHED }
@@ -101,7 +103,14 @@ export class UpgradingStore implements Store {
     if (this.#isDown()) return false
     return new Promise((resolve) => {
       const timer = setTimeout(resolve, Math.min(this.settings.timeoutMs / 4, MAX_PATIENCE_MS), false)
-      void look.then(resolve).then(() => clearTimeout(timer))
+      const suspicion = setTimeout(() => {
+        for (const { channel } of shards.all) channel.suspect()
+      }, SUSPECT_MS)
+      void look.then((found) => {
+        clearTimeout(timer)
+        clearTimeout(suspicion)
+        resolve(found)
+      })
     })
   }
 
