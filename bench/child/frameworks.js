@@ -54,7 +54,8 @@ export const frameworks = {
     class Root {}
     Module(metadata)(Root)
     const app = await NestFactory.create(Root, { logger: ['error', 'warn'] })
-    return app.set('trust proxy', trustOneProxy).listen(0, host)
+    app.set('trust proxy', trustOneProxy)
+    return app.listen(0, host)
   },
 
   async hono(mount, patterns, note) {

@@ -1,6 +1,8 @@
-import { ThrottlerStorageRedisService } from '@nest-lab/throttler-storage-redis'
 import { APP_GUARD } from '@nestjs/core'
-import { ThrottlerGuard, ThrottlerModule } from '@nestjs/throttler'
+
+// After Nest has loaded: they `require` it, which fails while it is being imported.
+const { ThrottlerStorageRedisService } = await import('@nest-lab/throttler-storage-redis')
+const { ThrottlerGuard, ThrottlerModule } = await import('@nestjs/throttler')
 
 export function nest({ imports, providers }, { limit, windowSeconds }, redis) {
   const storage = new ThrottlerStorageRedisService(redis)

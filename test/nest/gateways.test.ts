@@ -17,8 +17,11 @@ const done = { event: 'done', data: 'done' }
 class Chat {
   greeted = false
 
-  handleConnection() {
+  handleConnection(client) {
     this.greeted = true
+    // Nest 11 only emits an exception, which `ws`, unlike Socket.IO, does not send.
+    if (!client.nsp)
+      client.on('exception', (data) => client.send(JSON.stringify({ event: 'exception', data })))
   }
 
   @SubscribeMessage('say')

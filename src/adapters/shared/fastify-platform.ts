@@ -23,7 +23,10 @@ export const fastify: NodeFramework<FastifyRequest, FastifyReply> = {
     reply.raw.statusCode = status
   },
   setHeader: (reply, name, value) => void reply.header(name, value),
-  removeHeader: (reply, name) => void reply.removeHeader(name),
+  removeHeader(reply, name) {
+    // Fastify 5.11 leaves a header that middleware has set on the raw response.
+    reply.removeHeader(name).raw.removeHeader(name)
+  },
   send: (reply, body) => void reply.send(body),
   // Its headers wait for async onSend hooks.
   slowSenders: ['send'],
