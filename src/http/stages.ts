@@ -33,6 +33,8 @@ export interface Stage {
   readonly hasSlots: boolean
   /** Whether a rule counts only failures or only successes. */
   readonly hasAttempts: boolean
+  /** Whether a rule may make a request wait for its turn. */
+  readonly mayDelay: boolean
   /** The attributes that the user's functions give the rules. */
   readonly keys: readonly string[]
 }
@@ -117,6 +119,7 @@ function stagesOf(plan: Plan, policy: CompiledPolicy, { identify, staging, ...se
       awaitsEnd: hasSlots || hasAttempts,
       hasSlots,
       hasAttempts,
+      mayDelay: rules.some(({ counter }) => counter.traits.queues),
       keys: [...new Set(rules.flatMap(keysOf))],
     }
   }

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { Hono } from 'hono'
 import { cors } from 'hono/cors'
-import { describe, expect, onTestFinished, test } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import fetchRateLimit from '../../src/fetch.js'
 import honoRateLimit from '../../src/hono.js'
 import { listen, recordingLogger } from '../support/apps.js'
@@ -123,6 +123,22 @@ describe('fetch', () => {
   ])('%o needs identify.ip', (options) => {
     expect(() => fetchRateLimit(options)).toThrow(/'ip'.*identify|identify.ip is missing/)
   })
+
+  test.each([
+    [once, false],
+    [slot, true],
+    [{ ...once, count: 'failures' }, true],
+    [{ ...once, algorithm: 'leaky-bucket' }, true],
+  ])(
+    'the signal, which is costly to make, is read before the decision only if needed: %o',
+    async (options, isRead) => {
+      const lazy = request()
+      const read = vi.spyOn(lazy, 'signal', 'get')
+      const answer = wrappers.fetch(options, () => new Response())(lazy)
+      expect(read.mock.calls.length > 0).toBe(isRead)
+      await answer
+    },
+  )
 
   test('a handler that gives no response, as after an upgrade on Bun, is left alone', async () => {
     expect(await wrappers.fetch(slot, () => undefined)(request())).toBeUndefined()

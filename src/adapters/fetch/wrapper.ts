@@ -52,19 +52,29 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitWrapper {
   const httpLimiter = new HttpLimiter<Request, Response>(options, ONE_STAGE, ['endpoint', 'method'])
   httpLimiter.engine.policy.useDialect(LENIENT)
 
-  /** For the user's functions, when the handler passes its request to the limiter. */
-  const moreArguments = new WeakMap<Request, unknown[]>()
+  /** Keeps the handler's other arguments on the request, for when it is passed to the limiter. A WeakMap is slower. */
+  const MORE = Symbol('headgate arguments')
+  type Seen = Request & { [MORE]?: unknown[] }
+
+  function decide(request: Request, more: unknown[], earlier: Decision | undefined) {
+    const state = httpLimiter.engine.policy.loading ? undefined : httpLimiter.begin(arrivalOf(request, more))
+    const stage = state?.stages[0]
+    // Some servers make the signal when it is first read, and it misses a client that has left before.
+    // Making it costs more than all the rest, so it is read only if it may be needed.
+    if (!stage || stage.awaitsEnd || stage.mayDelay) void request.signal
+    return state
+      ? httpLimiter.decide(state, 0, earlier)
+      : httpLimiter.check(arrivalOf(request, more), earlier)
+  }
 
   function wrap(handler: (request: Request, ...more: unknown[]) => Response | PromiseLike<Response>) {
     if (typeof handler !== 'function')
       throw new TypeError('headgate: wrap a handler: rateLimit(options)(handler)')
-    return async (request: Request, ...more: unknown[]) => {
+    return async (request: Seen, ...more: unknown[]) => {
       const earlier = request.rateLimit
       if (httpLimiter.hasCounted(earlier)) return handler(request, ...more)
-      // Some servers make the signal when it is first read, and it misses a client that has left before.
-      void request.signal
-      if (more.length > 0) moreArguments.set(request, more)
-      const result = await httpLimiter.check(arrivalOf(request, more), earlier)
+      request[MORE] = more
+      const result = await decide(request, more, earlier)
       request.rateLimit = result.decision
       if (result.refusal) return refusalOf(result, request)
 
@@ -74,9 +84,7 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitWrapper {
     }
   }
 
-  const limiter = httpLimiter.limiter((request) =>
-    httpLimiter.begin(arrivalOf(request, moreArguments.get(request))),
-  )
+  const limiter = httpLimiter.limiter((request: Seen) => httpLimiter.begin(arrivalOf(request, request[MORE])))
   return Object.assign(wrap, { limiter }) as RateLimitWrapper
 }
 
