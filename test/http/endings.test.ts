@@ -61,7 +61,7 @@ const clients = {
 describe.each(Object.keys(clients))('on %s', (version) => {
   async function start() {
     const app = Fastify({ http2: version === 'HTTP/2', forceCloseConnections: true })
-    const seen = { charged: 0, handled: 0, streamed: 0 }
+    const seen = { charged: 0, handled: 0, streamed: 0, read: 0 }
     const slow = (request) => turns(Number(request.query.wait ?? 0)).then(() => false)
     await app.register(rateLimit, { rules, skip: slow })
     app.limiter.on('decision', () => seen.charged++)
@@ -71,8 +71,16 @@ describe.each(Object.keys(clients))('on %s', (version) => {
       seen.streamed++
       reply.hijack().raw.writeHead(200).write('data: x\n\n')
     })
+    app.get('/paused', (request, reply) => {
+      request.raw.stream.pause()
+      reply.hijack()
+    })
+    app.get('/reading', (request, reply) => {
+      request.raw.on('end', () => seen.read++).resume()
+      reply.hijack()
+    })
     // More than HTTP/2 sends to a client that does not read.
-    app.get('/large', async () => Buffer.alloc(200_000))
+    app.get('/large', (_request, reply) => void reply.hijack().raw.end(Buffer.alloc(200_000)))
     app.get('/wrong', async (_request, reply) => reply.code(401).send())
     app.get('/right', async () => 'ok')
     return Object.assign(seen, { limiter: app.limiter, port: await listening(app) })
@@ -129,6 +137,25 @@ describe.each(Object.keys(clients))('on %s', (version) => {
     },
   )
 
+  test.runIf(version === 'HTTP/2')('so does a reset while the body is unread', async () => {
+    const app = await start()
+    const session = http2.connect(`http://127.0.0.1:${app.port}`)
+    onTestFinished(() => session.destroy())
+    const stream = session.request({ ':path': '/paused' }, { endStream: false }).on('error', () => {})
+    await until(() => app.handled > 0)
+    await new Promise((resolve) => stream.write('unread', resolve))
+    stream.close(http2.constants.NGHTTP2_NO_ERROR)
+    await until(async () => (await left(app.limiter))[0] === SLOTS)
+  })
+
+  test('the end of the request body frees no slot', async () => {
+    const app = await start()
+    const [leave] = clients[version](app.port, 'GET', '/reading')
+    await until(() => app.read > 0)
+    expect((await left(app.limiter))[0]).toBe(SLOTS - app.charged)
+    leave()
+  })
+
   test.each(['GET', 'HEAD'])('a %s that succeeds is given back', async (method) => {
     const app = await start()
     const [leave] = clients[version](app.port, method, '/right')
@@ -173,7 +200,9 @@ describe('a WebSocket handshake', () => {
       const socket = net.connect({ port, host: '127.0.0.1', allowHalfOpen: true }).on('error', () => {})
       onTestFinished(() => socket.destroy())
       socket.write(HANDSHAKE)
-      expect(String(await once(socket, 'data'))).toContain(`HTTP/1.1 ${status}`)
+      const response = String(await once(socket, 'data'))
+      expect(response).toContain(`HTTP/1.1 ${status}`)
+      expect(response).toMatch(/^connection: close/im)
       await until(
         () => new Promise((resolve) => app.server.getConnections((_, count) => resolve(count === 0))),
       )

@@ -269,6 +269,12 @@ describe.each(frameworks)('%s', (framework) => {
     expect((await app.send()).body.retryAfter).toBe(60)
   })
 
+  test("a later limiter's denial is no failure", async () => {
+    const app = await serve(framework, [{ rules: { login } }, { limit: 0, window: '1h' }])
+    expect(await app.statuses(1)).toEqual([429])
+    await until(async () => (await leftUnder(app.limiter)) === 2)
+  })
+
   test('a guard on one route leaves the others open', async () => {
     const routes = { 'POST /login': { rules: { login } } }
     const app = await serve(

@@ -133,6 +133,15 @@ describe.each(frameworks)('%s', (framework) => {
     },
   )
 
+  test("draft 7 gives a bucket's capacity as the limit, and its rate as the policy", async () => {
+    const bucket = { algorithm: 'token-bucket', limit: 6, window: '1m', burst: 3 }
+    const app = await serve(framework, { ...bucket, headers: 'ietf-draft-7' })
+    expect(limitHeaders(await app.send())).toEqual({
+      'ratelimit-policy': '6;w=60',
+      ratelimit: 'limit=3, remaining=2, reset=10',
+    })
+  })
+
   test('a list of formats sends them all', async () => {
     const app = await serve(framework, { rules, headers: ['x-ratelimit', 'ietf-draft-10'] })
     expect(Object.keys(limitHeaders(await app.send())).sort()).toEqual([

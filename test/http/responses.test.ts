@@ -228,13 +228,18 @@ describe.each(frameworks)('%s', (framework) => {
     const headers =
       framework === 'fetch'
         ? {}
-        : { 'cache-control': 'public, max-age=300', 'cdn-cache-control': 'max-age=300' }
+        : {
+            'cache-control': 'public, max-age=300',
+            'cdn-cache-control': 'max-age=300',
+            'surrogate-control': 'max-age=300',
+          }
     const response = await (await serve(framework, options, { headers })).send()
     expect([
       response.status,
       response.headers['cache-control'],
       response.headers['cdn-cache-control'],
-    ]).toEqual([status, 'no-store', undefined])
+      response.headers['surrogate-control'],
+    ]).toEqual([status, 'no-store', undefined, undefined])
   })
 
   test("response: 'silent' is an empty 200 with no limit headers, also behind another limiter", async () => {

@@ -74,6 +74,11 @@ describe.each(Object.entries(wrappers))('%s', (_, wrap) => {
     expect((await handler(request(init))).ok).toBe(true)
   })
 
+  test("response: 'close' asks the server to close the connection", async () => {
+    const response = await wrap({ ...once, limit: 0, response: 'close' }, () => new Response())(request())
+    expect([response.status, response.headers.get('connection')]).toEqual([429, 'close'])
+  })
+
   test('a stream that holds a slot is a success from its start', async () => {
     const rules = { guard: { ...once, count: 'failures' }, slots: { ...slot, limit: 2 } }
     const handler = wrap({ rules }, () => new Response(new ReadableStream()))
