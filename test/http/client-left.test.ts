@@ -1,4 +1,6 @@
-import { describe, expect, test } from 'vitest'
+import http from 'node:http'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import rateLimit from '../../src/node.js'
 import { frameworksAndStores, serve, useStores } from '../support/apps.js'
 import { until } from '../support/until.js'
 
@@ -24,4 +26,14 @@ describe.each(frameworksAndStores)('%s, %s', (framework, store) => {
     expect(await app.statuses(1, { 'x-id': 'stayed' })).toEqual([200])
     expect(app.handled).toEqual(['stayed'])
   })
+})
+
+test('a request is dropped if its connection was reset before Node has noticed', () => {
+  const middleware = rateLimit({ limit: 1 })
+  onTestFinished(() => middleware.limiter.close())
+  const req = new http.IncomingMessage({ localAddress: '127.0.0.1', destroyed: false })
+  const res = new http.ServerResponse(Object.assign(req, { method: 'GET', url: '/' }))
+  const [next, destroy] = [vi.fn(), vi.spyOn(req, 'destroy').mockReturnThis()]
+  middleware(req, res, next)
+  expect([next.mock.calls.length, destroy.mock.calls.length]).toEqual([0, 1])
 })

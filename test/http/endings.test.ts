@@ -59,11 +59,11 @@ const clients = {
 }
 
 describe.each(Object.keys(clients))('on %s', (version) => {
-  async function start() {
+  async function start(options = {}) {
     const app = Fastify({ http2: version === 'HTTP/2', forceCloseConnections: true })
     const seen = { charged: 0, handled: 0, streamed: 0, read: 0 }
     const slow = (request) => turns(Number(request.query.wait ?? 0)).then(() => false)
-    await app.register(rateLimit, { rules, skip: slow })
+    await app.register(rateLimit, { rules, skip: slow, ...options })
     app.limiter.on('decision', () => seen.charged++)
     app.addHook('preHandler', async () => void seen.handled++)
     app.get('/silent', (_request, reply) => void reply.hijack())
@@ -146,6 +146,15 @@ describe.each(Object.keys(clients))('on %s', (version) => {
     await new Promise((resolve) => stream.write('unread', resolve))
     stream.close(http2.constants.NGHTTP2_NO_ERROR)
     await until(async () => (await left(app.limiter))[0] === SLOTS)
+  })
+
+  test('a stream that its client leaves is not put to isFailure, and stays charged', async () => {
+    const app = await start({ isFailure: () => false })
+    const [leave] = clients[version](app.port, 'GET', '/stream')
+    await until(() => app.streamed > 0)
+    leave()
+    await until(async () => (await left(app.limiter))[0] === SLOTS)
+    expect((await left(app.limiter))[1]).toBe(10_000 - app.charged)
   })
 
   test('the end of the request body frees no slot', async () => {

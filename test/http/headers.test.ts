@@ -1,5 +1,7 @@
 import { parseList } from 'structured-headers'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import { quotaHeaders } from '../../src/http/headers.js'
+import { outcomesOf } from '../../src/limiter/decision.js'
 import { frameworks, limitHeaders, START, serve } from '../support/apps.js'
 
 const members = (field) =>
@@ -182,4 +184,16 @@ describe.each(frameworks)('%s', (framework) => {
       expect([headers['retry-after'], body.retryAfter]).toEqual([String(seconds), seconds])
     }
   })
+})
+
+test('for a full leaky bucket, the IETF reset is when the next request leaves the queue', async () => {
+  const { limiter } = await serve('Fastify 5', {
+    algorithm: 'leaky-bucket',
+    limit: 1,
+    window: '10s',
+    burst: 1,
+  })
+  await limiter.consume('ada')
+  const headers = quotaHeaders('ietf-draft-7', () => START)(outcomesOf(await limiter.consume('ada')))
+  expect(headers.ratelimit).toBe('limit=1, remaining=0, reset=10')
 })

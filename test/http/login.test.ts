@@ -95,12 +95,27 @@ describe('with an attempt in flight, a denial says the whole wait', () => {
     expect((await app.send()).body.retryAfter).toBe(7200)
   })
 
+  test('if the client was blocked by hand under a full count', async () => {
+    const app = await start({ limit: 1 })
+    await app.limiter.block({ ip: '127.0.0.1' }, '2h')
+    expect((await app.send()).body.retryAfter).toBe(7200)
+  })
+
   test("if the attempt is another client's", async () => {
     const app = await start({})
     const other = { 'x-forwarded-for': '192.0.2.1', ...wrong }
     await app.statuses(5, other)
     expect((await app.send('GET /', other)).body.retryAfter).toBe(3600)
   })
+})
+
+test('an attempt that ends does not hide one that is still in flight', async () => {
+  const app = await serve('Fastify 5', guard)
+  app.sendAndAbandon('GET /', { 'x-hold': 'yes' })
+  await until(() => app.handled.length === 1)
+  await app.send('GET /', wrong)
+  await until(() => app.closed === 1)
+  expect((await app.send()).body.retryAfter).toBe(1)
 })
 
 test('isFailure is asked when a stream has ended, not when it starts', async () => {

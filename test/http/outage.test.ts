@@ -1,4 +1,5 @@
 import { beforeAll, describe, expect, test } from 'vitest'
+import { fromRedis } from '../../src/policy.js'
 import { frameworks, limitHeaders, serve } from '../support/apps.js'
 import { RedisServer } from '../support/redis.js'
 
@@ -52,4 +53,13 @@ describe.each(frameworks)('%s, with Redis down', (framework) => {
   test('deny holds', async () => {
     expect(await (await start({ ...rule, deny: [{ ip: '127.0.0.0/8' }] })).statuses(1)).toEqual([403])
   })
+})
+
+test("a later limiter's decision stays degraded if an earlier one has no policy", async () => {
+  const stack = [
+    { redis: stopped.url, policy: fromRedis() },
+    { limit: 3, window: '1h' },
+  ]
+  const app = await serve('Express 5', stack, { outage: true })
+  expect((await app.send()).body.decision).toMatchObject({ remaining: 2, degraded: true })
 })

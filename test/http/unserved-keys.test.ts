@@ -36,7 +36,14 @@ test.each(Object.entries(expresses))(
   '%s sees mount paths, and what middleware and sub-apps serve',
   async (_, express) => {
     const { logger, warnings } = recordingLogger()
-    const served = ['GET /t/:org/users/:id', '/T/acme/users', 'POST /graphql', '/static/*', '/admin/a/b']
+    const served = [
+      'GET /t/:org/users/:id',
+      '/T/acme/users',
+      'POST /graphql',
+      '/static/*',
+      '/admin/a/b',
+      'report.export',
+    ]
     const unserved = ['/users/:id', '/t/:org/user']
     const middleware = expressRateLimit({ logger, routes: routesOf([...served, ...unserved]) })
     onTestFinished(() => middleware.limiter.close())
