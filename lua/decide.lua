@@ -13,7 +13,8 @@
 local LOCK_INDEX, RECEIPT = 1, 2
 local RECEIPT_MS = 30000
 
-local call, pack, unpack, spread = redis.call, struct.pack, struct.unpack, unpack
+local spread = unpack --@if BATCH or LOCKS
+local call, pack, unpack = redis.call, struct.pack, struct.unpack
 local keys, batch = KEYS, ARGV[1]
 
 --@if CLOCK_FROM_TTL
@@ -26,13 +27,25 @@ local now = time[2] / 1000
 now = time[1] * 1000 + now - now % 1
 --@end
 
+--@include decide/terms.lua
+
+--@if BATCH
 local serial, serialHigh, deadline, deadlineHigh, checkCount, stateCount, lockCount = unpack(HEADER, batch)
-serial, deadline = serial + 2 * serialHigh, deadline + 2 * deadlineHigh
 local lastState = RECEIPT + stateCount
 local lastLock = lastState + lockCount
--- A late batch reads no further than its receipt: a crowd is answered in time only if skipping is cheap.
-local values = call('MGET', spread(keys, 1, now > deadline and RECEIPT or lastLock))
 local firstTerms = HEADER_SIZE + checkCount * CHECK_SIZE + 1
+--@else
+-- A lone check's place is known, so it is read in one go with the header.
+local serial, serialHigh, deadline, deadlineHigh, operation, place, algorithm, flags,
+  windowLow, windowHigh, costLow, costHigh, limitLow, limitHigh, burstLow, burstHigh = unpack(LONE_BATCH, batch)
+local lastLock = RECEIPT + 1 --@if not LOCKS
+local lastLock = RECEIPT + 2 --@if LOCKS
+local firstTerms = HEADER_SIZE + CHECK_SIZE + 1
+--@end
+serial, deadline = serial + 2 * serialHigh, deadline + 2 * deadlineHigh
+-- A late batch reads no further than its receipt: a crowd is answered in time only if skipping is cheap.
+local values = call('MGET', spread(keys, 1, now > deadline and RECEIPT or lastLock)) --@if BATCH or LOCKS
+local values = call('MGET', keys[LOCK_INDEX], keys[RECEIPT], keys[lastLock]) --@if not BATCH and not LOCKS
 local termsSize = SHORT_TERMS_SIZE --@if not LONG_TERMS
 local termsSize = LONG_TERMS_SIZE --@if LONG_TERMS
 
@@ -57,7 +70,6 @@ if lockIndex and #lockIndex == LOCK_INDEX_SIZE then
 end
 --@end
 
---@include decide/terms.lua
 --@include decide/numbers.lua
 --@include decide/algorithms.lua
 --@include decide/judge.lua

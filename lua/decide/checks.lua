@@ -2,15 +2,14 @@
 -- `judge` or `adjust`, and saves what has changed: the twin of src/stores/memory/memory-store.ts.
 
 --@if BATCH
-local outcomes = { pack(REPLY_HEADER, serial, now) }
---@else
-local reply
+local outcomes = { pack(REPLY_HEADER, serial, now), nil, nil, nil }
 --@end
 
 -- Overwriting in place takes half the time of a SET, but would not fix a key that has lost its expiry.
 -- So every fifteenth key is SET, another each time, and so are those of a small batch with locks.
 --@if LOCKS
-local overwrites = stateCount > 32
+local overwrites = stateCount > 32 --@if BATCH
+local overwrites = false --@if not BATCH
 --@else
 local overwrites = true
 --@end
@@ -23,19 +22,28 @@ local first, last, passes = 1, nil, true
 local putOff = false
 --@end
 
+--@if BATCH
 local index, knownTerms, flags = 1, 0, 0
 while index <= checkCount do
   local from = HEADER_SIZE - CHECK_SIZE + 1 + index * CHECK_SIZE
   local endsRequest, operation, termsNumber, slot, lockSlot, setSlot = batch:byte(from, from + 5)
   slot = RECEIPT + slot
+  lockSlot = lastState + lockSlot --@if LOCKS
   set = setSlot > 0 and keys[lastLock + setSlot] --@if SETS
 
   if termsNumber ~= knownTerms then
     from = firstTerms + (termsNumber - 1) * termsSize
-    local place, algorithm, windowHigh, costHigh, limitHigh, burstHigh
-    place, algorithm, flags, windowMs, windowHigh, cost, costHigh, limit, limitHigh, burst, burstHigh = unpack(TERMS, batch, from)
-    windowMs, cost, limit, burst = windowMs + 2 * windowHigh, cost + 2 * costHigh, limit + 2 * limitHigh, burst + 2 * burstHigh
-    knownTerms, queues, needsRoom = termsNumber, algorithm == LEAKY_BUCKET, flags >= NEEDS_ROOM
+    local place, algorithm, termsFlags, windowLow, windowHigh, costLow, costHigh, limitLow, limitHigh, burstLow, burstHigh =
+      unpack(TERMS, batch, from)
+    knownTerms, flags = termsNumber, termsFlags
+--@else
+  local slot, from = RECEIPT + 1, firstTerms
+  local lockSlot, termsNumber = lastLock, 1 --@if LOCKS
+  set = keys[lastLock + 1] --@if SETS
+  do
+--@end
+    windowMs, cost, limit, burst = windowLow + 2 * windowHigh, costLow + 2 * costHigh, limitLow + 2 * limitHigh, burstLow + 2 * burstHigh
+    queues, needsRoom = algorithm == LEAKY_BUCKET, flags >= NEEDS_ROOM
     -- Redis drops a key at a multiple of this, so that most charges need not move its expiry.
     grainMs = windowMs >= 60 and (windowMs - windowMs % 60) / 60 or 1
     take = takes[algorithm] --@if MIXED
@@ -73,7 +81,6 @@ while index <= checkCount do
 
   local lock
   --@if LOCKS
-  lockSlot = lastState + lockSlot
   lock = loadLock(values[lockSlot])
   if lock and lock.full and lock.endsAt <= now then
     if state then
@@ -127,11 +134,10 @@ while index <= checkCount do
   if unpack('>I6', lockIndex, 1 + 6 * lockPlace) > now then hasLocks = 1 end
   --@end
 
-  --@if BATCH
+--@if not BATCH
+  local reply = pack(LONE_REPLY, serial, now, verdict, generation, hasLocks, used, remaining, resetMs, waitMs, id)
+--@else
   outcomes[index + 1] = pack(OUTCOME, verdict, generation, hasLocks, used, remaining, resetMs, waitMs, id)
-  --@else
-  reply = pack(LONE_REPLY, serial, now, verdict, generation, hasLocks, used, remaining, resetMs, waitMs, id)
-  --@end
   index = index + 1
 
   --@if SEVERAL
@@ -145,4 +151,5 @@ while index <= checkCount do
   end
   --@end
 end
-local reply = table.concat(outcomes) --@if BATCH
+local reply = table.concat(outcomes)
+--@end

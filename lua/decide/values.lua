@@ -14,9 +14,10 @@ end
 
 --@if BATCH
 -- A batch writes each key once, when everything is decided. For each that has changed, this has its `dropAt`.
-local drops = {}
+-- These tables start with room for a request of three rules: growing one costs as much as reading a key.
+local drops = { nil, nil, nil, nil, nil }
 -- What the request in hand has replaced, in case a later check of it denies: slot, value, dropAt, and so on.
-local replaced, replacedCount, undoable = {}, 0, false --@if SEVERAL
+local replaced, replacedCount, undoable = { nil, nil, nil, nil, nil, nil }, 0, false --@if SEVERAL
 
 --@inline
 local function save(slot, value, dropAt)

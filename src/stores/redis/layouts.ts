@@ -39,6 +39,8 @@ export const TERMS = '<BBBI7I7I7I7I7I7I7I7'
 export const SHORT_TERMS_SIZE = 3 + 4 * NUMBER_SIZE
 /** Under a calendar, the end of the present period takes the place of windowMs. No window is this long. */
 export const LEAST_PERIOD_END = 1e11
+/** A batch of one check, less the counts and numbers that are the same in all such batches. */
+export const LONE_BATCH = `<I7I7I7I7xxxxBxxxx${TERMS}`
 // Under LONG_TERMS, these follow.
 export const MAX_DELAY_AT = SHORT_TERMS_SIZE
 /** The end of the calendar's next period. */
