@@ -25,6 +25,9 @@ const IDLE_BATCH_REQUESTS = 24
 /** A smaller batch is not worth a script call of its own. */
 const MIN_HALF = 2
 
+/** After this many requests in a row have had Redis to themselves, the next does not wait for company. */
+const LONE_STREAK = 16
+
 /** What Lua says when a damaged value makes the script fail. */
 const DAMAGE = /bad argument|attempt to|damaged/
 
@@ -126,12 +129,14 @@ export class Batcher implements Store {
   #resumed = 0
   /** One of those callers has started a batch. */
   #askedAgain = false
-  /** Undefined under a hash tag, where callers go on to other batchers, whose batches are small already. */
-  readonly #onAnswered: ((requests: number) => void) | undefined
+  /** How many requests in a row came while no other was waiting or in flight. */
+  #loneStreak = 0
+  /** Under a hash tag, callers go on to other batchers, whose batches are small already. */
+  readonly #isTagged: boolean
 
   constructor(connection: Connection, start: string, timeoutMs: number, listener: ChannelListener) {
     this.#encoder = new Encoder(start, randomBytes(9).toString('base64url'), this.#lockPlaces)
-    this.#onAnswered = start.includes('{') ? undefined : (requests) => this.#resume(requests)
+    this.#isTagged = start.includes('{')
     const newProbe = () => new Probe(this.#encoder, this.#lockPlaces, clockKey(start))
     this.channel = new Channel(connection, timeoutMs, listener, newProbe)
   }
@@ -155,14 +160,20 @@ export class Batcher implements Store {
     const weight = weightOf(request)
     if (this.#newest && !this.#newest.sealed && this.#newest.weight + weight > BATCH_WEIGHT) channel.flush()
     let batch = this.#newest
+    this.#loneStreak = channel.isIdle && (!batch || batch.sealed) ? this.#loneStreak + 1 : 0
+    const leavesNow = this.#loneStreak > LONE_STREAK && !this.#isTagged
     if (!batch || batch.sealed || batch.weight + weight > BATCH_WEIGHT) {
-      batch = this.#newest = new Requests(this.#encoder, this.#lockPlaces, this.#onAnswered)
+      batch = this.#newest = new Requests(this.#encoder, this.#lockPlaces, this.#resume)
       this.#askedAgain = this.#resumed > 0
-      channel.add(batch, this.#askedAgain)
+      channel.add(batch, this.#askedAgain || leavesNow)
     }
     batch.requests.push(request)
     batch.weight += weight
-    if (batch.weight >= BATCH_WEIGHT || (channel.isIdle && batch.requests.length >= this.#earlySize()))
+    if (
+      leavesNow ||
+      batch.weight >= BATCH_WEIGHT ||
+      (channel.isIdle && batch.requests.length >= this.#earlySize())
+    )
       channel.flush()
   }
 
@@ -175,7 +186,8 @@ export class Batcher implements Store {
     return half >= MIN_HALF && half < IDLE_BATCH_REQUESTS ? half : IDLE_BATCH_REQUESTS
   }
 
-  #resume(requests: number): void {
+  readonly #resume = (requests: number): void => {
+    if (this.#isTagged || this.#loneStreak > LONE_STREAK) return
     // It runs once the promises that are about to be resolved have run theirs.
     if (this.#resumed === 0) nextTick(this.#afterCallers)
     this.#resumed += requests
