@@ -1,6 +1,7 @@
-import ipaddr from 'ipaddr.js'
+import type { IPv4, IPv6 } from 'ipaddr.js'
 import { LRUCache } from 'lru-cache'
 import { carriedIpv4 } from './carried-ipv4.js'
+import { ipaddr } from './on-demand.cjs'
 
 interface Address {
   /** Without port or zone, and an IPv4 address as IPv4. */
@@ -103,7 +104,7 @@ function ipv4Network(bits: number, prefix: number): string {
 function ipv6Network(bits: bigint, prefix: number): string {
   const [first] = rangeOf(bits, prefix)
   const groups = [112n, 96n, 80n, 64n, 48n, 32n, 16n, 0n].map((shift) => Number((first >> shift) & 0xffffn))
-  return new ipaddr.IPv6(groups).toString()
+  return new (ipaddr().IPv6)(groups).toString()
 }
 
 /** A CIDR range, or a single address. */
@@ -115,16 +116,16 @@ export function parseRange(text: string): Range | undefined {
   return prefix <= 128 ? rangeOf(bitsOf(ip), prefix) : undefined
 }
 
-function parseIp(text: string): ipaddr.IPv4 | ipaddr.IPv6 | undefined {
+function parseIp(text: string): IPv4 | IPv6 | undefined {
   if (!text.includes(':') && !DOTTED_QUAD.test(text)) return
   try {
-    return ipaddr.process(text)
+    return ipaddr().process(text)
   } catch {
     return undefined
   }
 }
 
-function bitsOf(ip: ipaddr.IPv4 | ipaddr.IPv6): bigint {
+function bitsOf(ip: IPv4 | IPv6): bigint {
   if ('octets' in ip) return MAPPED_IPV4 | BigInt(ip.octets.reduce((bits, octet) => bits * 256 + octet))
   return ip.parts.reduce((bits, part) => (bits << 16n) | BigInt(part), 0n)
 }

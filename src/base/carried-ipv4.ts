@@ -1,4 +1,5 @@
-import ipaddr from 'ipaddr.js'
+import type { IPv4, IPv6 } from 'ipaddr.js'
+import { ipaddr } from './on-demand.cjs'
 
 /** No tunnel may carry these (RFC 3056, RFC 4380), and one that claims to must not match a range of your own. */
 const NOT_ON_THE_INTERNET = ['unspecified', 'loopback', 'private', 'linkLocal', 'carrierGradeNat']
@@ -7,13 +8,14 @@ const NOT_ON_THE_INTERNET = ['unspecified', 'loopback', 'private', 'linkLocal', 
  * The IPv4 client that an IPv6 address stands for, if its prefix says that it does. ISATAP is left out: it has
  * no prefix of its own, so the owner of any network could claim to be any client.
  */
-export function carriedIpv4(ip: ipaddr.IPv6): ipaddr.IPv4 | undefined {
+export function carriedIpv4(ip: IPv6): IPv4 | undefined {
   const bytes = ip.toByteArray()
   const startsWith = (...groups: number[]) => groups.every((group, i) => ip.parts[i] === group)
   const last = bytes.slice(12)
   // NAT64 (RFC 6052), and the older translators (RFC 2765).
-  if (startsWith(0x64, 0xff9b, 0, 0, 0, 0) || startsWith(0, 0, 0, 0, 0xffff, 0)) return new ipaddr.IPv4(last)
-  if (startsWith(0x64, 0xff9b, 1)) return new ipaddr.IPv4(inLocalNat64(bytes))
+  if (startsWith(0x64, 0xff9b, 0, 0, 0, 0) || startsWith(0, 0, 0, 0, 0xffff, 0))
+    return new (ipaddr().IPv4)(last)
+  if (startsWith(0x64, 0xff9b, 1)) return new (ipaddr().IPv4)(inLocalNat64(bytes))
   // IPv4-compatible (RFC 4291), which `::1` is not.
   if (startsWith(0, 0, 0, 0, 0, 0) && last[0] !== 0) return tunnelled(last)
   // 6to4, and Teredo, which inverts the bits.
@@ -29,7 +31,7 @@ function inLocalNat64(bytes: number[]): number[] {
   return usable.slice(start, start + 4)
 }
 
-function tunnelled(octets: number[]): ipaddr.IPv4 | undefined {
-  const client = new ipaddr.IPv4(octets)
+function tunnelled(octets: number[]): IPv4 | undefined {
+  const client = new (ipaddr().IPv4)(octets)
   return NOT_ON_THE_INTERNET.includes(client.range()) ? undefined : client
 }

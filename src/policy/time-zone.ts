@@ -1,6 +1,6 @@
 import type { IANAZone } from 'luxon'
 import { DAY_MS } from '../base/duration.js'
-import loadLuxon from './load-luxon.cjs'
+import { luxon } from '../base/on-demand.cjs'
 
 /** A wall time is what a zone's clocks show, written as the milliseconds at which clocks in UTC show the same. */
 export interface TimeZone {
@@ -27,8 +27,8 @@ const zones = new Map([
 export function timeZoneNamed(given: unknown): TimeZone | undefined {
   if (typeof given !== 'string') return
   const name = given.toLowerCase()
-  if (!zones.has(name) && NAME.test(name) && loadLuxon().IANAZone.isValidZone(name)) {
-    zones.set(name, new NamedZone(loadLuxon().IANAZone.create(name)))
+  if (!zones.has(name) && NAME.test(name) && luxon().IANAZone.isValidZone(name)) {
+    zones.set(name, new NamedZone(luxon().IANAZone.create(name)))
   }
   return zones.get(name)
 }
@@ -54,7 +54,7 @@ class NamedZone implements TimeZone {
   instantAt(wallMs: number): number {
     const minutes = this.#steadyOffset(wallMs - DAY_MS, wallMs + DAY_MS)
     if (minutes !== undefined) return wallMs - minutes * MINUTE_MS
-    const inUtc = loadLuxon().DateTime.fromMillis(wallMs, { zone: 'utc' })
+    const inUtc = luxon().DateTime.fromMillis(wallMs, { zone: 'utc' })
     const readings = inUtc.setZone(this.zone, { keepLocalTime: true }).getPossibleOffsets()
     return Math.min(...readings.map((reading) => reading.toMillis()))
   }

@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net'
-import slotOf from 'cluster-key-slot'
+import { slotOf } from '../../base/on-demand.cjs'
 import { type Client, Watch } from './client.js'
 import { leaveFormerMaster, type SentinelClient } from './sentinel.js'
 
@@ -77,7 +77,7 @@ export function fromIoRedis(redis: IoRedis): Client {
 }
 
 function follow(redis: IoRedis, key: string, argument: string): () => boolean {
-  const slot = slotOf((redis.options.keyPrefix ?? '') + key)
+  const slot = redis.isCluster ? slotOf((redis.options.keyPrefix ?? '') + key) : 0
   let ahead: Sent[] = []
   let front = 0
   return () => {

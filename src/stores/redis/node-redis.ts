@@ -1,4 +1,4 @@
-import slotOf from 'cluster-key-slot'
+import { slotOf } from '../../base/on-demand.cjs'
 import { type Client, type Emitter, Watch } from './client.js'
 
 type Run = (script: string, options: { keys: string[]; arguments: (string | Buffer)[] }) => Promise<unknown>
