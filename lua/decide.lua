@@ -13,8 +13,7 @@
 local LOCK_INDEX, RECEIPT = 1, 2
 local RECEIPT_MS = 30000
 
-local spread = unpack --@if BATCH or LOCKS
-local call, pack, unpack = redis.call, struct.pack, struct.unpack
+local call, pack, unpack, spread = redis.call, struct.pack, struct.unpack, unpack
 local keys, batch = KEYS, ARGV[1]
 
 --@if CLOCK_FROM_TTL

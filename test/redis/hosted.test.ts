@@ -51,7 +51,10 @@ async function eightEach(...limiters) {
 async function expectEverythingWorks(rig, redis) {
   const limiters = [0, 1, 2, 3].map(() => rig.limiter({ redis, ...five }))
   expect(await eightEach(...limiters)).toEqual(exact)
-  expect(await limiters[3].top({ count: 100 })).not.toEqual([])
+  // Whichever limiters came last did the rejecting. Asking each makes it write what it has.
+  await Promise.all(limiters.map((limiter) => limiter.top()))
+  const top = await limiters[3].top({ count: 200 })
+  expect(top.map(({ rejections }) => rejections)).toEqual(people.map(() => 3))
   expect(await limiters[1].block('ann', '1m')).toEqual({ degraded: false })
   expect(await limiters[2].consume('ann')).toMatchObject({ reason: 'blocked', degraded: false })
   expect(await limiters[3].health()).toEqual({ ok: true })
