@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto'
-import { describe, expect, test } from 'vitest'
+import { beforeEach, describe, expect, test } from 'vitest'
 import { passes, START, STORES, useStores } from './support/stores.js'
+import { until } from './support/until.js'
 
 const world = useStores()
 const WINDOWS = ['rolling-window', 'fixed-window', 'sliding-log', 'sliding-counter']
@@ -431,11 +432,20 @@ describe('limiters on one Redis', () => {
 })
 
 describe('remembered denials', () => {
-  async function scriptCalls(work) {
+  // So that a new limiter's one look for older data sees the whole of Redis.
+  beforeEach(() => world.redis.flushall())
+
+  async function scriptCallsIn(work) {
     await world.redis.config('RESETSTAT')
     await work()
     const counts = (await world.redis.info('commandstats')).matchAll(/cmdstat_eval(?:sha)?:calls=(\d+)/g)
     return [...counts].reduce((sum, [, calls]) => sum + Number(calls), 0)
+  }
+
+  /** Counts once the limiter has made its rules known, which follows its first request. */
+  async function scriptCalls(work) {
+    await until(async () => (await scriptCallsIn(() => world.redis.ping())) === 0)
+    return scriptCallsIn(work)
   }
 
   test('a flood costs Redis one call a second, and its retry time stays true', async () => {

@@ -3,6 +3,7 @@ import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Redis } from 'ioredis'
 import { afterAll, beforeAll, describe, expect } from 'vitest'
+import { clientNamed } from '../support/clients.js'
 import { type RedisServer, startRedis } from '../support/redis.js'
 import { burst, charged, test } from '../support/rig.js'
 
@@ -73,5 +74,34 @@ describe.concurrent('a lockout that this process has seen holds when Redis goes 
     expect(decision).toMatchObject({ allowed: false, reason: 'blocked', degraded: true })
     expect(decision.retryAfterMs).toBeGreaterThan(14 * 60_000)
     expect(decision.retryAfterMs).toBeLessThanOrEqual(15 * 60_000)
+  })
+})
+
+describe('a proxy that hangs up on a script that is sent whole', () => {
+  async function limiterBehind(rig, hangsUpOn) {
+    const own = await rig.redis()
+    const redis = rig.open(clientNamed('ioredis 6'), own).redis
+    const limiter = rig.limiter({ redis, limit: 5, window: '1h', timeout: '200ms' })
+    expect(await limiter.health()).toEqual({ ok: true })
+    const evalBuffer = redis.evalBuffer.bind(redis)
+    redis.evalBuffer = (script, count, rest) =>
+      rest[1]?.includes('reply:') && hangsUpOn(script)
+        ? Promise.reject(new Error('Connection is closed.'))
+        : evalBuffer(script, count, rest)
+    return limiter
+  }
+
+  test('gets it with another length, as Twemproxy needs', async ({ rig }) => {
+    let badLength
+    const limiter = await limiterBehind(rig, (script) => {
+      badLength ??= script.length
+      return script.length === badLength
+    })
+    expect(await burst(limiter, 'ann', 6)).toEqual({ allowed: 5, degraded: 0 })
+  })
+
+  test('is an outage if it always does, and keeps nobody waiting', async ({ rig }) => {
+    const limiter = await limiterBehind(rig, () => true)
+    expect(await burst(limiter, 'ann', 6)).toEqual({ allowed: 6, degraded: 6 })
   })
 })

@@ -201,7 +201,7 @@ export class Channel {
     this.#sender.worked(flight)
     this.#heard(flight, now)
     this.#flights.land(flight)
-    this.listener.roundTrip(now - flight.sentAt)
+    if (!flight.isProbe) this.listener.roundTrip(now - flight.sentAt)
     this.#setPace(flight, reading, now)
     if (reading.again) this.#flights.sendAgain(flight)
     else {
@@ -227,6 +227,7 @@ export class Channel {
     if (!this.#flights.sent.includes(flight)) return
     if (this.connection.recoversFrom(error)) {
       // Redis has not answered, so the watchdog runs on. The client may not know yet that it is disconnected.
+      if (!this.#hold.isOn) this.#sender.afterDrop()
       this.#hold.for(POLL_MS)
     } else if (isSlotMoving(error)) {
       // Here too the watchdog runs on. Batches go one at a time, so that no later one can end the silence.

@@ -2,11 +2,14 @@ import { isMissingScript, isRefusedInScript } from './causes.js'
 import { type Connection, shaOf } from './connection.js'
 import type { Flight } from './flights.js'
 
+const PADDING_STEP = 8
+
 /** Runs batches in a form that this server takes, which it learns from the server's errors. */
 export class Sender {
   /** The scripts that have been sent whole, with their digests. */
   readonly #scripts = new Map<string, string>()
   #clockFromTtl = false
+  #padding = ''
 
   constructor(private readonly connection: Connection) {}
 
@@ -17,8 +20,19 @@ export class Sender {
     const { script, keys, args } = flight.command
     const sha = this.#scripts.get(script)
     if (sha) return this.connection.client.run('evalsha', sha, keys, args)
-    this.#scripts.set(script, shaOf(script))
-    return this.connection.client.run('eval', script, keys, args)
+    const whole = script + this.#padding
+    this.#scripts.set(script, shaOf(whole))
+    return this.connection.client.run('eval', whole, keys, args)
+  }
+
+  /**
+   * Call when a connection has dropped. The next may lead to a server without our scripts, and its asking for one
+   * would pass for progress. They go with another length too, since Twemproxy hangs up on a script that happens
+   * to end at the edge of its buffer.
+   */
+  afterDrop(): void {
+    this.forgetScripts()
+    this.#padding = ' '.repeat((this.#padding.length + PADDING_STEP) % (3 * PADDING_STEP))
   }
 
   /** Call when Redis has taken a flight as it was sent. */
