@@ -148,6 +148,28 @@ describe('in the process that holds a grant', () => {
   })
 })
 
+describe('a grant that is on its way', () => {
+  /** Grants of 1, 2 and 4 are spent, so the eighth request asks for 8. */
+  async function whileAsking(holder, act) {
+    await spend(holder, 7)
+    const [decision] = await Promise.all([holder.consume(ann), act()])
+    expect(decision).toMatchObject({ allowed: true })
+  }
+
+  test('is not spent after a block', async () => {
+    const [holder] = twoProcesses()
+    await whileAsking(holder, () => holder.block(ann, '1m'))
+    expect(await holder.consume(ann)).toMatchObject({ reason: 'blocked', retryAfterMs: 60_000 })
+  })
+
+  test('adds nothing to the fresh limit after a reset', async () => {
+    const [holder, other] = twoProcesses()
+    await whileAsking(holder, () => holder.reset(ann))
+    expect(await passes(other, 2 * LIMIT, ann)).toBe(LIMIT)
+    expect(await passes(holder, 7, ann)).toBe(0)
+  })
+})
+
 test("another process's block takes effect when the grant lapses", async () => {
   const [holder, other] = twoProcesses()
   await spend(holder, 10)

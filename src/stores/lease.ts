@@ -32,6 +32,8 @@ export class Lease {
   #claims: Claim[] = []
   /** Ends when no claim is left. */
   serving: Promise<void> | undefined
+  /** A block or a reset was made since the store was last asked. */
+  #isRevoked = false
   #timer: NodeJS.Timeout | undefined
 
   constructor(
@@ -48,7 +50,7 @@ export class Lease {
     })
   }
 
-  /** Tells what `consume` would: what this process holds is charged in the store, and yet free to spend. */
+  /** Answers without charging. The store counts what this process holds as used, so that is added back. */
   look(check: Check, mode: Mode): Eventually<Outcome> {
     const grant = this.#grant
     const held = this.#left
@@ -74,6 +76,12 @@ export class Lease {
       return false
     this.#left += amount
     return true
+  }
+
+  /** For a block or a reset. A grant that is on its way then serves only those who had asked for it. */
+  revoke(): void {
+    this.#isRevoked = true
+    this.release()
   }
 
   /** Ends the grant, and returns what is left of it to the store. */
@@ -127,6 +135,7 @@ export class Lease {
   /** Asks until every claim has an answer. `available` is what the store last said it had. */
   async #ask(claims: readonly Claim[], available = Number.POSITIVE_INFINITY): Promise<unknown> {
     this.release()
+    this.#isRevoked = false
     const { check } = claims[0]!
     const { counter, burst, cost, limit } = check
     const wanted = Math.max(this.#size, cost * claims.length)
@@ -142,11 +151,12 @@ export class Lease {
       this.#left = size
       this.#lapsesAt = askedAt + Math.min(counter.leaseMs, untilEdgeMs)
       const unserved = this.#spendOn(claims)
+      if (this.#isRevoked) this.release()
       return unserved.length > 0 ? this.#ask(unserved) : undefined
     }
 
     this.#size = 0
-    // Each other cost has an answer of its own. They ask together, where grants would take a round trip each.
+    // The denial also answers claims with the same cost and limit. The others ask the store, all in one round trip.
     const answerOf = (own: Check) =>
       grant.degraded || (own.cost === cost && own.limit === limit)
         ? [{ ...grant, check: own }]

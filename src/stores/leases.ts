@@ -27,7 +27,7 @@ export class Leases implements Store {
     const lease = this.#leaseOf(adjustment.check)
     if (adjustment.kind === 'refund' && lease?.refund(adjustment.charge.receipt!, adjustment.amount))
       return CHANGED
-    if (adjustment.kind === 'block' || adjustment.kind === 'reset') lease?.release()
+    if (adjustment.kind === 'block' || adjustment.kind === 'reset') lease?.revoke()
     return this.store.adjust(adjustment)
   }
 
