@@ -23,12 +23,12 @@ export interface Ruling<Answer> {
   readonly lock: Lock | undefined
 }
 
-/** Generations go round. A state that a reset has emptied has this much added to its own, and holds no count. */
+/** Generations wrap at this number. A state that a reset has emptied has this much added to its own, and holds no count. */
 export const GENERATIONS = 128
 /** How long the strikes of an escalating lockout are remembered after it ends. */
 export const STRIKES_KEPT_MS = DAY_MS
 
-/** `kept` and `lock` have not expired. */
+/** Decides one check. `kept` and `lock` have not expired. */
 export function judge(
   kept: State | undefined,
   lock: Lock | undefined,
@@ -79,7 +79,7 @@ function refuse(
   return { answer: outcomeOf(check, BLOCKED, used, 0, retryMs, retryMs), state, lock }
 }
 
-/** `kept` and `lock` have not expired. */
+/** Makes one adjustment. `kept` and `lock` have not expired. */
 export function adjust(
   kept: State | undefined,
   lock: Lock | undefined,
@@ -107,7 +107,7 @@ export function adjust(
 
   const receipt = adjustment.charge.receipt!
   const generation = generationOf(kept)
-  // Debt is a new charge. The others speak of an old one, which a reset has forgotten.
+  // Debt is a new charge. The others refer to an old one, which a reset has forgotten.
   if (adjustment.kind !== 'debt' && kept && generation !== receipt.generation) return unchanged
   if (adjustment.kind === 'refund') {
     if (!state || !arithmetic.give(state, check, now, adjustment.amount, receipt)) return unchanged

@@ -14,7 +14,7 @@ interface Denial {
   readonly answers: readonly Answer[]
   readonly answeredAt: number
   readonly expiresAt: number
-  /** From then on, the next request goes to ask, so that a flood never finds the memory empty. */
+  /** From then on one request asks Redis again, so that a flood finds a new denial when this one expires. */
   renewsAt: number
 }
 
@@ -113,7 +113,7 @@ export class RememberedDenials implements Store {
     }
     if (lifeMs === 0 || askedAt <= (this.#changedAt.get(key) ?? -1) || askedAt <= this.#clearedAt) return
 
-    // Timed from the question, less the millisecond that Redis had begun, so that it never outlasts the truth.
+    // Timed from when we asked, less 1 ms for Redis's rounded clock, so that it never outlasts the real denial.
     const expiresAt = askedAt + Math.min(lifeMs - 1, MAX_MEMORY_MS)
     const answeredAt = performance.now()
     const checks = outcomes.map(({ check }) => check)

@@ -8,6 +8,7 @@ import {
   type OnStoreError,
   PEEK,
   shareOf,
+  usesRedis,
 } from '../core/check.js'
 import { BLOCKED, denies, ELSEWHERE, type Outcome, outcomeOf, UNAVAILABLE } from '../core/outcome.js'
 import type { Store } from '../core/store.js'
@@ -17,8 +18,6 @@ import type { MemoryStore } from './memory/memory-store.js'
 import { undone } from './spread.js'
 
 export const UNAVAILABLE_RETRY_MS = 1000
-
-const usesRedis = ({ counter: { scope } }: Check) => scope === 'shared' || scope === 'leased'
 
 /** Applies `onStoreError` to the checks that Redis leaves unanswered. */
 export class Fallback implements Store {
@@ -48,7 +47,7 @@ export class Fallback implements Store {
   adjust(adjustment: Adjustment): Eventually<Adjusted> {
     // A charge that was made in process during an outage is settled there.
     if ('charge' in adjustment && adjustment.charge.degraded) return this.memory.adjust(adjustment)
-    if (!usesRedis(adjustment.check)) return this.store.adjust(adjustment)
+    if (!usesRedis(adjustment.check.counter)) return this.store.adjust(adjustment)
     if ('charge' in adjustment) return this.backlog.adjust(adjustment)
     // In process only once Redis has answered or failed: until then, older answers could still undo it.
     return after(this.backlog.adjust(adjustment), (adjusted) => {
@@ -92,7 +91,7 @@ export class Fallback implements Store {
   /** A lockout that Redis reports still holds here if Redis goes down, and one that it has lifted does not. */
   #copyLockout(outcome: Outcome, mode: Mode): void {
     const { check, verdict, waitMs } = outcome
-    if (!usesRedis(check)) return
+    if (!usesRedis(check.counter)) return
     this.lockouts.correct(outcome)
     if (verdict === BLOCKED && mode !== PEEK && this.#onStoreError(check) === 'local')
       this.lockouts.keep(check, waitMs)

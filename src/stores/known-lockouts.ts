@@ -6,7 +6,7 @@ import type { Store } from '../core/store.js'
 import type { MemoryStore } from './memory/memory-store.js'
 
 const CONFIRM_MS = 1000
-/** So many are asked about each time, in turn, which is one script call. */
+/** How many are checked against Redis each time. They fit in one script call. */
 const CONFIRMED_AT_ONCE = 100
 /** Further ones are still copied, and are lifted when their client next comes. */
 const MAX_WATCHED = 10_000

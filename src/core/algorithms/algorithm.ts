@@ -3,7 +3,7 @@ export interface State {
   expiresAt: number
   /** Counts the key's resets, so that a refund from before one does nothing. `judge` sets it. */
   generation: number
-  /** The in-process store's own note of how badly this state would be missed. Algorithms start it at 0. */
+  /** A full in-process store evicts the states with the lowest first. Algorithms start it at 0. */
   pressure: number
 }
 

@@ -4,12 +4,12 @@ export interface Entry {
   pressure: number
 }
 
-/** How badly a state would be missed: its client has room, has none left, or has been denied. */
+/** The values of `pressure`, in the order of eviction: the client has room, has none left, or has been denied. */
 export const HAS_ROOM = 0
 export const SPENT = 1
 export const DENIED = 2
 
-/** Goes round a map for ever, one lap of its size at a time, so that it never trails just the newest keys. */
+/** Iterates over a map repeatedly. It starts again after `size` entries, or new keys could keep it from the old ones. */
 class Cursor<S> {
   #entries: Iterator<[string, S], undefined> | undefined
   #left = 0
@@ -22,8 +22,8 @@ class Cursor<S> {
     return this.#entries.next().value!
   }
 
-  /** An iterator that stands still keeps every table that its map has outgrown, so one cursor rests while the other moves. */
-  rest(): void {
+  /** Drops the iterator. In V8, one that is not advanced keeps alive every hash table that its map has outgrown. */
+  release(): void {
     this.#entries = undefined
   }
 }
@@ -76,16 +76,16 @@ export class Table<S extends Entry> {
 
   /** Looks at up to `budget` states and drops those that have expired. */
   sweep(now: number, budget: number): void {
-    this.#evicting.rest()
+    this.#evicting.release()
     for (let left = Math.min(budget, this.size); left > 0; left--) {
       const [key, state] = this.#sweeping.next(this.#states)
       if (state.expiresAt <= now) this.delete(key)
     }
   }
 
-  /** Drops an old state under the least pressure. A tenth of the table stays open, or newcomers could not be counted. */
+  /** Drops an old state of the lowest pressure that fills over a tenth of the table, so new clients keep some room. */
   #evict(): void {
-    this.#sweeping.rest()
+    this.#sweeping.release()
     const pressure = this.#sizes.findIndex((size) => size > this.maxKeys / 10)
     for (;;) {
       const [key, state] = this.#evicting.next(this.#states)

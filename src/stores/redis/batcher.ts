@@ -25,7 +25,7 @@ const IDLE_BATCH_REQUESTS = 24
 /** A smaller batch is not worth a script call of its own. */
 const MIN_HALF = 2
 
-/** After this many requests in a row have had Redis to themselves, the next does not wait for company. */
+/** After this many requests in a row have had Redis to themselves, the next is sent at once. */
 const LONE_STREAK = 16
 
 /** What Lua says when a damaged value makes the script fail. */

@@ -200,7 +200,7 @@ export class Channel {
     }
     this.#sender.worked(flight)
     this.#heard(flight, now)
-    this.#flights.land(flight)
+    this.#flights.stopAwaiting(flight)
     if (!flight.isProbe) this.listener.roundTrip(now - flight.sentAt)
     this.#setPace(flight, reading, now)
     if (reading.again) this.#flights.sendAgain(flight)
@@ -240,7 +240,7 @@ export class Channel {
       this.#fail(flight, error)
       return
     }
-    this.#flights.land(flight)
+    this.#flights.stopAwaiting(flight)
     this.#flights.sendAgain(flight)
     this.flush()
   }
@@ -263,7 +263,7 @@ export class Channel {
   /** Redis answered with an error. The other batches in flight may still get their answers. */
   #fail(flight: Flight, error: unknown): void {
     const cause = withoutSecrets(error)
-    this.#flights.land(flight)
+    this.#flights.stopAwaiting(flight)
     this.#trip(cause, !this.connection.notReady(), [flight])
   }
 

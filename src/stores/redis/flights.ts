@@ -85,8 +85,8 @@ export class Flights {
     return flight
   }
 
-  /** It awaits a reply no longer. */
-  land(flight: Flight): void {
+  /** Takes it out of `sent`. */
+  stopAwaiting(flight: Flight): void {
     if (flight === this.sent[0]) this.sent.shift()
     else this.sent.splice(this.sent.indexOf(flight), 1)
   }
