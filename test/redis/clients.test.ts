@@ -97,6 +97,23 @@ describe.for(allClients.filter((kind) => kind.name !== 'a URL'))('$name, shared 
   })
 })
 
+test.for(singleClients.filter(({ name }) => name.startsWith('node-redis')))(
+  '$name still tells the app of errors after a limiter has closed',
+  async (kind, { rig }) => {
+    const { redis, isReady } = rig.open(kind, targets.single)
+    await until(isReady)
+    const limiter = rig.limiter({ redis, ...five })
+    await limiter.consume('ann')
+    await limiter.close()
+
+    const errors = []
+    redis.on('error', (error) => errors.push(error.message))
+    await targets.single.call('CLIENT', 'KILL', 'ID', String(await redis.clientId()))
+    await until(() => errors.length > 0)
+    expect(errors[0]).toBe('Socket closed unexpectedly')
+  },
+)
+
 const ioredisOptions = [
   { lazyConnect: true },
   { stringNumbers: true },

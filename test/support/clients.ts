@@ -19,8 +19,7 @@ function nodeRedis(redis) {
   redis.connect().catch(() => {})
   const close = () => {
     // A socket that is still connecting can outlive `destroy`, and reports its end when the server stops.
-    // node-redis emits that on the object behind this one, whose listeners may be others by now.
-    ;(redis._self ?? redis).on('error', () => {})
+    redis.on('error', () => {})
     return redis.isOpen && redis.destroy()
   }
   return { redis, isReady: () => redis.isReady ?? redis.isOpen, close }

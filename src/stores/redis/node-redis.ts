@@ -23,6 +23,7 @@ export interface NodeRedis extends Emitter, Node {
   readonly isOpen: boolean
   /** A pool has none, nor has a cluster before 6.2. */
   readonly isReady?: boolean
+  listenerCount(event: string): number
   withTypeMapping(mapping: Record<number, unknown>): { eval: Run; evalSha: Run }
 
   readonly tasksQueueLength?: number
@@ -37,7 +38,18 @@ export interface NodeRedis extends Emitter, Node {
 /** RESP's type marker for strings. */
 const BLOB_STRING = 36
 
+const NEVER_EMITTED = 'headgate:anchor'
+
+/**
+ * A node-redis client inherits its table of listeners from the object that emits. Removing its last listener gives
+ * it a table of its own, and no listener that is added later is ever called. So one stays for good.
+ */
+function anchorListeners(redis: NodeRedis): void {
+  if (redis.listenerCount(NEVER_EMITTED) === 0) redis.on(NEVER_EMITTED, () => {})
+}
+
 export function fromNodeRedis(redis: NodeRedis): Client {
+  anchorListeners(redis)
   const watch = Watch.of(redis)
   // `eval`, unlike `sendCommand`, applies `keyPrefix` and has one signature on every kind of client.
   const binary = redis.withTypeMapping({ [BLOB_STRING]: Buffer })
