@@ -1,7 +1,9 @@
 // What looking for format 1 costs, what the sweep leaves alone, and how both take an outage.
 import { Redis } from 'ioredis'
-import { afterAll, beforeAll, beforeEach, describe, expect } from 'vitest'
+import { afterAll, beforeAll, beforeEach, describe, expect, vi } from 'vitest'
 import { fromRedis } from '../../src/policy.js'
+import { hiddenClientOf, parseOldName } from '../../src/stores/redis/format-1/names.js'
+import { Survey } from '../../src/stores/redis/format-1/survey.js'
 import { startRedis } from '../support/redis.js'
 import { burst, charged, test } from '../support/rig.js'
 import { until } from '../support/until.js'
@@ -50,10 +52,20 @@ describe('a Redis without old data', () => {
   test('is scanned in one step, and gets no other call or key for it', async ({ rig }) => {
     const before = await scans()
     const limiter = appServer(rig)
-    // The first is the store's own probe.
-    expect([await roundTripsOf(limiter), await roundTripsOf(limiter)]).toEqual([2, 1])
+    expect([await roundTripsOf(limiter), await roundTripsOf(limiter)]).toEqual([1, 1])
     expect(await scans()).toBe(before + 1)
     expect((await keysIn(redis)).filter((key) => key.includes('format'))).toEqual([])
+  })
+
+  test('gets one script call for the look, beside the probe and the checks', async ({ rig }) => {
+    const client = new Redis(server.url)
+    rig.defer(() => client.disconnect())
+    const sent = vi.spyOn(client, 'sendCommand')
+    const limiter = appServer(rig, { redis: client })
+    await limiter.consume(customer)
+    await limiter.consume(customer)
+    const scripts = sent.mock.calls.map(([command]) => command).filter(({ name }) => name.startsWith('eval'))
+    expect(scripts.filter(({ args }) => /SCAN|format-1/.test(args.join()))).toHaveLength(1)
   })
 
   test('is scanned whole by only the first server, however large it is', async ({ rig }) => {
@@ -64,7 +76,7 @@ describe('a Redis without old data', () => {
     expect(await roundTripsOf(first)).toBe(1)
 
     const before = await scans()
-    expect(await roundTripsOf(appServer(rig))).toBe(2)
+    expect(await roundTripsOf(appServer(rig))).toBe(1)
     expect(await scans()).toBe(before + 1)
   })
 })
@@ -134,6 +146,53 @@ test('a published policy opens although some of its endpoints are errors now', a
   )
   expect((await Promise.all(decisions)).map(({ remaining }) => remaining)).toEqual([4, 8, 2])
   expect(rig.warnings).toEqual([expect.stringMatching(/matches nothing: .*'get \/a'/)])
+})
+
+describe('a key that another server renames', () => {
+  const hidden = (name) => name.replace(API_KEY, hiddenClientOf(API_KEY))
+  const renameAll = async () => {
+    for (const name of await redis.keys(`*${API_KEY}`)) await redis.rename(name, hidden(name))
+  }
+
+  /** Runs `act` once, just before the first script that has `step` among its arguments. */
+  function before(rig, step, act) {
+    const client = new Redis(server.url)
+    rig.defer(() => client.disconnect())
+    let acting: Promise<unknown> | undefined
+    for (const method of ['evalBuffer', 'evalshaBuffer']) {
+      const send = client[method].bind(client)
+      client[method] = async (...args) => {
+        if (args.flat().includes(step)) acting ??= act()
+        await acting
+        return send(...args)
+      }
+    }
+    return { client, hasActed: () => acting !== undefined }
+  }
+
+  test('between the reading of its value and of its set keeps its count', async ({ rig }) => {
+    await restore(redis, stored)
+    await oldServer(redis, 'app')
+    const { client, hasActed } = before(rig, 'readWithSet', renameAll)
+    const limiter = rig.limiter({ redis: client, prefix: 'app', timeout: '10s', ...otherService })
+    expect(await charged(limiter, customer)).toBe(7)
+    expect(hasActed()).toBe(true)
+  })
+
+  test('between the scan and the reading of its value is still known to be left', async () => {
+    const ours = Object.entries(stored).filter(([name]) => name.endsWith(`:${API_KEY}`))
+    await restore(redis, Object.fromEntries(ours))
+    const steps = {
+      start: 'app:',
+      run: async (_, [name]) => [(await redis.getBuffer(name)) ?? Buffer.alloc(0)],
+    }
+    const keys = ours.map(([name]) => parseOldName(0, name.slice('app:'.length)))
+    await renameAll()
+    const survey = new Survey([steps])
+    await survey.add({ keys, receipts: [], tallies: [], shard: 0, cursor: '0' })
+    expect([...survey.left].sort()).toEqual(keys.map(({ id }) => id).sort())
+    expect(keys).toHaveLength(2)
+  })
 })
 
 test('a damaged old value counts as absent', async ({ rig }) => {
@@ -216,6 +275,6 @@ test('a user who may not SCAN still finds old counts, and looks once for a clien
 
 test('and can be told that there are none', async ({ rig }) => {
   await redis.set('app:format-1', '')
-  expect(await roundTripsOf(appServer(rig, await userWith('-scan')))).toBe(2)
+  expect(await roundTripsOf(appServer(rig, await userWith('-scan')))).toBe(1)
   expect(rig.warnings).toEqual([])
 })

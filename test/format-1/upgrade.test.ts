@@ -89,6 +89,38 @@ describe.each(['single', 'cluster'])('%s', (topology) => {
       ])
     })
 
+    describe.each([
+      ['window', { window: '12h' }],
+      ['algorithm', { window: '1d', algorithm: 'gcra' }],
+    ])('whose rule gets another %s in the same deploy', (_, change) => {
+      const changed = { rules: { quota: { ...policy.rules.quota, ...change } } }
+
+      test('keeps its bans from the first request, until a reset', async ({ rig }) => {
+        await oldServer(redis, 'app')
+        const limiter = server(rig, changed)
+        const ban = { reason: 'blocked', retryAfterMs: 30 * 86_400_000 }
+        const decisions = await Promise.all([mallory, banned, ann].map((each) => limiter.consume(each)))
+        expect(decisions).toMatchObject([ban, ban, { remaining: 99, degraded: false }])
+        await limiter.reset(banned)
+        expect(await server(rig, changed).consume(banned)).toMatchObject({ remaining: 99, degraded: false })
+        expect(await server(rig, changed).blocked()).toMatchObject([{ key: 'mallory' }])
+      })
+
+      test('has the bans of clients who have not returned moved for it', async ({ rig }) => {
+        const limiter = server(rig, changed)
+        await limiter.peek(ann)
+        await until(async () => (await keysIn(redis)).some((key) => key.endsWith('format-1')))
+        expect((await keysIn(redis)).filter((key) => key.includes('!'))).toHaveLength(2)
+        expect(await hasNoSecret()).toBe(true)
+        expect(await limiter.consume(banned)).toMatchObject({ reason: 'blocked' })
+      })
+    })
+
+    test('gives no ban to a rule of another name', async ({ rig }) => {
+      const limiter = server(rig, { rules: { other: policy.rules.quota } })
+      expect(await limiter.consume(mallory)).toMatchObject({ allowed: true, degraded: false })
+    })
+
     test('tells a server that has already decided without locks of an old ban', async ({ rig }) => {
       await oldServer(redis, 'app')
       const limiter = server(rig)

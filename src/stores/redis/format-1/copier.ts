@@ -7,13 +7,14 @@ import {
   copyRecordKey,
   hiddenClientOf,
   isShortened,
+  lockRecordKey,
   namesOf,
   type OldKey,
   oldClientOf,
   oldIdOf,
 } from './names.js'
 import type { Steps } from './steps.js'
-import { convertState, endOf, type Member, parseOldValue } from './values.js'
+import { convertState, endOf, type Member, type OldValue, parseOldValue } from './values.js'
 
 /** One client under one counter, as a check has them. */
 export interface Target {
@@ -48,13 +49,13 @@ export class Copier {
   constructor(private readonly shards: () => readonly Steps[]) {}
 
   /** Where format 1 may have the target: under its own name, and under the one that a sweep gives it. */
-  oldKeysOf({ counter, key }: Target): OldKey[] {
+  oldKeysOf({ counter, key }: Target, id = oldIdOf(counter)): OldKey[] {
     const client = oldClientOf(key)
     // A key from a listing has digests for values, so it does not tell which hash tag the values had.
     const isListed = key.includes('#') && !isShortened(key)
     const shards = isListed ? [...this.shards().keys()] : [this.#indexOf(client)]
     const clients = [...new Set([client, hiddenClientOf(client)])]
-    return shards.flatMap((shard) => clients.map((each) => ({ shard, id: oldIdOf(counter), client: each })))
+    return shards.flatMap((shard) => clients.map((each) => ({ shard, id, client: each })))
   }
 
   /** Tells one target from all others, and is short however long its key is. */
@@ -70,6 +71,15 @@ export class Copier {
   /** Tells whether there was anything to copy. */
   async copy(old: OldKey, target: Target): Promise<boolean> {
     return (await this.#copy(old, target)).length > 0
+  }
+
+  /** Copies only the lockout of a key under another window or algorithm. The key stays, with its count. */
+  async copyLock(old: OldKey, target: Target): Promise<void> {
+    const from = this.shards()[old.shard]!
+    const value = parseOldValue((await from.run('read', [namesOf(from.start, old)[0]]))[0]!)
+    if (!value?.lock) return
+    const record = lockRecordKey(this.homeOf(target).start, old, storedKey(target.counter, target.key))
+    await this.#send({ ...value, state: undefined }, undefined, target, record)
   }
 
   /** Copies, and then removes the old key. Unless `always`, it stays if an old server has changed it meanwhile. */
@@ -132,6 +142,12 @@ export class Copier {
     const old = parseOldValue(value)
     if (!old) return
     const { counter, key } = target
+    const record = copyRecordKey(this.homeOf(target).start, counter, storedKey(counter, key))
+    return this.#send(old, members, target, record)
+  }
+
+  #send(old: OldValue, members: readonly Member[] | undefined, target: Target, record: string) {
+    const { counter, key } = target
     const isWhole = !counter.traits.hasSet || members !== undefined
     const [state = '', set = []] =
       (isWhole && old.state && convertState(counter, old.state, members ?? [])) || []
@@ -143,7 +159,7 @@ export class Copier {
     const keys = [stateStart, lockStart, setStart].map((startOf) => startOf(home.start, counter) + stored)
     return home.run(
       'copy',
-      [...keys, copyRecordKey(home.start, counter, stored)],
+      [...keys, record],
       [
         state,
         old.lock ? Buffer.concat([old.lock, shown]) : '',

@@ -8,6 +8,8 @@ export const SECRETS = 'secrets'
 /** What Redis has left of format 1: the two marks above, and the ids of counters. `<id>#` has only long keys. */
 export type Leftovers = ReadonlySet<string>
 
+export const isId = (entry: string) => entry !== SERVERS && entry !== SECRETS
+
 export function leftoversOf(old: OldKey): string[] {
   const { id, client } = old
   if (isShortened(client)) return [`${id}#`]

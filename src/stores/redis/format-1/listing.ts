@@ -1,6 +1,7 @@
 import type { Counter } from '../../../core/check.js'
 import type { Listed, Search } from '../../../core/listing.js'
 import type { Copier } from './copier.js'
+import type { EarlierIds } from './earlier-ids.js'
 import { checkKeyOf, oldIdOf } from './names.js'
 import type { Page, Scanner } from './scanner.js'
 
@@ -12,6 +13,7 @@ export async function* listOld(
   { counters, locksOnly, matches }: Search,
   scanner: Scanner,
   copier: Copier,
+  earlier: EarlierIds,
 ): AsyncIterable<Listed[]> {
   const byId = new Map<string, Counter[]>()
   for (const counter of counters) byId.set(oldIdOf(counter), [...(byId.get(oldIdOf(counter)) ?? []), counter])
@@ -23,5 +25,14 @@ export async function* listOld(
       if (blockedMs === undefined || (locksOnly && blockedMs === 0)) return []
       return [{ counter, key: old.client, shownKey: old.client, blockedMs }]
     })
-  for await (const { keys } of scanner.pages()) yield (await Promise.all(keys.flatMap(visit))).flat()
+  const copyLocks = (old: Page['keys'][number]) =>
+    counters.map((counter) => {
+      const isHeir = !old.isSet && earlier.of(counter).includes(old.id)
+      const key = isHeir ? checkKeyOf(counter, old.client) : undefined
+      return key === undefined ? undefined : copier.copyLock(old, { counter, key })
+    })
+  for await (const { keys } of scanner.pages()) {
+    await Promise.all(keys.flatMap(copyLocks))
+    yield (await Promise.all(keys.flatMap(visit))).flat()
+  }
 }

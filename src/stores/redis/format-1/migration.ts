@@ -7,6 +7,7 @@ import type { Store } from '../../../core/store.js'
 import { cannotRead } from '../causes.js'
 import type { RedisStore } from '../redis-store.js'
 import { Copier } from './copier.js'
+import { EarlierIds } from './earlier-ids.js'
 import { listOld } from './listing.js'
 import { checkKeyOf, type OldKey } from './names.js'
 import type { Scanner } from './scanner.js'
@@ -16,6 +17,7 @@ import { Sweep, type SweepSettings } from './sweep.js'
 /** Stands before the store while Redis may hold format 1, and copies a client's old count and lockout first. */
 export class Migration implements Store {
   readonly #copier = new Copier(() => this.#shards())
+  readonly #earlier: EarlierIds
   readonly #sweep: Sweep
   #steps: readonly Steps[] = []
   /** The turn of the latest call that is waiting. Calls reach the store in the order in which they were made. */
@@ -28,7 +30,8 @@ export class Migration implements Store {
     settings: SweepSettings,
     onDone: () => void,
   ) {
-    this.#sweep = new Sweep(scanner, settings, () => this.#shards(), this.#copier)
+    this.#earlier = new EarlierIds(scanner.ids)
+    this.#sweep = new Sweep(scanner, settings, () => this.#shards(), this.#copier, this.#earlier)
     void this.#sweep.run().then(async (isDone) => {
       if (!isDone) return
       while (this.#lastTurn) await this.#lastTurn
@@ -57,7 +60,7 @@ export class Migration implements Store {
   async *list(search: Search): AsyncIterable<Listed[]> {
     if (!search.counters.some((counter) => this.#sweep.mayHoldAny(counter))) return
     try {
-      yield* listOld(search, this.scanner, this.#copier)
+      yield* listOld(search, this.scanner, this.#copier, this.#earlier)
     } catch (error) {
       cannotRead('the clients')(error)
     }
@@ -69,7 +72,9 @@ export class Migration implements Store {
   }
 
   #afterCopying<T>(checks: readonly Check[], resets: boolean, ask: (copied: boolean) => Eventually<T>) {
-    const unsure = checks.filter((check) => this.#sweep.mayHold(check))
+    const unsure = checks.filter(
+      (check) => this.#sweep.mayHold(check) || this.#sweep.earlierIdsOf(check).length > 0,
+    )
     if (unsure.length === 0 && !this.#lastTurn) return ask(true)
 
     const copying = Promise.all(unsure.map((check) => this.#copy(check, resets)))
@@ -92,7 +97,11 @@ export class Migration implements Store {
       return isOursToMove ? copier.move(old, check) : copier.copy(old, check)
     }
     try {
-      const found = await Promise.all(copier.oldKeysOf(check).map(copy))
+      const earlier = this.#sweep.earlierIdsOf(check).flatMap((id) => copier.oldKeysOf(check, id))
+      const [found] = await Promise.all([
+        Promise.all(copier.oldKeysOf(check).map(copy)),
+        ...earlier.map((old) => copier.copyLock(old, check)),
+      ])
       if (!found.includes(true)) this.#sweep.noteAbsent(check)
       return true
     } catch {

@@ -85,4 +85,8 @@ export const oldCatalogKey = (prefix: string) => `${prefix}:{top}rules`
 export const copyRecordKey = (start: string, counter: Counter, storedKey: string) =>
   `${stateStart(start, counter).slice(0, -1)}^${storedKey}`
 
+/** For a lockout that is copied from under an earlier window or algorithm. */
+export const lockRecordKey = (start: string, { id }: OldKey, storedKey: string) =>
+  `${start}${id}^${storedKey}`
+
 export const statusKeys = (start: string) => [`${start}format-1`, `${start}format-1-turn`]

@@ -1,9 +1,9 @@
 import { isRefusedInScript } from '../causes.js'
 import type { Connection } from '../connection.js'
 import { lockIndexKey, monitoringStart } from '../keys.js'
-import { FORMAT_1_DROP_TALLIES, FORMAT_1_STATUS, SCAN } from '../lua.generated.js'
+import { FORMAT_1_DROP_TALLIES, FORMAT_1_FIRST_LOOK, FORMAT_1_STATUS, SCAN } from '../lua.generated.js'
 import type { RedisStore } from '../redis-store.js'
-import type { Leftovers } from './leftovers.js'
+import { isId, type Leftovers } from './leftovers.js'
 import { isReceipt, isTally, type OldKey, oldCatalogKey, parseOldName, statusKeys } from './names.js'
 
 /** A step holds Redis for about half a millisecond. */
@@ -37,21 +37,29 @@ export function showsNothingOld({ published, pages }: FirstLook): boolean {
 
 /** Looks for format 1 with SCAN. Its shards are those of the batchers and, on Cluster, one for the tallies. */
 export class Scanner {
+  /** The ids of all the counters that it has met, in the names of keys or in what was published. */
+  readonly ids = new Set<string>()
+
   constructor(
     private readonly connection: Connection,
     private readonly prefix: string,
     private readonly store: RedisStore,
   ) {}
 
-  /** It takes one round trip, whatever Redis has cached. */
+  /** It takes one round trip, whatever Redis has cached, and one more if SCAN is refused. */
   async firstLook(): Promise<FirstLook> {
-    const [{ left }, pages] = await Promise.all([
-      this.status('read'),
-      Promise.all(this.#starts().map((_, shard) => this.#page(shard, '0'))).catch((error: Error) =>
-        isRefusedInScript(error) ? error : Promise.reject(error),
-      ),
-    ])
-    return { published: left, pages }
+    const [key, args] = this.#stepOf(0, '0')
+    const keys = [...statusKeys(this.store.starts[0]!), key]
+    try {
+      const [[status, ...reply], ...others] = await Promise.all([
+        this.connection.call(FORMAT_1_FIRST_LOOK, keys, args, { background: true, whole: true }),
+        ...[...this.#starts().keys()].slice(1).map((shard) => this.#page(shard, '0')),
+      ])
+      return { published: this.#leftIn(status!), pages: [this.#pageOf(0, reply), ...others] }
+    } catch (error) {
+      if (!isRefusedInScript(error as Error)) throw error
+      return { published: (await this.status('read')).left, pages: error as Error }
+    }
   }
 
   async *pages(): AsyncIterable<Page> {
@@ -70,9 +78,7 @@ export class Scanner {
     const keys = statusKeys(this.store.starts[0]!)
     const options = { background: true, whole: true }
     const [status, turn] = await this.connection.call(FORMAT_1_STATUS, keys, [action, server, list], options)
-    const left: Leftovers | undefined =
-      status === '?' ? undefined : new Set(status!.split(' ').filter(Boolean))
-    return { left, isOurTurn: turn === 'yes' }
+    return { left: this.#leftIn(status!), isOurTurn: turn === 'yes' }
   }
 
   dropTallies(tallies: readonly string[]): Promise<unknown> {
@@ -86,15 +92,33 @@ export class Scanner {
     return starts.length === 1 ? starts : [...starts, monitoringStart(this.prefix)]
   }
 
-  async #page(shard: number, cursor: string): Promise<Page> {
+  #leftIn(status: string): Leftovers | undefined {
+    if (status === '?') return undefined
+    const entries = status.split(' ').filter(Boolean)
+    for (const entry of entries.filter(isId)) this.ids.add(entry.replace('#', ''))
+    return new Set(entries)
+  }
+
+  /** The key and the arguments of lua/scan.lua. */
+  #stepOf(shard: number, cursor: string): [string, string[]] {
     const start = this.#starts()[shard]!
     const key = lockIndexKey(start)
-    const args = [key, cursor, `${start.replace(/[*?[\]\\]/g, '\\$&')}*[:+]*`, String(KEYS_PER_STEP)]
+    return [key, [key, cursor, `${start.replace(/[*?[\]\\]/g, '\\$&')}*[:+]*`, String(KEYS_PER_STEP)]]
+  }
+
+  async #page(shard: number, cursor: string): Promise<Page> {
+    const [key, args] = this.#stepOf(shard, cursor)
     const options = { background: true, whole: cursor === '0' }
-    const [next, ...names] = await this.connection.call(SCAN, [key], args, options)
+    return this.#pageOf(shard, await this.connection.call(SCAN, [key], args, options))
+  }
+
+  #pageOf(shard: number, [next, ...names]: readonly string[]): Page {
+    const start = this.#starts()[shard]!
     const ours = shard < this.store.starts.length ? names : []
+    const keys = ours.flatMap((name) => parseOldName(shard, name.slice(start.length)) ?? [])
+    for (const { id } of keys) this.ids.add(id)
     return {
-      keys: ours.flatMap((name) => parseOldName(shard, name.slice(start.length)) ?? []),
+      keys,
       receipts: ours.filter((name) => isReceipt(name.slice(start.length))),
       tallies: names.filter((name) => isTally(name.slice(this.prefix.length + 1))),
       shard,

@@ -5,8 +5,17 @@ import type { Log } from '../../../base/log.js'
 import type { Counter } from '../../../core/check.js'
 import { elapsedMs, setTimeout } from '../timers.js'
 import type { Copier, Target } from './copier.js'
+import type { EarlierIds } from './earlier-ids.js'
 import { covers, type Leftovers, mayHold, mayHoldAny, SECRETS, SERVERS } from './leftovers.js'
-import { checkKeyOf, hiddenClientOf, mayBeOfLongerPrefix, namesOf, oldIdOf, statusKeys } from './names.js'
+import {
+  checkKeyOf,
+  hiddenClientOf,
+  isTooLong,
+  mayBeOfLongerPrefix,
+  namesOf,
+  oldIdOf,
+  statusKeys,
+} from './names.js'
 import { isWhole, type Page, type Scanner } from './scanner.js'
 import type { Steps } from './steps.js'
 import { isOurs, Survey } from './survey.js'
@@ -41,6 +50,8 @@ export class Sweep {
   /** The counters that this limiter has used, by their old ids, and those of them that it has moved. */
   readonly #counters = new Map<string, Counter>()
   readonly #moved = new Set<string>()
+  /** The earlier ids of those counters whose lockouts it has copied. */
+  readonly #locksCopied = new Set<string>()
   readonly #name = randomUUID()
   #hasLooked = false
   #stopped = false
@@ -50,6 +61,7 @@ export class Sweep {
     private readonly settings: SweepSettings,
     private readonly shards: () => readonly Steps[],
     private readonly copier: Copier,
+    private readonly earlier: EarlierIds,
   ) {}
 
   /** It is known that no old server is at work. */
@@ -65,7 +77,16 @@ export class Sweep {
   }
 
   mayHoldAny(counter: Counter): boolean {
-    return mayHoldAny(this.#left, oldIdOf(counter))
+    return [oldIdOf(counter), ...this.earlier.of(counter)].some((id) => mayHoldAny(this.#left, id))
+  }
+
+  /** The ids under which an earlier window or algorithm may have left a lockout of this client. */
+  earlierIdsOf({ counter, key }: Target): string[] {
+    // The sweep cannot tell whose such a key is.
+    const isUntold = isTooLong(key) && counter.by.length > 1
+    return this.earlier
+      .of(counter)
+      .filter((id) => mayHold(this.#left, id, key) && (isUntold || !this.#locksCopied.has(id)))
   }
 
   noteAbsent(target: Target): void {
@@ -156,17 +177,34 @@ export class Sweep {
     if (left.has(SECRETS)) return true
     const isLeft = ([id, { by }]: [string, Counter]) =>
       !this.#moved.has(id) && (left.has(id) || (by.length === 1 && left.has(`${id}#`)))
-    return !left.has(SERVERS) && [...this.#counters].some(isLeft)
+    const hasLocks = (id: string) => !this.#locksCopied.has(id) && mayHoldAny(left, id)
+    return (
+      !left.has(SERVERS) && ([...this.#counters].some(isLeft) || [...this.#heirs().keys()].some(hasLocks))
+    )
+  }
+
+  /** The counters in use, by their earlier ids. Any one will do, since those of a rule share its lockouts. */
+  #heirs(): Map<string, Counter> {
+    const pairsOf = (counter: Counter) => this.earlier.of(counter).map((id) => [id, counter] as const)
+    return new Map([...this.#counters.values()].flatMap(pairsOf))
   }
 
   async #moveAll(onlySecrets: boolean): Promise<void> {
     const known = [...this.#counters.keys()]
+    const heirs = onlySecrets ? new Map<string, Counter>() : this.#heirs()
     await this.#eachPage(async ({ keys, tallies }) => {
+      await Promise.all(keys.map((key) => this.#copyLock(key, heirs.get(key.id))))
       await Promise.all(keys.map((key) => this.#move(key, onlySecrets)))
       if (tallies.length > 0) await this.scanner.dropTallies(tallies)
       return true
     })
     if (!onlySecrets) for (const id of known) this.#moved.add(id)
+    for (const id of heirs.keys()) this.#locksCopied.add(id)
+  }
+
+  async #copyLock(old: Page['keys'][number], counter: Counter | undefined): Promise<void> {
+    const key = counter && !old.isSet ? checkKeyOf(counter, old.client) : undefined
+    if (key !== undefined) await this.copier.copyLock(old, { counter: counter!, key })
   }
 
   async #move(old: Page['keys'][number], onlySecrets: boolean): Promise<unknown> {
