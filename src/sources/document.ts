@@ -52,7 +52,14 @@ export function requireSize(bytes: number): void {
 /** Reads JSON or YAML, of which JSON is a part. An id means the text that was written, even if it looks like a number. */
 export function parseDocument(text: string): unknown {
   let values = 0
-  function expand(node: unknown, field: string, inCondition: boolean, depth: number): unknown {
+  /** `field` is the key that the node stands under, and `parent` the key above that. */
+  function expand(
+    node: unknown,
+    field: string,
+    parent: string,
+    inCondition: boolean,
+    depth: number,
+  ): unknown {
     if (++values > MAX_VALUES || depth > MAX_DEPTH) {
       throw new RangeError('headgate: its YAML aliases expand without bounds: write the repeated parts out')
     }
@@ -65,18 +72,21 @@ export function parseDocument(text: string): unknown {
         ? node.value
         : node.source
     }
-    if (Array.isArray(node)) return node.map((item) => expand(item, field, inCondition, depth + 1))
+    if (Array.isArray(node)) return node.map((item) => expand(item, field, parent, inCondition, depth + 1))
     if (!isMapping(node)) return node
+    // Under `rules`, the keys are names that the user chose.
+    const isCondition = CONDITION_FIELDS.has(field) && parent !== 'rules'
+    const kind = parent === 'rules' ? 'a rule' : field
     return Object.fromEntries(
       Object.entries(node)
         // As in Compose files, these hold anchors for the rest to use.
         .filter(([key]) => depth > 0 || !key.startsWith('x-'))
-        .map(([key, value]) => [key, expand(value, key, CONDITION_FIELDS.has(field), depth + 1)]),
+        .map(([key, value]) => [key, expand(value, key, kind, isCondition, depth + 1)]),
     )
   }
 
   try {
-    return expand(load(text, { schema, maxTotalMergeKeys: MAX_VALUES / 4 }), '', false, 0)
+    return expand(load(text, { schema, maxTotalMergeKeys: MAX_VALUES / 4 }), '', '', false, 0)
   } catch (error) {
     if (!(error instanceof YAMLException)) throw error
     const place = error.mark ? `line ${error.mark.line + 1}, column ${error.mark.column + 1}: ` : ''

@@ -6,6 +6,7 @@ import { afterAll, beforeAll, describe, test, vi } from 'vitest'
 import rateLimit from '../../src/express.js'
 import { createLimiter } from '../../src/index.js'
 import { fromFile, fromRedis, publishPolicy } from '../../src/policy.js'
+import { parseDocument } from '../../src/sources/document.js'
 import { withPolicyFile } from '../../src/sources/from-file.js'
 import { startRedis } from '../support/redis.js'
 import { until } from '../support/until.js'
@@ -111,6 +112,16 @@ rules:
     expect(start).toThrow(path)
     expect(start).toThrow(cause)
   })
+
+  test.for(['deny', 'exempt', 'when'])(
+    'a rule may be called %s, and its numbers stay numbers',
+    (name, { expect }) => {
+      const text = `rules: { ${name}: { limit: 1e3, window: 1m, notifyAt: [0.8], when: { id: 007 } } }`
+      expect(parseDocument(text)).toEqual({
+        rules: { [name]: { limit: 1000, window: '1m', notifyAt: [0.8], when: { id: '007' } } },
+      })
+    },
+  )
 
   test('a missing file throws, and so do inline rules that it would replace', ({ expect }) => {
     expect(() => createLimiter({ policy: fromFile(join(root, 'none.yaml')) })).toThrow('ENOENT')
