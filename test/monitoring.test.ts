@@ -1,3 +1,4 @@
+import { runInNewContext } from 'node:vm'
 import { MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics'
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest'
 import { createLimiter } from '../src/index.js'
@@ -39,6 +40,14 @@ describe('events', () => {
     expect(await passes(limiter, 3)).toBe(2)
     expect(last).toHaveBeenCalledTimes(3)
     expect(logger.warn).toHaveBeenCalledTimes(1)
+  })
+
+  test("a listener's rejection is caught also if its promise is from another realm, as under Jest", async () => {
+    const logger = { warn: vi.fn(), info() {} }
+    await limiterOf({ logger })
+      .on('decision', () => runInNewContext('Promise.reject("lost")'))
+      .consume('a')
+    expect(logger.warn.mock.calls).toEqual([["headgate: a 'decision' listener failed: lost"]])
   })
 
   test('an unknown event is refused', () => {

@@ -1,5 +1,6 @@
 import { invalid, messageOf } from '../base/errors.js'
 import type { Log } from '../base/log.js'
+import { isThenable } from '../base/synchronous.js'
 import type { Subject } from '../core/subject.js'
 import type { Decision } from './decision.js'
 
@@ -67,7 +68,7 @@ export class Events {
     for (const listener of listeners) {
       try {
         const result = listener(value)
-        if (result instanceof Promise) result.catch((error: unknown) => this.#report(event, error))
+        if (isThenable(result)) result.then(undefined, (error: unknown) => this.#report(event, error))
       } catch (error) {
         this.#report(event, error)
       }
