@@ -41,7 +41,7 @@ Options
 Exit status: 0 done, 1 failed, 2 wrong usage
 `
 
-/** The command line is wrong, as opposed to the world. */
+/** A mistake in the command line, which exits with status 2. */
 export class UsageError extends Error {}
 
 const text = { type: 'string' } as const

@@ -4,8 +4,9 @@ import { asUsage, countOf, type Flags, UsageError } from './arguments.js'
 import { block, reset, resetAll } from './changes.js'
 import { type Context, withContext } from './context.js'
 import { inspect } from './inspect.js'
-import { blocked, history, rules, top } from './lists.js'
+import { blocked, history, top } from './lists.js'
 import type { Report } from './report.js'
+import { rules } from './rules.js'
 
 /** Checks the options first, so that wrong usage is reported without Redis. */
 export function clientCommand(command: string, operands: readonly string[], flags: Flags): Promise<Report> {

@@ -2,7 +2,7 @@ import { cleanAddress } from '../base/address.js'
 import { printable } from '../base/errors.js'
 import { keyPart, standIn } from '../core/client-key.js'
 import { BUILT_IN } from '../core/subject.js'
-import { havingParts, havingSomePart, type Selection } from '../limiter/monitoring/clients.js'
+import { countedBy, havingParts, havingSomePart, type Selection } from '../limiter/monitoring/clients.js'
 import { UsageError } from './arguments.js'
 import type { KnownRule } from './known-rules.js'
 
@@ -92,9 +92,6 @@ export class ClientNames {
     return Object.fromEntries(pairs)
   }
 }
-
-export const countedBy = (rules: readonly KnownRule[]) =>
-  [...new Set(rules.map(({ name, by }) => `${name} counts by ${by.join(' and ') || 'nothing'}`))].join('; ')
 
 function byAttributes(rule: KnownRule, attributes: Record<string, string>): Target[] {
   const parts = rule.by.map((name) => {

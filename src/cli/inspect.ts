@@ -2,8 +2,9 @@ import { MAX_COUNT } from '../core/algorithms/algorithm.js'
 import { type Counter, PEEK } from '../core/check.js'
 import { keyFromShown, shownKey } from '../core/client-key.js'
 import { BLOCKED, LIMITED } from '../core/outcome.js'
-import { clientsOf, idOfClient } from '../limiter/monitoring/clients.js'
-import { countedBy, type Target } from './client.js'
+import { clientsOf, countedBy, idOfClient } from '../limiter/monitoring/clients.js'
+import { placeText } from '../policy/afresh.js'
+import type { Target } from './client.js'
 import type { Context } from './context.js'
 import { type KnownRule, namesOf, rulesNamed } from './known-rules.js'
 import { quotaOf, windowOfCounter } from './quota.js'
@@ -33,7 +34,7 @@ interface Row {
   assumesNo?: readonly string[]
 }
 
-/** Of the clients that a search finds, these many are shown, those who are locked out first. */
+/** Of the clients that a search finds, this many are shown, those who are locked out first. */
 const MAX_FOUND = 200
 
 export async function inspect({ operands, flags, session, store, known, names }: Context): Promise<Report> {
@@ -52,7 +53,7 @@ export async function inspect({ operands, flags, session, store, known, names }:
 
   const lines = rows.map(
     ({ rule, route, key, state, dryRun, assumesNo, limit, remaining, used, window, ...times }) => [
-      route ? `${rule} (${route})` : rule,
+      placeText({ rule, route: route ?? '' }),
       key,
       `${state}${assumesNo && state !== 'blocked' ? ` (if no ${assumesNo.join(' or ')})` : ''}${dryRun ? ' (dry run)' : ''}`,
       limit ?? (state === 'unlimited' ? '' : 'unknown'),

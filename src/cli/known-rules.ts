@@ -6,6 +6,8 @@ import { keyPart } from '../core/client-key.js'
 import { type Description, describe, idOfRule } from '../limiter/monitoring/description.js'
 import { placeText } from '../policy/afresh.js'
 import { compileAlone } from '../policy/alone.js'
+import type { RuleOptions } from '../policy/policy.js'
+import type { CompiledRule } from '../policy/rule.js'
 import { withPublished } from '../sources/format-1-policy.js'
 import { withPolicyFile } from '../sources/from-file.js'
 import { readPublished } from '../sources/published.js'
@@ -72,10 +74,11 @@ export async function knownRules(session: Session, file: string | undefined): Pr
   )
   const [latest] = [...inUse.values()].sort((a, b) => a.idleMs! - b.idleMs!)
   const inPolicy = new Map(
-    written.map((description) => {
-      const used = inUse.get(idOfRule(description))
-      const asUsed = withSettingsOf((used ?? latest)?.description ?? description, description)
-      return [idOfRule(description), new KnownRule(asUsed, 'policy', used?.idleMs)]
+    written.map((rule) => {
+      const alone = describe(rule, 0)
+      const used = inUse.get(idOfRule(alone))
+      const description = withSettingsOf((used ?? latest)?.description ?? alone, alone, rule.options)
+      return [idOfRule(alone), new KnownRule(description, 'policy', used?.idleMs)]
     }),
   )
   const inCode = [...inUse].flatMap(([id, rule]) => (inPolicy.has(id) ? [] : [rule]))
@@ -94,18 +97,28 @@ export async function knownRules(session: Session, file: string | undefined): Pr
   return rules.sort((a, b) => Number(b.replaced) - Number(a.replaced))
 }
 
-/** A policy does not say how the app groups addresses, what it reveals, or what history it keeps. */
-function withSettingsOf(app: Description, written: Description): Description {
-  const { ipv4Prefix, ipv6Prefix, historyMinutes } = app
-  const counters = written.counters.map((counter) => ({ ...counter, reveal: app.counters[0]!.reveal }))
-  return { ...written, ipv4Prefix, ipv6Prefix, historyMinutes, counters }
+/** A policy does not say what the app reveals or what history it keeps, and may not say how it groups addresses. */
+function withSettingsOf(
+  { limiter, counters, historyMinutes }: Description,
+  written: Description,
+  options: RuleOptions,
+): Description {
+  return {
+    ...written,
+    limiter,
+    historyMinutes,
+    ipv4Prefix: options.ipv4Prefix ?? limiter.ipv4Prefix,
+    ipv6Prefix: options.ipv6Prefix ?? limiter.ipv6Prefix,
+    takesAnyText: written.takesAnyText && !limiter.readsAddresses,
+    counters: written.counters.map((counter) => ({ ...counter, reveal: counters[0]!.reveal })),
+  }
 }
 
 async function policyRules(
   { connection, prefix }: Session,
   file: string | undefined,
-): Promise<Description[]> {
-  const rulesOf = (policy: unknown) => compileAlone(policy).rules.map((rule) => describe(rule, 0))
+): Promise<CompiledRule[]> {
+  const rulesOf = (policy: unknown) => compileAlone(policy).rules
   if (file) return withPolicyFile(file, rulesOf)
   const published = await readPublished(connection, prefix)
   return published ? withPublished(published.document!, rulesOf) : []

@@ -1,18 +1,15 @@
 import { printable } from '../base/errors.js'
 import { usesRedis } from '../core/check.js'
 import { MINUTE_MS } from '../core/history.js'
-import { isShownKeyOf, lockouts } from '../limiter/monitoring/clients.js'
+import { countedBy, everyoneUnder, isShownKeyOf, lockouts } from '../limiter/monitoring/clients.js'
 import { DEFAULT_MINUTES, minutesFor, Past } from '../limiter/monitoring/past.js'
 import { RedisCatalog } from '../stores/redis/catalog.js'
 import { RedisHistory } from '../stores/redis/history.js'
-import { countedBy } from './client.js'
 import type { Context } from './context.js'
 import { type KnownRule, namesOf, rulesNamed } from './known-rules.js'
-import { durationText, numberText, type Report, table, timeText } from './report.js'
+import { durationText, type Report, ruleText, table, timeText } from './report.js'
+import { explained } from './rules.js'
 import { countingInRedis } from './shared-store.js'
-
-const ruleText = ({ rule, dryRun }: { rule: string; dryRun?: boolean }) =>
-  dryRun ? `${rule} (dry run)` : rule
 
 export async function top(context: Context, count: number, sinceMs: number | undefined): Promise<Report> {
   const { flags, known, names, session } = context
@@ -72,7 +69,7 @@ export async function history(context: Context, sinceMs: number | undefined): Pr
 
 export async function blocked({ flags, session, store, known, names }: Context): Promise<Report> {
   const named = rulesNamed(known, flags.rule, session.prefix)
-  const selections = countingInRedis(named).map((rule) => ({ rule, matches: () => true }))
+  const selections = countingInRedis(named).map(everyoneUnder)
   const data = (await lockouts([[store.listing, selections]])).map((entry) => ({
     ...entry,
     key: names.textOf(entry.key),
@@ -85,62 +82,6 @@ export async function blocked({ flags, session, store, known, names }: Context):
     notes:
       local.length > 0 ? [`Not shown, since each process keeps its own lockouts: ${local.join(', ')}.`] : [],
   }
-}
-
-export async function rules({ known, session }: Context): Promise<Report> {
-  const data = known.map(({ name, by, counter, description, source, idleMs, replaced }) => ({
-    rule: name,
-    route: description.route || undefined,
-    by,
-    limit: description.limit,
-    unit: description.unit,
-    window: description.window,
-    algorithm: counter.algorithm,
-    scope: counter.scope,
-    blockForMs: counter.blockForMs,
-    dryRun: counter.dryRun || undefined,
-    source,
-    idleMs,
-    replaced: replaced || undefined,
-  }))
-  const rows = known.map((rule) => [
-    ruleText({ rule: rule.replaced ? `${rule.label} (replaced)` : rule.label, dryRun: rule.counter.dryRun }),
-    rule.by.join(', ') || 'global',
-    limitText(rule),
-    rule.counter.scope === 'shared'
-      ? rule.counter.algorithm
-      : `${rule.counter.algorithm}, ${rule.counter.scope}`,
-    rule.counter.blockForMs.map(durationText).join(', '),
-    rule.idleMs === undefined
-      ? 'never'
-      : rule.idleMs < 2 * MINUTE_MS
-        ? 'now'
-        : `${durationText(rule.idleMs)} ago`,
-  ])
-  const none = printable(`No server has used a rule with the prefix '${session.prefix}'.`)
-  return {
-    data,
-    lines:
-      rows.length > 0 ? table(['RULE', 'BY', 'LIMIT', 'ALGORITHM', 'LOCKOUT', 'LAST USED'], rows) : [none],
-  }
-}
-
-function limitText({
-  description: { limit, limitFrom, unit, window, overrides, count },
-  counter,
-}: KnownRule): string {
-  const amount = limit === undefined ? `the caller's ${limitFrom ?? 'own limit'}` : numberText(limit)
-  const what = unit ? `${limit === undefined ? 'of ' : ''}${unit} ` : count === 'all' ? '' : `${count} `
-  const per = counter.traits.family === 'slots' ? 'at once' : `${what}per ${window}`
-  return `${amount} ${per}${overrides?.length === 0 ? '' : ', with overrides'}`
-}
-
-function explained(rule: KnownRule): string {
-  const steps = rule.counter.blockForMs.map(durationText)
-  const lockout = steps.length > 0 ? `, then locks out for ${steps.join(', ')}` : ''
-  return printable(
-    `${rule.label} allows ${limitText(rule)} by ${rule.by.join(' and ') || 'all callers'}${lockout}.`,
-  )
 }
 
 function pastOf({ session: { connection, prefix } }: Context, minutes: number): Past {

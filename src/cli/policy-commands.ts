@@ -64,9 +64,9 @@ function check(file: string): Report {
 /** A valid policy, and what only the app can check: the attributes that it needs. */
 function load(file: string): { policy: Policy; attributes: string[]; needs: string } {
   return withPolicyFile(file, (policy) => {
-    const { rules, exempt, deny } = compileAlone(policy)
-    const used = new Set([...rules, exempt, deny].flatMap((part) => part?.attributes ?? []))
-    const attributes = [...used].filter((attribute) => !BUILT_IN.includes(attribute)).sort()
+    const attributes = compileAlone(policy)
+      .attributes.filter((attribute) => !BUILT_IN.includes(attribute))
+      .sort()
     const needs = attributes.length > 0 ? `The app's \`identify\` must supply ${attributes.join(', ')}.` : ''
     return { policy: policy as Policy, attributes, needs }
   })

@@ -19,6 +19,9 @@ export function jsonText(data: unknown): string {
   )
 }
 
+export const ruleText = ({ rule, dryRun }: { rule: string; dryRun?: boolean }) =>
+  dryRun ? `${rule} (dry run)` : rule
+
 export const numberText = (number: number) => number.toLocaleString('en-US')
 
 /** `noun` takes an s for its plural. */

@@ -13,7 +13,7 @@ import { DEFAULT_PREFIX } from '../stores/redis/options.js'
 import { Events } from './events.js'
 import { type CommonOptions, timeoutOf } from './options.js'
 
-/** What a limiter is given to stand on. This is the one file of the limiter that knows Redis. */
+/** A limiter's stores, log and events. This is the only file of the limiter that creates anything on Redis. */
 export interface Backend {
   readonly log: Log
   readonly events: Events

@@ -67,7 +67,7 @@ export interface Limiter<Req = never> extends Monitoring<Req> {
     options?: { rule?: string },
   ): Promise<{ blockedMs: number; degraded: boolean }>
 
-  /** Forgets the subject's count and lockout. `degraded` means that Redis was down, so only this process did. */
+  /** Forgets the subject's count and lockout. `degraded` means that Redis is down, and gets the reset later. */
   reset(subject: Subject | string | Req, options?: { rule?: string }): Promise<{ degraded: boolean }>
 
   /** Denies the subject for `duration`, or for as long as it is locked out already. */
@@ -182,7 +182,7 @@ export function limiterOn<Req = never>(
         blockMs > 0 ? { kind: 'block', check, durationMs: blockMs } : { kind: 'reset', check },
       ),
     )
-    room.overrule(checks)
+    room.invalidate(checks)
     return answers.length === 1 ? [await answers[0]!] : Promise.all(answers)
   }
 

@@ -22,7 +22,7 @@ import type { RedisClient } from '../stores/redis/connection.js'
 import { redisFields } from '../stores/redis/options.js'
 import { MAX_HISTORY_MS } from './monitoring/past.js'
 
-/** The options that the limiter and both adapters share. Rule fields at this level are one rule. */
+/** The options that the limiter and all adapters share. Rule fields at this level are one rule. */
 export interface CommonOptions<Req, Res> extends RuleOptions<Req, Res>, Partial<Policy<Req, Res>> {
   /** The name of the shorthand rule. A named rule keeps its counts when its limit changes. @default 'default' */
   name?: string
@@ -52,6 +52,8 @@ export interface CommonOptions<Req, Res> extends RuleOptions<Req, Res>, Partial<
 export type LimiterOptions = Omit<CommonOptions<Subject, never>, 'isFailure' | 'onLimit'>
 
 const MAX_TIMEOUT_MS = 60_000
+/** The most that a Map holds is 2^24. */
+export const MAX_KEYS = 8_000_000
 /** At the top level, these rule fields are the default of every rule. */
 const FOR_ALL_RULES = ['onStoreError', 'isFailure', 'onLimit', 'ipv4Prefix', 'ipv6Prefix']
 
@@ -63,8 +65,7 @@ export const commonFields = {
   name,
   timeout: duration(1, MAX_TIMEOUT_MS),
   instances: orFunction(wholeNumber(1, 1_000_000)),
-  // The most that a Map holds is 2^24.
-  maxKeys: wholeNumber(1, 8_000_000),
+  maxKeys: wholeNumber(1, MAX_KEYS),
   history: duration(MINUTE_MS, MAX_HISTORY_MS),
   clock: v.pipe(
     func,

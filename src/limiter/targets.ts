@@ -18,33 +18,32 @@ export function rulesNamed(
   return here.length > 0 ? here : named(policy.rules)
 }
 
+/** The error for a `rule` option that is wrong, or missing where there are several. */
+export const noSuchRule = (name: string | undefined, rules: readonly CompiledRule[]) =>
+  invalid('rule', name, `name one of ${[...new Set(rules.map((rule) => rule.name))].join(', ')}`)
+
 export const endpointOf = (subject: Subject | string) =>
   typeof subject === 'string' ? undefined : subject.endpoint
 
 /**
  * The rules and client keys that `reset` and `block` act on.
  *
- * With `sparesStandIns`, an attribute that is there but empty, as in the subject of a request that lacked it, names
- * nobody. Such callers share a key, and one's good login must not clear the others' failures.
+ * With `ignoresEmpty`, an attribute that is there but empty, as in the subject of a request that lacked it, names
+ * nobody. Such callers share their address's key,
+ * and one's good login must not clear the others' failures.
  */
 export function targetsOf(
   engine: Engine,
   given: unknown,
   name: string | undefined,
-  sparesStandIns: boolean,
+  ignoresEmpty: boolean,
 ): [CompiledRule, key: string][] {
   engine.requireOpen()
   const subject = requireSubject(given)
   if (engine.context.supplied) refuseRange(typeof subject === 'string' ? subject : subject.ip)
   const policy = engine.policy.current
   const rules = rulesNamed(policy, endpointOf(subject), name)
-  if (new Set(rules.map((rule) => rule.name)).size !== 1) {
-    throw invalid(
-      'rule',
-      name,
-      `name one of ${[...new Set(policy.rules.map((rule) => rule.name))].join(', ')}`,
-    )
-  }
+  if (new Set(rules.map((rule) => rule.name)).size !== 1) throw noSuchRule(name, policy.rules)
 
   // On other routes the rule may count by attributes that this subject lacks.
   const errors: unknown[] = []
@@ -57,7 +56,7 @@ export function targetsOf(
       const key = rule.keyOf(given)
       const isEmpty = (name: string) =>
         typeof given !== 'string' && name in given && textOf(given[name], name) === undefined
-      return key === undefined || (sparesStandIns && rule.by.some(isEmpty)) ? [] : [[rule, key]]
+      return key === undefined || (ignoresEmpty && rule.by.some(isEmpty)) ? [] : [[rule, key]]
     } catch (error) {
       errors.push(error)
       return []

@@ -1,4 +1,3 @@
-import { invalid } from '../base/errors.js'
 import { MAX_NUMBER } from '../base/validation.js'
 import { PEEK } from '../core/check.js'
 import { BLOCKED } from '../core/outcome.js'
@@ -8,7 +7,7 @@ import type { CompiledPolicy } from '../policy/compile.js'
 import type { CompiledRule, Lookup } from '../policy/rule.js'
 import type { Engine } from './engine.js'
 import { attributesOf, callFor, NO_NEEDS } from './question.js'
-import { endpointOf } from './targets.js'
+import { endpointOf, noSuchRule } from './targets.js'
 
 /** How much a caller has used under one rule. */
 export interface Usage {
@@ -37,7 +36,7 @@ export function rulesForUsage(
   for (const rule of policy.planFor(endpoint).rules) byName.set(rule.name, rule)
   if (name === undefined) return [...byName.values()]
   if (byName.has(name)) return [byName.get(name)!]
-  throw invalid('rule', name, `name one of ${[...byName.keys()].join(', ')}`)
+  throw noSuchRule(name, policy.rules)
 }
 
 export async function usageOf(

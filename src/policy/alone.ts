@@ -5,7 +5,7 @@ import type { Policy } from './policy.js'
 import { policySchema } from './schema.js'
 
 /** For rules that belong to no running limiter. Any attribute is taken to be supplied. */
-export const NO_APP: Context = {
+const NO_APP: Context = {
   sendsHeaders: false,
   supplied: undefined,
   onStoreError: undefined,
@@ -14,7 +14,7 @@ export const NO_APP: Context = {
 }
 
 /** Checks all that can be known of a policy without the app that will use it. */
-export function compileAlone(policy: unknown, context = NO_APP): CompiledPolicy {
+export function compileAlone(policy: unknown): CompiledPolicy {
   validate(policySchema, policy, 'the policy')
-  return new CompiledPolicy(policy as Policy, context, undefined)
+  return new CompiledPolicy(policy as Policy, NO_APP, undefined)
 }

@@ -116,6 +116,11 @@ export class CompiledPolicy {
     ]
   }
 
+  /** Every attribute that its rules and conditions read. */
+  get attributes(): string[] {
+    return [...new Set([...this.rules, this.exempt, this.deny].flatMap((part) => part?.attributes ?? []))]
+  }
+
   /** Equal for limiters whose unnamed rules would share counters if they were mounted at the same place. */
   get unnamedIdentity(): string {
     return this.base.rules.find((rule) => rule.origin.settings !== undefined)?.counter.identity ?? ''

@@ -19,6 +19,9 @@ export interface Context {
   readonly reveal: readonly string[]
 }
 
+/** Whether the limiter takes a string subject for an address. Outside HTTP, only an option says so. */
+export const readsAddresses = ({ supplied, setsPrefix }: Context) => Boolean(supplied || setsPrefix)
+
 /** What tells a rule's counters from those of others, besides its own fields. */
 export interface Origin {
   readonly name: string

@@ -5,9 +5,17 @@ import { type Dialect, EXACT, RouteTable, type Visitor } from './route-table.js'
 const MAX_CACHED_ENDPOINTS = 1000
 const REQUEST = ':request'
 
-/** Says that a router gave the subject's endpoint, and for which path. */
-export function notePath(subject: Subject, path: string, dialect: Dialect): void {
-  hide(subject, REQUEST, { path, dialect })
+/** The request behind a subject's endpoint. */
+interface Request {
+  readonly path: string
+  readonly dialect: Dialect
+  /** Whether a router chose the endpoint, and so ruled out the app's other routes. */
+  readonly isRouted: boolean
+}
+
+/** Says which path the subject's endpoint stands for. */
+export function notePath(subject: Subject, path: string, dialect: Dialect, isRouted = true): void {
+  hide(subject, REQUEST, { path, dialect, isRouted } satisfies Request)
 }
 
 /** Finds the conditions whose `endpoint` patterns match a subject. */
@@ -29,13 +37,13 @@ export class EndpointIndex {
   idsFor(subject: Subject): readonly number[] {
     const endpoint = textOf(subject.endpoint, 'endpoint')
     if (endpoint === undefined) return []
-    const request = subject[REQUEST] as { path: string; dialect: Dialect } | undefined
+    const request = subject[REQUEST] as Request | undefined
     const known = request ? this.#forRoutes : this.#forCalls
     let ids = known.get(endpoint)
     if (ids) return ids
 
     const table = this.#tableFor(request?.dialect ?? EXACT)
-    const pattern = isOperation(endpoint) ? '' : splitEndpoint(endpoint)[1]
+    const pattern = isOperation(endpoint) || request?.isRouted === false ? '' : splitEndpoint(endpoint)[1]
     const dependsOnPath = request && (pattern === '' || table.divides(pattern))
     const matched = new Set<string>()
     const collect: Visitor = ({ key }) => !matched.add(key)

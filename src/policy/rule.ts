@@ -9,7 +9,7 @@ import { BUILT_IN, type Subject, textOf } from '../core/subject.js'
 import { type Conditions, conditionsOf } from './conditions.js'
 import { refuseConflicts } from './conflicts.js'
 import { amountIn, type Cost } from './cost.js'
-import { type Context, counterOf, type Origin, type Window, windowOf } from './counter.js'
+import { type Context, counterOf, type Origin, readsAddresses, type Window, windowOf } from './counter.js'
 import { LooseConditions } from './loose-conditions.js'
 import { Overrides, type Quota } from './overrides.js'
 import { NEEDS_REQUEST, type Need, needOf, PerCaller } from './per-caller.js'
@@ -54,6 +54,8 @@ export class CompiledRule {
   readonly counter: Counter
   /** Whether a charge leaves something to do: a slot to keep alive, or thresholds to look at. */
   readonly hasFollowUp: boolean
+  /** Whether a string subject is read as an address, under `by: 'ip'`. */
+  readonly stringIsAddress: boolean
   /** Undefined when it differs by caller. */
   readonly #limit: number | undefined
   readonly #burst: number | undefined
@@ -63,8 +65,6 @@ export class CompiledRule {
   readonly #overrides: Overrides | undefined
   readonly #ipv4Prefix: number | undefined
   readonly #ipv6Prefix: number
-  /** Outside HTTP, a string subject is only an address if an option says so. */
-  readonly #stringIsAddress: boolean
   /** By window. */
   readonly #counters = new Map<Window, Counter>()
 
@@ -83,9 +83,8 @@ export class CompiledRule {
     this.#perCaller = new PerCaller(this.name, options, parent ? parent.#perCaller : undefined)
     this.#ipv4Prefix = options.ipv4Prefix ?? context.ipv4Prefix
     this.#ipv6Prefix = options.ipv6Prefix ?? context.ipv6Prefix
-    this.#stringIsAddress = Boolean(
-      context.supplied || context.setsPrefix || options.by || options.ipv4Prefix || options.ipv6Prefix,
-    )
+    this.stringIsAddress =
+      readsAddresses(context) || Boolean(options.by || options.ipv4Prefix || options.ipv6Prefix)
     this.keyNeeds =
       typeof by === 'function'
         ? [needOf(this.name, 'by', by)!]
@@ -286,7 +285,7 @@ export class CompiledRule {
 
   #partOf(subject: Subject | string, attribute: string): string | undefined {
     if (typeof subject === 'string') {
-      return keyPart(attribute === 'ip' && this.#stringIsAddress ? this.#clientOf(subject) : subject)
+      return keyPart(attribute === 'ip' && this.stringIsAddress ? this.#clientOf(subject) : subject)
     }
     const text = textOf(subject[attribute], attribute)
     if (text !== undefined) return keyPart(attribute === 'ip' ? this.#clientOf(text) : text)

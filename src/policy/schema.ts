@@ -23,7 +23,7 @@ import { isPeriod, PERIODS } from './calendar.js'
 import { ENDPOINT, ENDPOINT_FIX, patternProblem } from './route-pattern.js'
 import { TIME_ZONE_FIX, timeZoneNamed, UTC } from './time-zone.js'
 
-// The shape of a policy, in code, files and Redis alike. What depends on several fields is checked in rule.ts.
+// The shape of a policy, in code, files and Redis alike. What depends on several fields is checked in conflicts.ts.
 
 const VALUE_FIX = 'use text, true, false or a whole number; put a long or odd id in quotes'
 const value = v.union(

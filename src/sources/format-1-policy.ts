@@ -29,14 +29,14 @@ export function withPublished<T>(
 /** Undefined if it has none. */
 function withoutRefusedEndpoints(document: string): object | undefined {
   let found = false
-  const mended = (endpoint: unknown) => {
+  const replaced = (endpoint: unknown) => {
     if (endpoint === '*' || !isRefused(endpoint)) return endpoint
     found = true
     return NO_ENDPOINT
   }
   const policy = JSON.parse(document, (key, value: unknown) => {
     if (key !== 'endpoint') return value
-    return Array.isArray(value) ? value.map(mended) : mended(value)
+    return Array.isArray(value) ? value.map(replaced) : replaced(value)
   })
   for (const key of Object.keys(policy?.routes ?? {}).filter(isRefused)) {
     found = true

@@ -6,6 +6,7 @@ import { clientCommand } from '../../src/cli/client-commands.js'
 import { withContext } from '../../src/cli/context.js'
 import { doctor } from '../../src/cli/doctor.js'
 import { createLimiter } from '../../src/index.js'
+import rateLimit from '../../src/node.js'
 import { runCommand, scratchFiles } from '../support/command.js'
 import { startRedis, startSlotEnforcing } from '../support/redis.js'
 import { passes } from '../support/stores.js'
@@ -116,6 +117,41 @@ describe('inspect', () => {
     expect((await headgate('inspect', 'account=a', 'plan=pro')).text).toMatch(/api +a +ok +9 +5 +4 +1d/)
     expect((await headgate('inspect', 'a')).text).toContain('ok (if no plan)')
     expect((await headgate('inspect', 'vip')).data).toEqual([{ rule: 'api', key: 'vip', state: 'unlimited' }])
+  })
+})
+
+describe('block reaches the network that the app counts an address in', () => {
+  const hourly = { limit: 5, window: '1h' }
+  const blocked = { reason: 'blocked', degraded: false }
+
+  test('where createLimiter has a prefix and no `by`', async () => {
+    const { limiter, headgate } = setUp({ name: 'api', ...hourly, ipv6Prefix: 56 })
+    await limiter.consume('2001:db8::1')
+    await headgate('block', '2001:db8::1', '--for', '1h')
+    expect(await limiter.consume('2001:db8::2')).toMatchObject(blocked)
+  })
+
+  test('under a policy whose rule has no `by`, on HTTP', async () => {
+    const rules = { api: hourly }
+    const { headgate, prefix } = setUp({ rules })
+    const { limiter } = rateLimit({ redis: server.url, prefix, timeout: '10s', rules })
+    onTestFinished(() => limiter.close())
+    await limiter.consume({ ip: '2001:db8::1' })
+    await headgate('block', '2001:db8::1', '--for', '1h', '--policy', file({ rules }))
+    expect(await limiter.consume({ ip: '2001:db8::2' })).toMatchObject(blocked)
+  })
+
+  test.for([
+    ['its own prefix', {}, { ipv4Prefix: 24 }],
+    ['no prefix, beside one that has', { ipv4Prefix: 24 }, {}],
+  ] as const)('under a rule that no server has used yet, with %s', async ([, old, added]) => {
+    const rules = { old: { by: 'ip', ...hourly, ...old } }
+    const next = { rules: { ...rules, added: { by: 'ip', ...hourly, ...added } } }
+    const { limiter, headgate } = setUp({ rules })
+    await limiter.consume({ ip: '203.0.113.9' })
+    await headgate('block', 'ip=203.0.113.9', '--for', '1h', '--rule', 'added', '--policy', file(next))
+    limiter.setPolicy(next)
+    expect(await limiter.consume({ ip: '203.0.113.9' })).toMatchObject(blocked)
   })
 })
 

@@ -184,6 +184,27 @@ describe('the policy', () => {
     })
   })
 
+  test('matches a condition that is narrower than an entry of routes', async () => {
+    const policy = {
+      rules: { orders: { when: { endpoint: 'GET /api/orders/:id' }, limit: 1, window: '1m' } },
+      routes: { '/api/*': { cost: 1 } },
+    }
+    const urls = ['/api/orders/1', '/api/orders/2', '/api/users/1', '/api/users/2']
+    const { data } = await under(
+      policy,
+      urls.map((url, i) => json(i, { method: 'GET', url })),
+    )
+    expect(data).toMatchObject({ requests: 4, denied: 1 })
+  })
+
+  test('matches a condition whatever the case of the path, as it does routes', async () => {
+    const rules = { search: { when: { endpoint: 'GET /search' }, limit: 1, window: '1m' } }
+    const lines = ['/search', '/Search', '/search/', '/other'].map((url, i) =>
+      json(i, { method: 'GET', url }),
+    )
+    expect((await under({ rules }, lines)).data).toMatchObject({ requests: 4, denied: 2 })
+  })
+
   test('charges a cost in units', async () => {
     const policy = {
       rules: { llm: { unit: 'tokens', limit: 1000, window: '1h' } },

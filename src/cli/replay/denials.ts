@@ -1,6 +1,6 @@
 import { LIMITED } from '../../core/outcome.js'
 import { withPolicyFile } from '../../sources/from-file.js'
-import { numberText, type Report, shareText, table } from '../report.js'
+import { numberText, type Report, ruleText, shareText, table } from '../report.js'
 import type { Fields } from './formats.js'
 import { Simulation } from './simulation.js'
 import type { Study } from './study.js'
@@ -52,7 +52,7 @@ export class Denials implements Study {
       }
     })
     const totals = rules.map(({ rule, dryRun, denied, clients }) => [
-      dryRun ? `${rule} (dry run)` : rule,
+      ruleText({ rule, dryRun }),
       denied,
       shareText(denied, requests),
       clients,

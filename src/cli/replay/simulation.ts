@@ -9,8 +9,10 @@ import { backendOf } from '../../limiter/backend.js'
 import { isSlot } from '../../limiter/charges.js'
 import { type Decision, outcomesOf } from '../../limiter/decision.js'
 import { Engine } from '../../limiter/engine.js'
+import { MAX_KEYS } from '../../limiter/options.js'
 import { routeCostOf } from '../../limiter/question.js'
 import type { Plan } from '../../policy/compile.js'
+import { notePath } from '../../policy/endpoint-index.js'
 import { type CompiledRule, ruleOf } from '../../policy/rule.js'
 import { Addresses } from './addresses.js'
 import type { Fields } from './formats.js'
@@ -20,7 +22,6 @@ const DIALECT = { ignoresCase: true, ignoresTrailingSlash: true }
 /** The path of a URL, which a proxy's log may give in full. */
 const PATH = /^(?:https?:\/\/[^/?#]*)?([^?#]*)/i
 const SILENT = { warn() {}, info() {} }
-const MAX_KEYS = 8_000_000
 
 /** A policy in the real engine, counting in this process, on the clock of a log. */
 export class Simulation {
@@ -47,8 +48,8 @@ export class Simulation {
     this.#engine = new Engine(options, backendOf(options))
     this.#engine.policy.set(policy)
     this.#engine.policy.useDialect(DIALECT)
-    const { rules, exempt, deny, table } = this.#engine.policy.current
-    const read = new Set([...rules, exempt, deny].flatMap((part) => part?.attributes ?? []))
+    const { rules, attributes, table } = this.#engine.policy.current
+    const read = new Set(attributes)
     this.rules = rules
     this.#finisher = new Finisher(this.#engine, undefined)
     this.#readsEndpoint = read.delete('endpoint')
@@ -112,6 +113,7 @@ export class Simulation {
     const path = decodePath(PATH.exec(url)![1] || '/')
     const entry = policy.table?.forPath(method, path)
     if (this.#readsEndpoint) subject.endpoint = attributeOf(`${method} ${entry?.pattern ?? path}`)
+    if (policy.readsPaths) notePath(subject, path, DIALECT, false)
     return entry ? policy.planFor(entry.key) : policy.base
   }
 }

@@ -1,3 +1,4 @@
+import { MAX_NUMBER } from '../../base/validation.js'
 import { LIMITED } from '../../core/outcome.js'
 import { numberText, type Report, table } from '../report.js'
 import type { Fields } from './formats.js'
@@ -6,7 +7,6 @@ import type { Study } from './study.js'
 
 /** The default algorithm is exact up to this limit, and rounds times up to a slice of the window above it. */
 const EXACT_LIMIT = 60
-const NO_LIMIT = 1e12
 /** The shares of clients to leave alone, in thousandths. */
 const SHARES = [990, 999, 1000]
 const BAR_WIDTH = 40
@@ -29,7 +29,7 @@ export class Suggestion implements Study {
       {
         rules: {
           quiet: { by, window, limit: EXACT_LIMIT, dryRun: true },
-          busy: { by, window, limit: NO_LIMIT },
+          busy: { by, window, limit: MAX_NUMBER },
         },
       },
       reveal,

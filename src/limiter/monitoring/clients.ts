@@ -24,8 +24,14 @@ export interface Selection {
 /** A store to search, and for whom. */
 export type Source = readonly [Listing, readonly Selection[]]
 
-/** These many resets hold Redis for under a millisecond. */
+/** This many resets hold Redis for under a millisecond. */
 const RESETS_AT_ONCE = 24
+
+export const everyoneUnder = <R extends Selection['rule']>(rule: R) => ({ rule, matches: () => true })
+
+/** For errors and notes: what each rule counts by. */
+export const countedBy = (rules: readonly { name: string; by: readonly string[] }[]) =>
+  [...new Set(rules.map(({ name, by }) => `${name} counts by ${by.join(' and ') || 'nothing'}`))].join('; ')
 
 /** Matches the keys that have these parts. Where a part is undefined, any will do. */
 export function havingParts(

@@ -1,11 +1,11 @@
 import { digest } from '../../base/digest.js'
 import { MAX_DURATION_MS } from '../../base/duration.js'
 import { traitsOf } from '../../core/algorithms/index.js'
-import type { CatalogEntry } from '../../core/catalog.js'
-import { RENEW_MS } from '../../core/catalog.js'
+import { type CatalogEntry, RENEW_MS } from '../../core/catalog.js'
 import { type Counter, hiddenIdentity } from '../../core/check.js'
 import { STRIKES_KEPT_MS } from '../../core/judge.js'
 import { BUILT_IN } from '../../core/subject.js'
+import { readsAddresses } from '../../policy/counter.js'
 import type { Override } from '../../policy/policy.js'
 import type { CompiledRule } from '../../policy/rule.js'
 
@@ -30,8 +30,14 @@ export interface Description {
   readonly overrides?: readonly Override[]
   readonly ipv4Prefix?: number
   readonly ipv6Prefix: number
-  /** Outside HTTP, a rule without `by` counts by whatever text it is given. */
+  /** Outside HTTP, a rule without `by` or a prefix counts by whatever text it is given. */
   readonly takesAnyText: boolean
+  /** How the limiter reads addresses under a rule that does not say, such as one that a policy adds later. */
+  readonly limiter: {
+    readonly ipv4Prefix?: number
+    readonly ipv6Prefix: number
+    readonly readsAddresses: boolean
+  }
   readonly historyMinutes: number
 }
 
@@ -64,7 +70,12 @@ export function describe(rule: CompiledRule, historyMinutes: number): Descriptio
     overrides: options.overrides ?? NO_OVERRIDES,
     ipv4Prefix: options.ipv4Prefix ?? context.ipv4Prefix,
     ipv6Prefix: options.ipv6Prefix ?? context.ipv6Prefix,
-    takesAnyText: options.by === undefined && context.supplied === undefined,
+    takesAnyText: !rule.stringIsAddress,
+    limiter: {
+      ipv4Prefix: context.ipv4Prefix,
+      ipv6Prefix: context.ipv6Prefix,
+      readsAddresses: readsAddresses(context),
+    },
     historyMinutes,
   }
 }

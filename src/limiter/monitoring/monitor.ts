@@ -1,19 +1,18 @@
 import { type Duration, toMs } from '../../base/duration.js'
-import { invalid } from '../../base/errors.js'
 import type { Eventually } from '../../base/eventually.js'
-import { duration, fields, isMapping, name, validate, wholeNumber } from '../../base/validation.js'
+import { duration, fields, name, validate, wholeNumber } from '../../base/validation.js'
 import type { Adjusted } from '../../core/adjustment.js'
 import { type Check, usesRedis } from '../../core/check.js'
-import { type Subject, textOf } from '../../core/subject.js'
+import type { Subject } from '../../core/subject.js'
 import type { CompiledRule } from '../../policy/rule.js'
 import { MemoryListing } from '../../stores/memory/listing.js'
 import type { Engine } from '../engine.js'
-import { attributesOf, requireOptions } from '../question.js'
+import { requireOptions } from '../question.js'
+import { noSuchRule } from '../targets.js'
 import {
   type BlockedEntry,
   clientsOf,
-  havingParts,
-  havingSomePart,
+  everyoneUnder,
   isShownKeyOf,
   lockouts,
   resetEach,
@@ -29,6 +28,7 @@ import {
   type RejectionEntry,
   type TopEntry,
 } from './past.js'
+import { selectionsFor, selectionsWhere } from './selections.js'
 
 /** What a limiter can tell about its clients. Each method rejects if Redis is down. */
 export interface Monitoring<Req> {
@@ -75,7 +75,7 @@ export function monitoringOf<Req>(
     const { rules } = engine.policy.current
     const named = rules.filter((rule) => wanted === undefined || rule.name === wanted)
     if (wanted === undefined || named.length > 0) return named
-    throw invalid('rule', wanted, `name one of ${[...new Set(rules.map((rule) => rule.name))].join(', ')}`)
+    throw noSuchRule(wanted, rules)
   }
 
   async function pastOf(since: Duration | undefined, byDefault: number): Promise<Past> {
@@ -154,63 +154,6 @@ export function monitoringOf<Req>(
     },
   }
 }
-
-type RuleSelection = Selection & { readonly rule: CompiledRule }
-
-const everyoneUnder = (rule: CompiledRule): Selection => ({ rule, matches: () => true })
-
-/** The clients of a rule who have the subject's values, whatever they have for the rest of `by`. */
-function selectionOf(rule: CompiledRule, subject: Subject): RuleSelection {
-  const isGiven = (attribute: string) => textOf(subject[attribute], attribute) !== undefined
-  const filled = Object.fromEntries(
-    rule.by.map((attribute) => [attribute, isGiven(attribute) ? subject[attribute] : '-']),
-  )
-  const parts = rule.keyOf(filled)!.split('|')
-  return {
-    rule,
-    matches: havingParts(
-      rule.by,
-      rule.by.map((attribute, i) => (isGiven(attribute) ? parts[i] : undefined)),
-    ),
-  }
-}
-
-/** A mistake here would reset more than was meant, so nothing is left to a default. */
-function selectionsWhere(rules: readonly CompiledRule[], where: Subject | undefined): Selection[] {
-  const attributes = isMapping(where) ? Object.keys(where) : []
-  if (attributes.length === 0)
-    throw invalid('where', where, "name a value, as in { account: 'bob' }, or leave `where` out")
-  const empty = attributes.find((attribute) => textOf(where![attribute], attribute) === undefined)
-  if (empty) throw invalid(`where.${empty}`, where![empty], 'give the value whose counts are to be reset')
-  const fitting = rules.filter(({ by }) => attributes.every((attribute) => by.includes(attribute)))
-  if (fitting.length > 0) return fitting.map((rule) => selectionOf(rule, where!))
-  throw invalid('where', where, `no rule counts by ${attributes.join(' and ')}: ${countedBy(rules)}`)
-}
-
-/** Under each rule that counts by something that the subject has. */
-function selectionsFor(
-  engine: Engine,
-  rules: readonly CompiledRule[],
-  subject: Subject | string,
-): RuleSelection[] {
-  const selections = rules.flatMap((rule): RuleSelection[] => {
-    if (rule.by.length === 0) return []
-    if (typeof subject === 'string') {
-      return [{ rule, matches: havingSomePart(rule.by, rule.keyOf(subject)!.split('|')) }]
-    }
-    const attributes = attributesOf(engine, subject, [rule], ({ keyNeeds }) => keyNeeds)
-    if (rule.by.some((name) => textOf(attributes[name], name) !== undefined))
-      return [selectionOf(rule, attributes)]
-    // Such a caller is counted by address.
-    const key = textOf(attributes.ip, 'ip') && rule.keyOf(attributes)
-    return key ? [{ rule, matches: havingParts(rule.by, key.split('|')) }] : []
-  })
-  if (selections.length > 0) return selections
-  throw invalid('the subject', subject, `no rule counts by any of its attributes: ${countedBy(rules)}`)
-}
-
-const countedBy = (rules: readonly CompiledRule[]) =>
-  [...new Set(rules.map(({ name, by }) => `${name} counts by ${by.join(' and ') || 'nothing'}`))].join('; ')
 
 /** One entry for each rule and minute, however many keys the subject stands for. */
 function addedUp(entries: readonly (RejectionEntry & { key: string })[]): RejectionEntry[] {

@@ -25,7 +25,7 @@ export const MAX_TOP = 200
 export const MAX_HISTORY_MS = 7 * DAY_MS
 /** This minute and the five before it. */
 export const DEFAULT_MINUTES = 6
-/** Full records of these many minutes hold Redis for under a millisecond. */
+/** Full records of this many minutes hold Redis for under a millisecond. */
 const MINUTES_PER_READ = 60
 
 /** How many minutes, this one included, cover that much of the past. */

@@ -13,7 +13,7 @@ import { WaitEstimate } from './wait-estimate.js'
 export interface Room {
   /** Added to the time between rechecks, so that many lines together still ask little. */
   slackMs(): number
-  /** Disbands every line if the policy has changed. */
+  /** Clears every line if the policy has changed. */
   followPolicy(): void
 }
 
@@ -68,7 +68,7 @@ export class Line {
   }
 
   /** If a block or reset of `checks` concerns this line, nothing that it was told before stands. */
-  overrule(checks: readonly Check[]): void {
+  invalidate(checks: readonly Check[]): void {
     const concerns = (own: Check) =>
       checks.some(({ counter, key }) => key === own.key && counter.identity === own.counter.identity)
     if (!this.#queue.first?.checks.some(concerns)) return
@@ -79,7 +79,7 @@ export class Line {
   }
 
   /** Empties the line, and returns its waiters unanswered. */
-  disband(): Waiter[] {
+  clear(): Waiter[] {
     const places = [...this.#queue]
     for (const place of places) this.#remove(place)
     this.#giveBack()
@@ -107,13 +107,13 @@ export class Line {
     this.#giveBack()
 
     const denied = turns.find(isDenied)
-    if (denied && this.#suitsFront(denied)) await this.#sitOut(denied, answeredAt)
+    if (denied && this.#fitsFirst(denied)) await this.#waitAfterDenial(denied, answeredAt)
     return denied || unused ? [] : turns
   }
 
   /** Gives each granted turn to the front when it is due, for as long as they can be used. */
   async #handOut(answeredAt: number): Promise<void> {
-    for (let turn = this.#granted.at(-1); turn && this.#suitsFront(turn); turn = this.#granted.at(-1)) {
+    for (let turn = this.#granted.at(-1); turn && this.#fitsFirst(turn); turn = this.#granted.at(-1)) {
       const now = performance.now()
       const delay = longestDelay(turn)
       if (delay && now < answeredAt + delay.waitMs) {
@@ -129,7 +129,7 @@ export class Line {
     }
   }
 
-  async #sitOut(denied: Turn, answeredAt: number): Promise<void> {
+  async #waitAfterDenial(denied: Turn, answeredAt: number): Promise<void> {
     const cause = tightestOf(denied.outcomes)!
     if (cause.verdict === NEVER) return this.#resolve(this.#queue.first!, denied.outcomes)
     const estimate = new WaitEstimate(denied, cause, answeredAt, this.#stale)
@@ -161,7 +161,7 @@ export class Line {
     return outcomes.some((outcome) => denies(outcome) && outcome.verdict === BLOCKED)
   }
 
-  #suitsFront({ costs }: Turn): boolean {
+  #fitsFirst({ costs }: Turn): boolean {
     return costs === this.#queue.first?.costs
   }
 
@@ -173,7 +173,7 @@ export class Line {
   #remove(place: Place): void {
     place.waiter.leave = undefined
     this.#queue.remove(place)
-    if (this.#estimate && !this.#suitsFront(this.#estimate.turn)) this.#interrupt()
+    if (this.#estimate && !this.#fitsFirst(this.#estimate.turn)) this.#interrupt()
   }
 
   /** Latest first: a leaky bucket only takes back its last place. */

@@ -4,11 +4,11 @@ import { isSlot } from '../charges.js'
 import type { Place } from './queue.js'
 import type { Turn } from './round.js'
 
-/** Why the front of a line must wait, and what that foretells for those behind it. */
+/** Why the front of a line must wait, and what that means for those behind it. */
 export class WaitEstimate {
   /** On `performance.now()`. */
   readonly endsAt: number
-  /** It can end at any moment, so it foretells nothing: a slot is lacking, or something was given back since. */
+  /** It can end at any moment, so it predicts nothing: a slot is lacking, or something was given back since. */
   readonly unpredictable: boolean
   /** Which of a place's checks the wait is for. All costs here are under that check's rule. */
   readonly index: number

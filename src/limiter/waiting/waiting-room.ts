@@ -23,7 +23,7 @@ export class WaitingRoom implements Room {
   constructor(private readonly engine: Engine) {
     engine.onClose(() => {
       const closed = new DOMException('headgate: the limiter was closed', 'AbortError')
-      for (const waiter of this.#disband()) waiter.reject(closed)
+      for (const waiter of this.#clear()) waiter.reject(closed)
     })
   }
 
@@ -51,7 +51,7 @@ export class WaitingRoom implements Room {
         },
       }
       if (signal) this.#aborts.on(signal, onAbort)
-      this.#seat(waiter)
+      this.#enqueue(waiter)
     })
   }
 
@@ -64,12 +64,12 @@ export class WaitingRoom implements Room {
 
   /** Forms every line anew. */
   refresh(): void {
-    if (this.#lines.size > 0) for (const waiter of this.#disband()) this.#seat(waiter)
+    if (this.#lines.size > 0) for (const waiter of this.#clear()) this.#enqueue(waiter)
   }
 
   /** Tells the lines of a block or reset that this process has just sent. */
-  overrule(checks: readonly Check[]): void {
-    for (const line of this.#allLines()) line.overrule(checks)
+  invalidate(checks: readonly Check[]): void {
+    for (const line of this.#allLines()) line.invalidate(checks)
   }
 
   followPolicy(): void {
@@ -82,7 +82,7 @@ export class WaitingRoom implements Room {
     return Math.floor(this.#lines.size / RECHECKS_PER_MS)
   }
 
-  #seat(waiter: Waiter): void {
+  #enqueue(waiter: Waiter): void {
     try {
       const question = waiter.ask()
       const checks = this.engine.checksFor(question)
@@ -117,8 +117,8 @@ export class WaitingRoom implements Room {
   }
 
   /** Ends every line, and returns the waiters in order of arrival. */
-  #disband(): Waiter[] {
-    const waiters = this.#allLines().flatMap((line) => line.disband())
+  #clear(): Waiter[] {
+    const waiters = this.#allLines().flatMap((line) => line.clear())
     this.#lines.clear()
     this.#policy = this.engine.policy.current
     return waiters.sort((one, other) => one.serial - other.serial)
