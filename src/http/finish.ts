@@ -4,6 +4,7 @@ import { CHARGED, type Outcome } from '../core/outcome.js'
 import { isSlot } from '../limiter/charges.js'
 import type { Engine } from '../limiter/engine.js'
 import type { RuleOptions } from '../policy/policy.js'
+import { countsByOutcome } from '../policy/responses.js'
 import { ruleOf } from '../policy/rule.js'
 import { OpenAttempts } from './attempts.js'
 import type { Ending } from './result.js'
@@ -81,7 +82,7 @@ export class Finisher {
   }
 }
 
-const isAttempt = (charge: Outcome) => !isSlot(charge) && (ruleOf(charge).options.count ?? 'all') !== 'all'
+const isAttempt = (charge: Outcome) => !isSlot(charge) && countsByOutcome(ruleOf(charge).options)
 
 const isSuccess = (status: number) =>
   (status >= 200 && status < 300) || status === 304 || status === SWITCHING_PROTOCOLS

@@ -20,6 +20,7 @@ import { RequestReader } from './request-reader.js'
 import type { HeaderChanges, Result } from './result.js'
 import { ONE_STAGE, type Stage, Stages, type Staging } from './stages.js'
 import { type HttpSubject, type RequestState, Subjects } from './subjects.js'
+import { warnOfUncalledFunctions } from './uncalled-functions.js'
 
 /** What an adapter reads from a request, before anything is awaited. */
 export interface Arrival<Req> {
@@ -65,7 +66,12 @@ export class HttpLimiter<Req, Res> {
       void this.engine.close()
       throw error
     }
-    this.#stages = new Stages({ identify, cost, staging })
+    this.#stages = new Stages({
+      identify,
+      cost,
+      staging,
+      onFirstUse: (policy) => warnOfUncalledFunctions(policy, options, this.engine.log),
+    })
     this.#subjects = new Subjects(this.engine)
     this.#finisher = new Finisher(this.engine, options.isFailure as never)
   }

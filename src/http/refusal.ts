@@ -1,6 +1,7 @@
 import { parseDuration } from '../base/duration.js'
 import type { Outcome } from '../core/outcome.js'
 import { type Decision, tightestOf } from '../limiter/decision.js'
+import { sendsBody } from '../policy/responses.js'
 import { ruleOf } from '../policy/rule.js'
 import { NO_QUOTA_HEADERS } from './headers.js'
 import type { HttpOptions } from './options.js'
@@ -51,7 +52,7 @@ export class Refusals<Req, Res> {
   resultOf(decision: Decision, outcomes: readonly Outcome[]): Result<Req, Res> {
     const { status, bodyStart } = ANSWERS[decision.reason!]
     const rule = status === 429 ? ruleOf(tightestOf(outcomes)!).options : undefined
-    if (rule?.response === 'silent' || rule?.response === 'close') {
+    if (rule && !sendsBody(rule)) {
       const closes = rule.response === 'close'
       const refusal = { status: closes ? status : 200, body: undefined, closes, onLimit: undefined }
       return refused(decision, SILENT, refusal)

@@ -2,6 +2,7 @@ import { BUILT_IN } from '../core/subject.js'
 import type { CompiledPolicy, Plan } from '../policy/compile.js'
 import type { Cost } from '../policy/cost.js'
 import { needOf } from '../policy/per-caller.js'
+import { countsByOutcome } from '../policy/responses.js'
 import type { CompiledRule } from '../policy/rule.js'
 import { type Reading, readingsOf, type UserFunction, withoutRepeats } from './readings.js'
 
@@ -43,6 +44,8 @@ interface Settings {
   readonly identify: Readonly<Record<string, UserFunction>>
   readonly cost: Plan['cost']
   readonly staging: Staging
+  /** Called at the first request under each policy, by when the app has declared its routes. */
+  readonly onFirstUse?: (policy: CompiledPolicy) => void
 }
 
 /** The stages of each plan, worked out once. They are forgotten with their policy. */
@@ -54,6 +57,7 @@ export class Stages {
   of(plan: Plan, policy: CompiledPolicy): readonly (Stage | undefined)[] {
     let stages = this.#known.get(policy)?.get(plan)
     if (!stages) {
+      if (!this.#known.has(policy)) this.settings.onFirstUse?.(policy)
       stages = stagesOf(plan, policy, this.settings)
       this.#known.set(policy, (this.#known.get(policy) ?? new WeakMap()).set(plan, stages))
     }
@@ -109,7 +113,7 @@ function stagesOf(plan: Plan, policy: CompiledPolicy, { identify, staging, ...se
       .flatMap(readingsFor)
     const readings = withoutRepeats([...screening, ...exempting, ...needed])
     const hasSlots = rules.some(({ options }) => options.algorithm === 'concurrency')
-    const hasAttempts = rules.some(({ options }) => (options.count ?? 'all') !== 'all')
+    const hasAttempts = rules.some(({ options }) => countsByOutcome(options))
     return {
       plan: rules.length === plan.rules.length ? plan : { ...plan, rules, sole: undefined },
       readings,

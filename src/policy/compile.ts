@@ -5,6 +5,7 @@ import type { Scope } from '../core/check.js'
 import type { Subject } from '../core/subject.js'
 import { isPeriod } from './calendar.js'
 import { type Conditions, conditionsOf } from './conditions.js'
+import { refuseUncalled } from './conflicts.js'
 import { requireCost } from './cost.js'
 import { type Context, type Place, settingsOf } from './counter.js'
 import { notePath } from './endpoint-index.js'
@@ -191,6 +192,7 @@ export class CompiledPolicy {
         continue
       }
       const options = inherit(parent?.options, change)
+      refuseUncalled(change, options, place)
       // Another message is no reason for another allowance.
       if (parent && !group && `${Object.keys(definedOf(change))}` === 'onLimit') {
         rules.set(name, new CompiledRule(options, parent.origin, this.context, place, parent))

@@ -6,6 +6,7 @@ import { isPeriod } from './calendar.js'
 import { type Window, windowOf } from './counter.js'
 import type { Overrides } from './overrides.js'
 import type { RuleOptions } from './policy.js'
+import { countsByOutcome, sendsBody } from './responses.js'
 
 type Problem = readonly [field: string, value: unknown, fix: string]
 
@@ -24,6 +25,21 @@ export function refuseConflicts(options: RuleOptions, overrides: Overrides | und
     const found = quotaProblem(options, quota.limit, quota.window ?? own, quota.burst ?? burst)
     if (found) throw refuse(within(within(place, 'overrides'), i), found)
   })
+}
+
+/**
+ * Throws if a route gives a rule a function that the rule would never call there. `options` include what the rule
+ * inherits. A rule outside `routes` is not checked, since a route may yet give it a `count` or another `response`.
+ */
+export function refuseUncalled(change: RuleOptions, options: RuleOptions, place: string): void {
+  if (change.isFailure && !countsByOutcome(options)) {
+    const fix = "it is asked only under `count`; add count: 'failures' or 'successes'"
+    throw invalid(within(place, 'isFailure'), change.isFailure, fix)
+  }
+  if (change.onLimit && !sendsBody(options)) {
+    const fix = `under response '${options.response}' there is no body to replace; set response: 'reject'`
+    throw invalid(within(place, 'onLimit'), change.onLimit, fix)
+  }
 }
 
 function fieldProblem(options: RuleOptions, overridesHavePeriods: boolean): Problem | undefined {

@@ -41,9 +41,28 @@ describe.each(frameworks)('%s', (framework) => {
     [{ ...rule, routes: { '/a/*/b': false } }, /\/a\/\*\/b/],
     [{ ...rule, routes: { '/a': { max: 1 } } }, /max.*limit/s],
     [{ ...rule, routes: { '/a': { rules: { fresh: { limit: 1 } } } } }, /window/],
+    [{ ...rule, routes: { '/a': { isFailure: () => true } } }, /\/a.*isFailure.*count/s],
+    [{ ...rule, response: 'silent', routes: { '/a': { onLimit: () => 'no' } } }, /\/a.*onLimit.*silent/s],
     [{ ...rule, redis: 'redis://127.0.0.1:1', clock: Date.now }, /clock/],
   ])('refuses %o at set-up', async (options, message) => {
     await expect(serve(framework, options)).rejects.toThrow(message)
+  })
+
+  const isFailure = () => true
+  const onLimit = () => 'no'
+
+  test.each([
+    [{ ...rule, isFailure }, ['isFailure']],
+    [{ rules: { a: { ...rule, isFailure }, b: { ...rule, count: 'failures' } } }, ['isFailure']],
+    [{ ...rule, response: 'close', onLimit }, ['onLimit']],
+    [{ rules: { a: rule, b: { ...rule, count: 'failures' } }, isFailure, onLimit }, []],
+    [{ ...rule, isFailure, onLimit, routes: { '/': { count: 'failures', response: 'silent' } } }, []],
+  ])('warns once of the functions in %o that no rule calls', async (options, fields) => {
+    const app = await serve(framework, options)
+    await app.statuses(2)
+    expect(app.warnings).toEqual(
+      fields.map((field) => expect.stringContaining(`\`${field}\` is never called`)),
+    )
   })
 
   test('in production, leaving redis unset is warned of once, and redis: false is not', async () => {

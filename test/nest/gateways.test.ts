@@ -114,3 +114,25 @@ describe.each([
     },
   )
 })
+
+test.each([
+  ['onLimit', { onLimit: () => 'no' }],
+  ['response', { response: 'silent' }],
+  ['response', { rules: { extra: hourly(1, { response: 'close' }) } }],
+])('refuses `%s` on a message, in @RateLimit and in `routes`', async (field, options) => {
+  @WebSocketGateway()
+  class Decorated {
+    @SubscribeMessage('send') @RateLimit(options) send() {}
+  }
+  @WebSocketGateway()
+  class Listed {
+    @SubscribeMessage('send') send() {}
+  }
+  const [platform] = nestPlatforms
+  await expect(start(platform, {}, { providers: [Decorated] })).rejects.toThrow(
+    `\`${field}\` can do nothing on Decorated.send`,
+  )
+  await expect(
+    start(platform, { routes: { 'Listed.send': options } }, { providers: [Listed] }),
+  ).rejects.toThrow(`\`${field}\` can do nothing on Listed.send`)
+})

@@ -9,6 +9,7 @@ import {
   Post,
   Req,
   Scope,
+  SetMetadata,
   UnauthorizedException,
   UseGuards,
   VersioningType,
@@ -228,7 +229,28 @@ describe('set-up', () => {
     print() {}
   }
 
+  /** Marked as `@MessagePattern` marks it, beside a route. */
+  function withMicroserviceHandler(...decorators) {
+    const Home = controller([RateLimit(hourly(1))])
+    const descriptor = { value: function sum() {} }
+    Object.defineProperty(Home.prototype, 'sum', descriptor)
+    for (const decorate of [SetMetadata('microservices:pattern', ['sum']), ...decorators])
+      decorate(Home.prototype, 'sum', descriptor)
+    return { controllers: [Home] }
+  }
+
+  test('a limited class may have a microservice handler that is marked as exempt', async () => {
+    const app = await start(platform, {}, withMicroserviceHandler(RateLimit(false)))
+    expect(await app.statuses(2)).toEqual([200, 429])
+  })
+
   test.each([
+    [
+      '@RateLimit on a microservice handler',
+      withMicroserviceHandler(RateLimit({ limit: 1 })),
+      /nothing on Home\.sum/,
+    ],
+    ['@RateLimit on the class of one', withMicroserviceHandler(), /microservice handler Home\.sum/],
     [
       'a bad @RateLimit',
       { controllers: [controller([RateLimit({ limit: -1 })])] },

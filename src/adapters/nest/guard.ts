@@ -5,7 +5,7 @@ import type { Limiter } from '../../limiter/limiter.js'
 import { NestAddresses } from './addresses.js'
 import { CallLimiter, endOfCalls } from './calls.js'
 import { rememberHandshakes } from './clients.js'
-import { type Handler, Handlers } from './handlers.js'
+import { type Handler, Handlers, refuseHttpAnswers } from './handlers.js'
 import type { RateLimitOptions } from './options.js'
 import { servedBy } from './paths.js'
 import { platformOf } from './platforms.js'
@@ -57,6 +57,8 @@ export class FirstGuard implements CanActivate {
     const app = { config, adapter, id: modules.applicationId }
     const served = this.#handlers.found.flatMap(({ handler, module }) => {
       if (handler.kind === 'field') this.#requireFieldEnhancers(handler)
+      if (handler.kind !== 'route')
+        refuseHttpAnswers(handler.options ?? options.routes?.[handler.operation], handler.operation)
       const routes = handler.kind === 'route' ? servedBy(handler, module, app) : undefined
       // The other methods of an `@All` become known with their first request.
       const endpoints = routes?.map(([method, pattern]) => `${method || 'GET'} ${pattern}`)
@@ -81,7 +83,8 @@ export class FirstGuard implements CanActivate {
     const { loading } = this.httpLimiter.engine.policy
     if (loading) return loading.then(() => this.canActivate(context))
     const handler = this.#handlers.of(context)
-    if (!handler.kind) return true
+    // One method may be both a route and a microservice handler.
+    if (!handler.kind || context.getType() === 'rpc') return true
     const admitted = (handler.kind === 'route' ? this.#routes : this.#calls).admit(context, handler)
     return handler.wasFound ? admitted : decideTheRest(admitted, context)
   }

@@ -1,14 +1,27 @@
 import type { ExecutionContext, Type } from '@nestjs/common'
 import { MetadataScanner, type ModulesContainer } from '@nestjs/core'
+import { isMapping } from '../../base/validation.js'
 import type { LivePolicy } from '../../limiter/live-policy.js'
 import type { CompiledPolicy, Plan } from '../../policy/compile.js'
+import { sendsBody } from '../../policy/responses.js'
 import { ROUTE_OPTIONS } from './decorator.js'
 
 const ROOT_TYPES = ['Query', 'Mutation', 'Subscription']
 
-function useless(place: string): TypeError {
+function notAHandler(place: string): TypeError {
   const fix = 'use it on a route, a resolver or a gateway message, and RateLimitService elsewhere'
   return new TypeError(`headgate: @RateLimit can do nothing on ${place}: ${fix}`)
+}
+
+/** Throws if the options of a resolver or a gateway message say how to answer, since it can only throw an error. */
+export function refuseHttpAnswers(options: unknown, place: string): void {
+  if (!isMapping(options)) return
+  for (const rule of [options, ...Object.values(options.rules ?? {})].filter(isMapping)) {
+    const field = rule.onLimit ? 'onLimit' : sendsBody(rule) ? undefined : 'response'
+    if (!field) continue
+    const fix = 'a resolver or a gateway message is refused with an error; change that in an exception filter'
+    throw new TypeError(`headgate: \`${field}\` can do nothing on ${place}: ${fix}`)
+  }
 }
 
 /** A method of a controller, a resolver or a gateway, with its `@RateLimit`. */
@@ -37,7 +50,14 @@ export class Handler {
     else if (read('graphql:resolve_property')) this.kind = read(ROUTE_OPTIONS) ? 'field' : undefined
     else if (ROOT_TYPES.includes(read('graphql:resolver_type'))) this.kind = 'resolver'
 
-    if (!this.kind && read(ROUTE_OPTIONS)) throw useless(`${owner.name}.${method.name}`)
+    const name = `${owner.name}.${method.name}`
+    if (!this.kind && read(ROUTE_OPTIONS)) throw notAHandler(name)
+    if (!this.kind && this.options && read('microservices:pattern')) {
+      const fix = 'mark it @RateLimit(false), and call RateLimitService in it'
+      throw new TypeError(
+        `headgate: its class's @RateLimit can do nothing on the microservice handler ${name}: ${fix}`,
+      )
+    }
   }
 
   /** Throws if its options are bad. */
@@ -72,7 +92,8 @@ export class Handlers {
           .getAllMethodNames(metatype.prototype)
           .map((name) => new Handler(metatype as Type, metatype.prototype[name], true))
           .filter(({ kind }) => kind)
-        if (limited.length === 0 && Reflect.getMetadata(ROUTE_OPTIONS, metatype)) throw useless(metatype.name)
+        if (limited.length === 0 && Reflect.getMetadata(ROUTE_OPTIONS, metatype))
+          throw notAHandler(metatype.name)
         for (const handler of limited) this.found.push({ handler: this.#keep(handler), module })
       }
     }
