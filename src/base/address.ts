@@ -1,6 +1,6 @@
 import type { IPv4, IPv6 } from 'ipaddr.js'
-import { LRUCache } from 'lru-cache'
 import { carriedIpv4 } from './carried-ipv4.js'
+import { LRUCache } from './lru-cache.js'
 import { ipaddr } from './on-demand.cjs'
 
 interface Address {

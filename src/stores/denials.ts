@@ -1,6 +1,6 @@
-import { LRUCache } from 'lru-cache'
 import { detached } from '../base/detached.js'
 import { after, type Eventually } from '../base/eventually.js'
+import { LRUCache } from '../base/lru-cache.js'
 import type { Adjusted, Adjustment } from '../core/adjustment.js'
 import { type Check, LOCKS_OUT, type Mode } from '../core/check.js'
 import { denies, NEVER, type Outcome, outcomeOf } from '../core/outcome.js'

@@ -1,4 +1,4 @@
-import { LRUCache } from 'lru-cache'
+import { LRUCache } from '../../../base/lru-cache.js'
 import { SLICES } from '../../../core/algorithms/rolling-window.js'
 import type { Counter } from '../../../core/check.js'
 import { shownKey, storedKey } from '../../../core/client-key.js'

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto'
-import { LRUCache } from 'lru-cache'
 import { messageOf } from '../../../base/errors.js'
 import type { Log } from '../../../base/log.js'
+import { LRUCache } from '../../../base/lru-cache.js'
 import type { Counter } from '../../../core/check.js'
 import { elapsedMs, setTimeout } from '../timers.js'
 import type { Copier, Target } from './copier.js'
