@@ -21,7 +21,7 @@ export class OpenAttempts {
   }
 
   /** The same outcome, with a short wait if it is a denial that would not be one without the open attempts or slots. */
-  review(outcome: Outcome): Outcome {
+  withShortWait(outcome: Outcome): Outcome {
     const { verdict, used, waitMs, check } = outcome
     const { counter, key, cost, burst } = check
     const isLong = waitMs > SOON_MS

@@ -12,6 +12,9 @@ export const LENIENT: Dialect = { ignoresCase: true, ignoresTrailingSlash: true 
 /** The path as an app that parses its URLs sees it, decoded and with `..` resolved. */
 export const pathOfUrl = (url: string) => decodePath(URL.parse(url, 'http://host')?.pathname ?? url)
 
+/** A route's pattern as text. It may be a regular expression. */
+export const patternText = (path: unknown) => (typeof path === 'string' ? path : `/(${path})`)
+
 export const methodOf = (method: string) => (method === 'HEAD' ? 'GET' : method)
 
 export function decodePath(path: string): string {

@@ -42,7 +42,7 @@ export class Finisher {
     }
   }
 
-  /** Whether the status alone settles a charge. `isFailure` may read more, but a handshake has no more to give. */
+  /** Whether the status alone settles a charge. `isFailure` waits for the whole response, except after a handshake. */
   #isKnownFrom({ answer }: Ending<unknown>, charge: Outcome): boolean {
     const { isFailure = this.isFailure } = ruleOf(charge).options
     return isAttempt(charge) && (!isFailure || answer?.status === SWITCHING_PROTOCOLS)

@@ -15,7 +15,7 @@ export const HEADER_FORMATS = [
 ] as const
 export type HeaderFormat = (typeof HEADER_FORMATS)[number]
 
-export const NO_HEADERS: HeaderChanges = {}
+const NO_HEADERS: HeaderChanges = {}
 
 /** Removes the fields of every format. */
 export const NO_QUOTA_HEADERS: HeaderChanges = {

@@ -149,7 +149,7 @@ export class HttpLimiter<Req, Res> {
 
   #readAndAsk(request: RequestState<Req>, stage: Stage, skipped: unknown): Eventually<Decision> {
     request.cost = stage.cost
-    const reading = this.#subjects.read(request, stage, skipped ? stage.screening : stage.readings)
+    const reading = this.#subjects.read(request, stage, skipped ? stage.denyReadings : stage.readings)
     const plan = skipped ? EXEMPT : stage.plan
     return reading ? reading.then(() => this.#ask(request, plan)) : this.#ask(request, plan)
   }
@@ -166,7 +166,7 @@ export class HttpLimiter<Req, Res> {
     earlier: Decision | undefined,
   ): Result<Req, Res> {
     const { subject } = request
-    const own = made.allowed || !stage.awaitsEnd ? made : this.#review(made)
+    const own = made.allowed || !stage.awaitsEnd ? made : this.#withShortWaits(made)
     const ownOutcomes = outcomesOf(own)!
     // Only now, after authentication, may the caller turn out to be exempt.
     const isExemptNow =
@@ -192,9 +192,9 @@ export class HttpLimiter<Req, Res> {
   }
 
   /** Shortens the wait of a denial that is due only to requests that have not ended. */
-  #review(denial: Decision): Decision {
+  #withShortWaits(denial: Decision): Decision {
     const outcomes = outcomesOf(denial)!
-    const reviewed = outcomes.map((outcome) => this.#finisher.attempts.review(outcome))
+    const reviewed = outcomes.map((outcome) => this.#finisher.attempts.withShortWait(outcome))
     return reviewed.every((outcome, i) => outcome === outcomes[i])
       ? denial
       : decisionOf(denial.subject, reviewed)

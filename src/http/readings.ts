@@ -11,7 +11,7 @@ export interface Reading {
   readonly read: UserFunction
   /** A rule's own function gives it, so it is hidden in the subject. */
   readonly isHidden?: boolean
-  /** A rule that needs it, to take the blame for an error: a dry run only if no other does. */
+  /** A rule that needs it. An error is ignored if this is a dry run, so it is one only if no other rule needs it. */
   readonly rule?: CompiledRule
   /** If present, the function is called only when this holds for what has been read so far. */
   readonly isNeeded?: ((subject: Subject) => boolean) | undefined

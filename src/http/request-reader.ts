@@ -28,7 +28,7 @@ export class RequestReader<Req> implements Requests {
     this.#stages = new Stages({ identify, cost, staging: ONE_STAGE })
   }
 
-  /** No attribute is an object of headers, or holds a request as Hono's context does. */
+  /** A request has `headers`, and Hono's context has `req`. A subject has neither, since no attribute is an object. */
   isRequest(given: unknown): boolean {
     return isMapping(given) && (isMapping(given.headers) || isMapping(given.req))
   }
@@ -39,7 +39,7 @@ export class RequestReader<Req> implements Requests {
     const stage = this.#stages.of(request.plan, policy.current)[0]!
     const { skip } = this.options
     const skipped = skip && stage.plan !== EXEMPT && (await this.subjects.call(skip, request))
-    const readings = skipped ? stage.screening : stage.readings
+    const readings = skipped ? stage.denyReadings : stage.readings
     request.cost = givenCost === undefined ? stage.cost : requireCost(givenCost, policy.units)
     await this.subjects.read(
       request,

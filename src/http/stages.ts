@@ -11,7 +11,7 @@ export interface Staging {
   readonly first: number
   /** The stage that comes after authentication. */
   readonly last: number
-  /** `isEarly` means that the rule needs nothing from authentication, and so can shield it. */
+  /** `isEarly` means that the rule needs nothing from authentication, and so can run before it. */
   stageOf(rule: CompiledRule, isEarly: boolean): number
 }
 
@@ -24,12 +24,12 @@ export interface Stage {
   readonly plan: Plan
   readonly readings: readonly Reading[]
   /** What a skipped request still needs: the attributes of `deny`. */
-  readonly screening: readonly Reading[]
+  readonly denyReadings: readonly Reading[]
   /** The index of the first reading that a caller who is denied or exempt does not need; -1 if there is none. */
   readonly rulesFrom: number
   /** The cost, unless a reading gives it. */
   readonly cost: Cost
-  /** Whether a rule has to hear how the response ends. */
+  /** Whether a rule depends on how the response ends. */
   readonly awaitsEnd: boolean
   readonly hasSlots: boolean
   /** Whether a rule counts only failures or only successes. */
@@ -73,9 +73,9 @@ function stagesOf(plan: Plan, policy: CompiledPolicy, { identify, staging, ...se
   const needsFunction = (rule: CompiledRule) =>
     rule.needs.some(({ attribute, read }) => read || isRead(attribute)) || needsCost(rule)
   // A global rule waits for the rules by user, so that a user who is denied does not spend it.
-  const someWait = plan.rules.some((rule) => needsFunction(rule) && !rule.options.dryRun)
+  const someNeedFunctions = plan.rules.some((rule) => needsFunction(rule) && !rule.options.dryRun)
   const indexOf = (rule: CompiledRule) =>
-    staging.stageOf(rule, !needsFunction(rule) && (!someWait || rule.by.includes('ip')))
+    staging.stageOf(rule, !needsFunction(rule) && (!someNeedFunctions || rule.by.includes('ip')))
 
   const named = (attributes: readonly string[]) =>
     readingsOf(
@@ -105,20 +105,20 @@ function stagesOf(plan: Plan, policy: CompiledPolicy, { identify, staging, ...se
     // An attribute that is read before auth may be wrong, so conditions on one wait for the last stage.
     const ready = (attributes: readonly string[] = []) =>
       attributes.filter((attribute) => (isRead(attribute) ? index === staging.last : isFirst))
-    const screening = named([...(isFirst ? ['ip'] : []), ...ready(policy.deny?.attributes)])
-    const exempting = plan.rules.length > 0 ? named(ready(policy.exempt?.attributes)) : []
+    const denyReadings = named([...(isFirst ? ['ip'] : []), ...ready(policy.deny?.attributes)])
+    const exemptReadings = plan.rules.length > 0 ? named(ready(policy.exempt?.attributes)) : []
 
     const needed = rules
       .toSorted((a, b) => Number(a.options.dryRun ?? false) - Number(b.options.dryRun ?? false))
       .flatMap(readingsFor)
-    const readings = withoutRepeats([...screening, ...exempting, ...needed])
+    const readings = withoutRepeats([...denyReadings, ...exemptReadings, ...needed])
     const hasSlots = rules.some(({ options }) => options.algorithm === 'concurrency')
     const hasAttempts = rules.some(({ options }) => countsByOutcome(options))
     return {
       plan: rules.length === plan.rules.length ? plan : { ...plan, rules, sole: undefined },
       readings,
       rulesFrom: policy.deny || policy.exempt ? readings.findIndex(({ rule }) => rule) : -1,
-      screening: withoutRepeats(screening),
+      denyReadings: withoutRepeats(denyReadings),
       cost: typeof cost === 'function' ? 1 : cost,
       awaitsEnd: hasSlots || hasAttempts,
       hasSlots,

@@ -57,7 +57,7 @@ export class Subjects {
   ): Promise<void> | undefined {
     for (let i = from; i < readings.length; i++) {
       const reading = readings[i]!
-      if (i === stage.rulesFrom && this.#isDecided(request.subject)) return
+      if (i === stage.rulesFrom && this.#isDeniedOrExempt(request.subject)) return
       try {
         if (done?.has(reading.attribute) || reading.isNeeded?.(request.subject) === false) continue
         // Only a reading that is not always needed can be in the list twice.
@@ -88,8 +88,7 @@ export class Subjects {
     )
   }
 
-  /** Whether the policy's conditions leave the rules nothing to say. */
-  #isDecided(subject: HttpSubject): boolean {
+  #isDeniedOrExempt(subject: HttpSubject): boolean {
     const { deny, exempt } = this.engine.policy.current
     return Boolean(deny?.matches(subject) || exempt?.matches(subject))
   }

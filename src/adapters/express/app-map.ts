@@ -1,4 +1,5 @@
 import type { IncomingMessage, Server } from 'node:http'
+import { patternText } from '../../http/endpoint.js'
 import type { Served } from '../../http/unserved-keys.js'
 import {
   type App,
@@ -12,7 +13,6 @@ import {
   type Route,
   type Router,
   routerOf,
-  textOf,
 } from './layers.js'
 
 /** A function in an app. */
@@ -54,7 +54,7 @@ export function servedBy(app: App): Served[] {
   const routes = all.flatMap(({ layer, mounts, route }) =>
     [route?.path ?? []].flat(Number.POSITIVE_INFINITY).flatMap((path) =>
       prefixesOf(mounts).map((prefix): Served => {
-        const pattern = path === '/' ? prefix || '/' : prefix + textOf(path)
+        const pattern = path === '/' ? prefix || '/' : prefix + patternText(path)
         return [layer.method?.toUpperCase() ?? '', pattern]
       }),
     ),

@@ -2,9 +2,9 @@ import type { IncomingMessage } from 'node:http'
 import { invalid } from '../../base/errors.js'
 import type { Engine } from '../../limiter/engine.js'
 import { chainOf } from './app-map.js'
+import { madeOf, noteKept, noteMade, seemsMadePerRequest, wasMadeLate } from './creation-order.js'
 import { format1PlaceOf } from './format-1-place.js'
 import type { App } from './layers.js'
-import { madeOf, noteKept, noteMade, seemsMadePerRequest, wasMadeLate } from './making.js'
 import { placeOf } from './place.js'
 
 const TOO_EARLY =
@@ -14,11 +14,11 @@ const TOO_LATE =
 const PER_REQUEST =
   'new limiters keep being made while the app runs, and each starts from zero: call rateLimit() once, not in a handler'
 
-/** Ties a middleware to its app, which only a request can tell it. */
+/** Finds a middleware's app and its place there. Express shows them only through a request. */
 export class Binding {
   readonly #chains = new WeakMap<App, App[]>()
   readonly #format1PlaceIn: (apps: readonly App[]) => string
-  /** The apps around the limiter, once a request has told. */
+  /** The apps around the limiter, known from its first request. */
   #boundIn: App[] | undefined
   #isLate = false
   /** The app, if the limiter was made late and has seen one request. */

@@ -1,4 +1,5 @@
-import { type App, isAloneAtItsPath, isRouter, type Router, routerOf, textOf } from './layers.js'
+import { patternText } from '../../http/endpoint.js'
+import { type App, isAloneAtItsPath, isRouter, type Router, routerOf } from './layers.js'
 
 // Where format 1 took a middleware to be. Old counts are found by it, so it must not change.
 
@@ -28,7 +29,8 @@ export function format1PlaceOf(middleware: object, identity: string): (apps: rea
 function* handlesOf({ stack }: Router): Generator<[handle: object, place: string]> {
   for (const { route, handle } of stack) {
     if (route) {
-      for (const layer of route.stack) yield [layer.handle, `${layer.method ?? 'all'} ${textOf(route.path)}`]
+      for (const layer of route.stack)
+        yield [layer.handle, `${layer.method ?? 'all'} ${patternText(route.path)}`]
     } else if (isRouter(handle)) {
       yield* handlesOf(handle)
     } else {

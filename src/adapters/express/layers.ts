@@ -1,6 +1,8 @@
 // Express tells a middleware neither the route that will serve a request nor where it is mounted, so both
 // are read from the router's own layers. This file holds what differs in them from version to version.
 
+import { patternText } from '../../http/endpoint.js'
+
 export interface Route {
   readonly path: unknown
   readonly methods: Readonly<Record<string, boolean | undefined>>
@@ -83,14 +85,11 @@ export function copyOf(layer: Layer, router: Router, path: unknown): Layer {
   )
 }
 
-/** A pattern as text. */
-export const textOf = (path: unknown) => (typeof path === 'string' ? path : `/(${path})`)
-
 /** The paths that `use` was given, with '' for the root. Undefined on Express 5.0 to 5.2, which do not keep them. */
 export function mountPathsOf({ rawPath, regexp, slash }: Layer): string[] | undefined {
-  if (rawPath !== undefined) return [rawPath].flat().map((path) => textOf(path).replace(/\/$/, ''))
+  if (rawPath !== undefined) return [rawPath].flat().map((path) => patternText(path).replace(/\/$/, ''))
   if (!regexp) return slash ? [''] : undefined
-  if (!regexp.source.includes(MOUNT_END)) return [textOf(regexp)]
+  if (!regexp.source.includes(MOUNT_END)) return [patternText(regexp)]
   return regexp.source.split('|^').map((source) =>
     source
       .replace(/^\^/, '')

@@ -1,4 +1,5 @@
-import { type Layer, type Match, MOUNT_END, matchOf, textOf } from './layers.js'
+import { patternText } from '../../http/endpoint.js'
+import { type Layer, type Match, MOUNT_END, matchOf } from './layers.js'
 
 const MAX_PATTERNS = 32
 
@@ -14,9 +15,9 @@ export class MountPatterns {
 
   of(match: Match): string {
     if (match.path === '') return ''
-    if (match.pattern !== undefined) return textOf(match.pattern)
+    if (match.pattern !== undefined) return patternText(match.pattern)
     const { regexp } = this.layer
-    if (regexp && !regexp.source.includes(MOUNT_END)) return textOf(regexp)
+    if (regexp && !regexp.source.includes(MOUNT_END)) return patternText(regexp)
     for (const { pattern, shape } of this.#known) if (shape.test(match.path)) return pattern
     if (this.#known.length >= MAX_PATTERNS) return '/(other)'
 

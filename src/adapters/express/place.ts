@@ -1,4 +1,6 @@
+import { patternText } from '../../http/endpoint.js'
 import { type Mounted, mountedIn } from './app-map.js'
+import { madeOf } from './creation-order.js'
 import {
   type App,
   isAloneAtItsPath,
@@ -7,9 +9,7 @@ import {
   matchOf,
   mountPathsOf,
   routerOf,
-  textOf,
 } from './layers.js'
-import { madeOf } from './making.js'
 import { MountPatterns } from './patterns.js'
 
 /**
@@ -37,10 +37,10 @@ export function placeOf(limiter: object, apps: readonly App[], path: string): st
   const isOneWay = own.every(({ mounts }) => isSame(unknownIn(mounts), unknownIn(first.mounts)))
   const innerPath = `/${path.split('/').slice(outer.split('/').length).join('/')}`
   function textFor({ mounts, route, layer }: Mounted): string {
-    const shown = isOneWay ? shownBy(innerPath, mounts) : undefined
+    const shown = isOneWay ? mountPatternsFrom(innerPath, mounts) : undefined
     const paths = mounts.map((mount) => mountPathsOf(mount)?.join(',') ?? shown?.get(mount) ?? '/?')
     const prefix = [outer, ...paths].join('').replace(/:\w+/g, ':').toLowerCase()
-    return route ? `${prefix} ${layer.method ?? 'all'} ${textOf(route.path)}` : prefix
+    return route ? `${prefix} ${layer.method ?? 'all'} ${patternText(route.path)}` : prefix
   }
 
   const place = textFor(first)
@@ -55,7 +55,7 @@ const isSame = (a: readonly Layer[], b: readonly Layer[]) =>
   a.length === b.length && a.every((each, i) => each === b[i])
 
 /** The pattern of each mount, as far as they match the path and have only one. */
-function shownBy(path: string, mounts: readonly Layer[]): Map<Layer, string> {
+function mountPatternsFrom(path: string, mounts: readonly Layer[]): Map<Layer, string> {
   const patterns = new Map<Layer, string>()
   let rest = path
   for (const mount of mounts) {

@@ -1,4 +1,4 @@
-import { AppRoute, decodePath, methodOf } from '../../http/endpoint.js'
+import { AppRoute, decodePath, methodOf, patternText } from '../../http/endpoint.js'
 import type { RouteTable } from '../../policy/route-table.js'
 import {
   type App,
@@ -13,7 +13,6 @@ import {
   type Route,
   type Router,
   routerOf,
-  textOf,
 } from './layers.js'
 import { MountPatterns } from './patterns.js'
 
@@ -21,7 +20,7 @@ import { MountPatterns } from './patterns.js'
 interface Step {
   readonly layer: Layer
   readonly route: Route | undefined
-  /** The route's pattern, or what tells the mount's. */
+  /** A route's pattern, or for a mount the object that works its pattern out. */
   readonly pattern: string | MountPatterns
   /** The start of every path that it matches, in lower case: far cheaper to test than the layer. */
   readonly start: string
@@ -31,10 +30,10 @@ interface Step {
 }
 
 /** A pattern in the app, with its mount paths. They are kept as a tree, so that a request builds no string. */
-class Place {
-  readonly #inner = new Map<string, Place>()
+class AppPattern {
+  readonly #inner = new Map<string, AppPattern>()
   readonly #routes = new Map<string, AppRoute>()
-  #subApp: Place | undefined
+  #subApp: AppPattern | undefined
 
   constructor(
     private readonly pattern: string | undefined,
@@ -43,8 +42,8 @@ class Place {
   ) {}
 
   /** Stands for every route of a sub-app that is mounted here. */
-  get subApp(): Place {
-    this.#subApp ??= new Place(`${this.#prefix}/*`, false)
+  get subApp(): AppPattern {
+    this.#subApp ??= new AppPattern(`${this.#prefix}/*`, false)
     return this.#subApp
   }
 
@@ -53,18 +52,18 @@ class Place {
   }
 
   /** Whether this names just some of the paths of a wildcard route. */
-  isWithin(wildcard: Place): boolean {
+  isWithin(wildcard: AppPattern): boolean {
     const [start = ''] = wildcard.pattern!.split(/[{*]/)
     return this.pattern!.startsWith(start) && !/^\/?\{?\*/.test(this.pattern!.slice(start.length))
   }
 
-  inner(pattern: string): Place {
-    let place = this.#inner.get(pattern)
-    if (!place) {
-      place = new Place(pattern === '/' ? this.#prefix || '/' : this.#prefix + pattern, true)
-      this.#inner.set(pattern, place)
+  inner(pattern: string): AppPattern {
+    let appPattern = this.#inner.get(pattern)
+    if (!appPattern) {
+      appPattern = new AppPattern(pattern === '/' ? this.#prefix || '/' : this.#prefix + pattern, true)
+      this.#inner.set(pattern, appPattern)
     }
-    return place
+    return appPattern
   }
 
   routeFor(method: string): AppRoute {
@@ -73,22 +72,22 @@ class Place {
   }
 }
 
-/** One request's way through the routers. */
+/** The state of the search for one request's route. */
 interface Search {
   readonly apps: readonly App[]
   /** In lower case. */
   readonly method: string
   /** Routes before the limiter have passed the request on, so they count only if it is never seen. */
   pastLimiter: boolean
-  fallback: Place | undefined
+  fallback: AppPattern | undefined
   /** The first route that may pass the request on. It is the endpoint unless a narrower one follows. */
-  catchAll: Place | undefined
+  catchAll: AppPattern | undefined
 }
 
 /** Finds the endpoint of an Express request: the first route that matches, from the limiter on. */
 export class ExpressRoutes {
-  readonly #root = new Place('', false)
-  readonly #unknown = new Place(undefined, false)
+  readonly #root = new AppPattern('', false)
+  readonly #unknown = new AppPattern(undefined, false)
   readonly #steps = new WeakMap<Router, { length: number; steps: Step[] }>()
 
   constructor(private readonly limiter: object) {}
@@ -102,15 +101,21 @@ export class ExpressRoutes {
       fallback: undefined,
       catchAll: undefined,
     }
-    const place =
+    const appPattern =
       this.#search(search, routerOf(apps[0]!), path, this.#root, 0) ?? search.catchAll ?? search.fallback
-    const route = (place ?? this.#unknown).routeFor(methodOf(method))
+    const route = (appPattern ?? this.#unknown).routeFor(methodOf(method))
     if (!route.isDividedBy(table)) return route.endpoint
-    const single = place ? withSingleSlashes(apps, path) : path
-    return route.endpointFor(table, place?.isRoute ? decodePath(single) : single)
+    const single = appPattern ? withSingleSlashes(apps, path) : path
+    return route.endpointFor(table, appPattern?.isRoute ? decodePath(single) : single)
   }
 
-  #search(search: Search, router: Router, path: string, place: Place, depth: number): Place | undefined {
+  #search(
+    search: Search,
+    router: Router,
+    path: string,
+    appPattern: AppPattern,
+    depth: number,
+  ): AppPattern | undefined {
     const lower = path.toLowerCase()
     for (const { layer, route, pattern, start, holdsLimiter, mayPassOn } of this.#stepsOf(router)) {
       if (!lower.startsWith(start) || (route && !serves(route, search.method))) continue
@@ -118,12 +123,12 @@ export class ExpressRoutes {
       if (!match) continue
       search.pastLimiter ||= holdsLimiter
       if (typeof pattern === 'string') {
-        const found = place.inner(pattern)
+        const found = appPattern.inner(pattern)
         if (!search.pastLimiter) search.fallback ??= found
         else if (mayPassOn) search.catchAll ??= found
         else return narrower(found, search)
       } else if (!holdsLimiter) {
-        const mount = place.inner(pattern.of(match))
+        const mount = appPattern.inner(pattern.of(match))
         const inner = routerIn(layer, search.apps[depth + 1])
         if (inner) {
           const rest = path.slice(match.path.length)
@@ -167,7 +172,7 @@ export class ExpressRoutes {
       const takesNext =
         serves(route, 'trace') && route.stack.every((inner) => (inner.handle as () => void).length > 2)
       return [route.path].flat(Number.POSITIVE_INFINITY).map((path) => {
-        const pattern = textOf(path)
+        const pattern = patternText(path)
         const start = /^(?:\/[\w-]+(?=\/|$))*/.exec(pattern)![0].toLowerCase()
         const mayPassOn = takesNext && pattern.includes('*')
         return { layer: copyOf(layer, router, path), route, pattern, start, holdsLimiter, mayPassOn }
@@ -192,8 +197,8 @@ function routerIn({ handle }: Layer, next: App | undefined): Router | undefined 
   return next && (!isApp(handle) || isSameApp(handle, next)) ? routerOf(next) : undefined
 }
 
-const narrower = (place: Place, { catchAll }: Search) =>
-  !catchAll || place.isWithin(catchAll) ? place : catchAll
+const narrower = (appPattern: AppPattern, { catchAll }: Search) =>
+  !catchAll || appPattern.isWithin(catchAll) ? appPattern : catchAll
 
 function serves({ methods }: Route, method: string): boolean {
   return Boolean(methods._all || methods[method] || (method === 'head' && methods.get))

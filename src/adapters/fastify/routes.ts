@@ -70,7 +70,7 @@ export class FastifyRoutes {
       this.warnOfUnservedKeys()
       const route = new AppRoute(method, patternOf(request, method, policy))
       const { endpoint } = route
-      // Not `planFor`, which could give the config of a twin with another version or host.
+      // Not `planFor`, which could give the config of a route with this path and another version or host.
       const plan =
         config.rateLimit === undefined
           ? policy.listedPlan(endpoint)

@@ -6,7 +6,7 @@ export type Hook = 'onRequest' | 'preValidation' | 'preHandler'
 export const STAGES: Readonly<Record<Hook, number>> = { onRequest: 0, preValidation: 1, preHandler: 2 }
 
 /**
- * Rules by address come first, to shield authentication. A rule that counts failures needs the body, and must
+ * Rules by address come first, to limit calls of authentication. A rule that counts failures needs the body, and must
  * come before the authentication whose failures it counts. The rest come last, and so can see the user.
  */
 const AROUND_AUTHENTICATION: Staging = {

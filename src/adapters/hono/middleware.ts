@@ -80,7 +80,7 @@ function arrivalOf(c: Context, ip: string) {
   return { req: c, ip, method: c.req.method, path: c.req.path, pattern: patternOf(c) }
 }
 
-/** Hono lists middleware among the routes that match. It tells a handler by its taking no `next`, as this does. */
+/** Hono lists middleware among the routes that match. As in Hono itself, a function that takes no `next` is a handler. */
 function patternOf(c: Context): string | undefined {
   const ahead = matchedRoutes(c).slice(c.req.routeIndex)
   return (ahead.find(({ handler }) => handler.length < 2) ?? ahead.find(({ method }) => method !== 'ALL'))

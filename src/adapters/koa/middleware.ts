@@ -11,6 +11,7 @@ import { Addresses } from '../shared/addresses.js'
 import { validateNamed } from '../shared/named-options.js'
 import type { NodeFramework } from '../shared/node-framework.js'
 import { NodeResponder } from '../shared/node-responder.js'
+import { setDefaultStatus } from '../shared/thrown.js'
 import { proxySettingOf, type TrustProxyOption, trustProxyField } from '../shared/trust-proxy.js'
 import { patternOf, servedBy } from './routes.js'
 
@@ -45,9 +46,7 @@ const koa: NodeFramework<Context, Response> = {
     if (body === undefined) response.remove('content-type')
   },
   hasBody: (response) => response.body !== undefined,
-  prepareError(error, response) {
-    if (!('status' in error || 'statusCode' in error)) Reflect.set(error, 'status', response.status)
-  },
+  prepareError: (error, response) => setDefaultStatus(error, 'status', response.status),
 }
 
 /**

@@ -46,7 +46,7 @@ export class CallLimiter {
   async #run(state: RequestState, stage: number, context: ExecutionContext, res: unknown): Promise<boolean> {
     if (!state.stages[stage]) return true
     const results = calls.get(context.getArgs())!
-    // When one of the app's guards turns a call away, no interceptor runs.
+    // When one of the app's guards rejects a call, no interceptor runs.
     state.mayEndUnseen = stage === BEFORE_GUARDS
     const result = await this.httpLimiter.decide(state, stage, results.at(-1)?.decision)
     results.push(result)

@@ -65,7 +65,7 @@ export class Handler {
     const { current } = policy
     let plan = this.#plans.get(current)?.get(endpoint)
     if (!plan) {
-      // Not `planFor`, which could give the options of a twin with another version or host.
+      // Not `planFor`, which could give the options of a route with this path and another version or host.
       plan =
         this.options === undefined
           ? current.listedPlan(endpoint)

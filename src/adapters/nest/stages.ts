@@ -5,8 +5,8 @@ export const BEFORE_GUARDS = 0
 export const AFTER_GUARDS = 1
 
 /**
- * Rules by address come first, to shield authentication, and so do rules that count its failures. The rest come
- * last, and so can see the user. So do slots and successes: nothing tells us when a guard turns a message away.
+ * Rules by address come first, to limit calls of authentication, and so do rules that count its failures. The rest come
+ * last, and so can see the user. So do slots and successes: nothing tells us when a guard rejects a message.
  */
 export const AROUND_GUARDS: Staging = {
   first: BEFORE_GUARDS,

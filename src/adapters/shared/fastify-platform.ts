@@ -5,6 +5,7 @@ import { decodePath } from '../../http/endpoint.js'
 import { NO_QUOTA_HEADERS } from '../../http/headers.js'
 import type { ProxySetting } from './addresses.js'
 import type { NodeFramework } from './node-framework.js'
+import { setDefaultStatus } from './thrown.js'
 
 export const trustProxy: ProxySetting<FastifyRequest> = {
   name: "Fastify's trustProxy",
@@ -31,9 +32,7 @@ export const fastify: NodeFramework<FastifyRequest, FastifyReply> = {
   // Its headers wait for async onSend hooks.
   slowSenders: ['send'],
   // Fastify's own error handler takes the status from the error.
-  prepareError(error, reply) {
-    if (!('statusCode' in error || 'status' in error)) Reflect.set(error, 'statusCode', reply.statusCode)
-  },
+  prepareError: (error, reply) => setDefaultStatus(error, 'statusCode', reply.statusCode),
 }
 
 /** How an app's router reads paths. */

@@ -1,7 +1,8 @@
-import type { IncomingMessage, ServerResponse } from 'node:http'
+import type { ServerResponse } from 'node:http'
 import type { Refusal } from '../../http/result.js'
 import type { NodeFramework } from './node-framework.js'
 import { onEnd } from './response-end.js'
+import { upgradeRequestOf } from './response-status.js'
 
 /** Sends a refusal whose headers are set. It returns a promise, which may reject, only when it calls `onLimit`. */
 export function sendRefusal<Req, Res>(
@@ -55,10 +56,10 @@ function sendJson<Res>(framework: NodeFramework<never, Res>, res: Res, json: str
   framework.send(res, json)
 }
 
-/** Node lets go of a connection that asks for an upgrade, so nothing else would close it after a refusal. */
+/** Node stops managing a connection that asks for an upgrade, so nothing else would close it after a refusal. */
 export function closeAfterUpgrade(response: ServerResponse): void {
-  const request = response.req as (IncomingMessage & { upgrade?: boolean }) | undefined
-  if (!request?.upgrade) return
+  const request = upgradeRequestOf(response)
+  if (!request) return
   response.shouldKeepAlive = false
   onEnd(response, () => request.socket?.destroySoon?.())
 }

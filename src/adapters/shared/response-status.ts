@@ -9,8 +9,14 @@ export function onStatus(response: ServerResponse, listener: (status: number) =>
     listener(this.statusCode)
     return result
   }
+  const socket = upgradeRequestOf(response)?.socket
+  if (socket) onSwitch(socket, () => listener(101))
+}
+
+/** The response's request, if it asks for an upgrade, as a WebSocket handshake does. */
+export function upgradeRequestOf(response: ServerResponse): IncomingMessage | undefined {
   const request = response.req as (IncomingMessage & { upgrade?: boolean }) | undefined
-  if (request?.upgrade && request.socket) onSwitch(request.socket, () => listener(101))
+  return request?.upgrade ? request : undefined
 }
 
 /** WebSocket servers accept a handshake by writing to the socket, and the response knows nothing of it. */

@@ -7,7 +7,7 @@ import { onStatus } from './response-status.js'
 /** A request that was allowed, on a server whose handlers return a `Response`. */
 export interface Exchange {
   readonly request: Request
-  /** Node's response, where the server has one. It tells best when the request ends. */
+  /** Node's response, where the server has one. Its events are the most exact sign that the request has ended. */
   readonly outgoing?: ServerResponse | undefined
   /** The last decision about the request. */
   decision(): Decision | undefined
