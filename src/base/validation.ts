@@ -39,6 +39,25 @@ const RIGHT_NAMES: Readonly<Record<string, string>> = {
   ipv6Subnet: 'ipv6Prefix',
   groupId: 'group',
   cache: 'maxKeys',
+  ttl: 'window',
+  throttlers: 'rules',
+  storage: 'redis',
+  getTracker: 'by',
+  generateKey: 'by',
+  skipIf: 'skip',
+  ignoreUserAgents: 'skip',
+  errorMessage: 'onLimit',
+  setHeaders: 'headers',
+  ipv6SubnetPrefix: 'ipv6Prefix',
+  driver: 'redis',
+  db: 'redis',
+  namespace: 'prefix',
+  id: 'by',
+  whitelist: 'skip',
+  blacklist: 'deny',
+  onLimited: 'onLimit',
+  disableHeader: 'headers',
+  requestWasSuccessful: 'isFailure',
 }
 
 export function isMapping(input: unknown): input is Record<string, unknown> {
@@ -105,7 +124,7 @@ export function fields(entries: Record<string, Schema>, required: readonly strin
     if (expected !== 'never') return 'add it'
     const key = String(input)
     if (key === 'trustProxy')
-      return "set it on the framework: Fastify's `trustProxy`, or Express's 'trust proxy'"
+      return "set it on the framework: Fastify's `trustProxy`, or Express's 'trust proxy'; a fetch handler reads the address in `identify.ip`"
     const meant = known.find(
       (field) => field === RIGHT_NAMES[key] || field.toLowerCase() === key.toLowerCase(),
     )
