@@ -3,13 +3,13 @@
 -- KEYS     those of status.lua; then that of scan.lua
 -- ARGV     those of scan.lua
 -- Returns  the status; then what scan.lua returns
-local function status(KEYS, ARGV)
+local function runStatus(KEYS, ARGV)
   --@include format-1/status.lua
 end
-local function scan(KEYS)
+local function runScan(KEYS)
   --@include scan.lua
 end
 
-local reply = scan({ KEYS[3] })
-table.insert(reply, 1, status(KEYS, { 'read' })[1])
+local reply = runScan({ KEYS[3] })
+table.insert(reply, 1, runStatus(KEYS, { 'read' })[1])
 return reply
