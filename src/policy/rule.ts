@@ -11,11 +11,10 @@ import { refuseConflicts } from './conflicts.js'
 import { amountIn, type Cost } from './cost.js'
 import { type Context, counterOf, type Origin, readsAddresses, type Window, windowOf } from './counter.js'
 import { LooseConditions } from './loose-conditions.js'
+import { hasAll, needsInOrder, needsOf, type Reading, type Test, testOfApplying } from './needs.js'
 import { Overrides, type Quota } from './overrides.js'
 import { NEEDS_REQUEST, type Need, needOf, PerCaller } from './per-caller.js'
 import type { Limit, RuleOptions } from './policy.js'
-
-type Test = (attributes: Subject) => boolean
 
 /** A check that knows its rule. Stores pass the extra field along, and never read it. */
 interface RuleCheck extends Check {
@@ -101,8 +100,8 @@ export class CompiledRule {
     refuseConflicts(options, this.#overrides, place)
 
     const matchesWhen = when && ((attributes: Subject) => this.#when!.matches(attributes))
-    this.needs = this.#needsOf(matchesWhen)
-    this.applies = this.#testOfApplying(matchesWhen)
+    this.needs = needsInOrder(this.#reading(matchesWhen))
+    this.applies = testOfApplying(this.#reading(matchesWhen))
     const named = this.needs.filter(({ read }) => !read).map(({ attribute }) => attribute)
     requireSupplied(named, context, place || 'the rule')
     if (
@@ -138,7 +137,7 @@ export class CompiledRule {
 
   /** As `needs`, for a caller's usage, which may be asked for from any endpoint. */
   get needsForUsage(): Need[] {
-    return this.#needsOf(this.#when && ((attributes) => this.#couldMatch(attributes)))
+    return needsInOrder(this.#reading(this.#when && ((attributes) => this.#couldMatch(attributes))))
   }
 
   /** Undefined when the rule does not apply. `attributes` is the subject, or what a string subject stands for. */
@@ -206,44 +205,15 @@ export class CompiledRule {
     return key ?? 'global'
   }
 
-  /** Each need is asked for only if those before it leave the rule in force for the caller. */
-  #needsOf(matchesWhen: Test | undefined): Need[] {
-    const { limit, anchor, timeZone } = this.#perCaller
-    const overrides = this.#overrides
-    const isUnlimited = (attributes: Subject) => overrides!.firstMatch(attributes)?.limit === 'unlimited'
-    const hasKey = both(matchesWhen, this.#testOfHaving(this.by))
-    const only = (isNeeded: Test | undefined, needs: readonly (Need | undefined)[]) =>
-      needs.flatMap((need) => (need ? [{ ...need, isNeeded }] : []))
-    const forOverrides = only(hasKey, needsOf(overrides?.conditions.attributes))
-    const forKey = (isNeeded: Test | undefined) =>
-      this.keyNeeds.flatMap((need, i) =>
-        only(both(isNeeded, this.#testOfHaving(this.by.slice(0, i))), [need]),
-      )
-    return [
-      ...needsOf(this.#when?.attributes),
-      // Of the key and the overrides, the one that can rule a caller out comes first.
-      ...(this.options.optional
-        ? [...forKey(matchesWhen), ...forOverrides]
-        : [
-            ...forOverrides,
-            ...forKey(both(matchesWhen, overrides && ((attributes) => !isUnlimited(attributes)))),
-          ]),
-      ...only(both(hasKey, overrides && ((attributes) => !overrides.firstMatch(attributes))), [limit]),
-      ...only(this.#testOfApplying(matchesWhen), [anchor, timeZone]),
-    ]
-  }
-
-  #testOfApplying(matchesWhen: Test | undefined): Test | undefined {
-    const overrides = this.#overrides
-    const { limit } = this.#perCaller
-    const isLimited: Test = (attributes) =>
-      (overrides?.firstMatch(attributes)?.limit ?? (limit && attributes[limit.attribute])) !== 'unlimited'
-    return both(both(matchesWhen, this.#testOfHaving(this.by)), overrides || limit ? isLimited : undefined)
-  }
-
-  /** An optional rule skips the callers who lack one of these. */
-  #testOfHaving(names: readonly string[]): Test | undefined {
-    return this.options.optional && names.length > 0 ? (attributes) => hasAll(attributes, names) : undefined
+  #reading(matchesWhen: Test | undefined): Reading {
+    return {
+      keyNeeds: this.keyNeeds,
+      optional: this.options.optional ?? false,
+      whenAttributes: this.#when?.attributes,
+      matchesWhen,
+      overrides: this.#overrides,
+      perCaller: this.#perCaller,
+    }
   }
 
   #couldMatch(attributes: Subject): boolean {
@@ -309,16 +279,6 @@ export class CompiledRule {
   #clientOf(address: string): string {
     return clientOf(address, this.#ipv6Prefix, this.#ipv4Prefix)
   }
-}
-
-const needsOf = (attributes: readonly string[] = []): Need[] => attributes.map((attribute) => ({ attribute }))
-
-const hasAll = (attributes: Subject, names: readonly string[]) =>
-  names.every((name) => textOf(attributes[name], name) !== undefined)
-
-/** Undefined is the test that every caller passes. */
-function both(first: Test | undefined, second: Test | undefined): Test | undefined {
-  return first && second ? (attributes) => first(attributes) && second(attributes) : (first ?? second)
 }
 
 export function requireSupplied(attributes: readonly string[], { supplied }: Context, place: string): void {
