@@ -16,7 +16,7 @@ export class LivePolicy {
   unknown = false
   /** Something for the first requests to wait for, while the source makes its first attempt. */
   loading: Promise<void> | undefined
-  readonly #declared = new Map<string, RouteOptions | false>()
+  readonly #declared = new Map<string, { route: RouteOptions | false; place: string }>()
   /** What `current` was compiled from. */
   #written: { readonly policy: Policy; readonly shorthand: Shorthand | undefined }
   readonly #shorthandName: string | undefined
@@ -84,7 +84,7 @@ export class LivePolicy {
       // It may build on rules that are still to come.
       if (!this.unknown) throw error
     }
-    this.#declared.set(endpoint, route)
+    this.#declared.set(endpoint, { route, place })
     return plan
   }
 
@@ -95,7 +95,7 @@ export class LivePolicy {
   #compile(policy: Policy, shorthand: Shorthand | undefined): void {
     const next = new CompiledPolicy(policy, this.context, shorthand, this.#place)
     if (this.#dialect) next.useDialect(this.#dialect)
-    for (const [endpoint, route] of this.#declared) next.declare(endpoint, route)
+    for (const [endpoint, { route, place }] of this.#declared) next.declare(endpoint, route, place)
     this.current = next
     this.#written = { policy, shorthand }
   }
