@@ -1,6 +1,7 @@
 import { runInNewContext } from 'node:vm'
 import { MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics'
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest'
+import { merged } from '../src/core/history.js'
 import { createLimiter } from '../src/index.js'
 import { instrument } from '../src/metrics.js'
 import { startRedis } from './support/redis.js'
@@ -114,6 +115,12 @@ describe('top', () => {
     ])
     for (const key of await server.call('KEYS', 'both:*'))
       expect(await server.call('PTTL', key)).toBeGreaterThan(0)
+  })
+
+  test('a record from which clients were left out stays marked when it is merged', () => {
+    expect(merged('2 ann\n+\n', '1 ann\n')).toBe('3 ann\n+\n')
+    expect(merged('2 ann\n', '1 ann\n+\n')).toBe('3 ann\n+\n')
+    expect(merged('2 ann\n', '1 ann\n')).toBe('3 ann\n')
   })
 
   test('forgets after a few minutes', async () => {

@@ -48,6 +48,12 @@ describe('a value of 20 characters or more', () => {
     )
   })
 
+  test('is masked from exactly 20 characters on', async () => {
+    const limiter = world.limiter('memory', { limit: 0 })
+    await limiter.consume('a2345678901234567890')
+    expect((await limiter.top())[0].key).toMatch(/^a234…7890#[\w-]{16}$/)
+  })
+
   test('is shown whole under `reveal`, which keeps the counts', async () => {
     const options = { prefix: randomUUID(), name: 'api', by: 'tenant', limit: 3 }
     expect(await passes(world.limiter('redis', options), 2, { tenant: SECRET })).toBe(2)

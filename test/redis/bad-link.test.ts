@@ -39,6 +39,18 @@ test('a Redis that keeps answering, behind a queue longer than the timeout, deci
   expect(await charged(limiter, 'ann')).toBe(2000)
 })
 
+test('a batch that reaches Redis twice is charged once', async ({ rig }) => {
+  const redis = new Redis(server.url)
+  rig.defer(() => redis.disconnect())
+  for (const command of ['evalBuffer', 'evalshaBuffer']) {
+    const run = redis[command].bind(redis)
+    redis[command] = (...args) => run(...args).then(() => run(...args))
+  }
+  const limiter = rig.limiter({ redis, limit: 10, window: '1h', timeout: '5s' })
+  expect(await burst(limiter, 'ann', 3)).toEqual({ allowed: 3, degraded: 0 })
+  expect(await charged(limiter, 'ann')).toBe(3)
+})
+
 test.for([1, 3])('a reply to an earlier command of %i requests is refused', async (count, { rig }) => {
   let previousReply
   let outOfStep = false

@@ -38,6 +38,15 @@ describe('with Redis down', () => {
     expect(await limiter.consume('bob')).toMatchObject({ allowed: true })
   })
 
+  test("'local' calls a cost too costly only if it is above the whole limit", async ({ rig }) => {
+    const limiter = rig.limiter({ redis, ...ten, onStoreError: 'local', instances: 2 })
+    expect(await limiter.consume('ann', { cost: 6 })).toMatchObject({
+      reason: 'store-error',
+      retryAfterMs: 1000,
+    })
+    expect(await limiter.consume('ann', { cost: 11 })).toMatchObject({ reason: 'too-costly' })
+  })
+
   test("'local' divides a bucket's burst too", async ({ rig }) => {
     const bucket = { algorithm: 'token-bucket', burst: 40, onStoreError: 'local', instances: 4 }
     expect(await burst(rig.limiter({ redis, ...ten, ...bucket }), 'ann', 50)).toEqual({
