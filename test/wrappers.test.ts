@@ -109,6 +109,13 @@ describe('a lease', () => {
     expect(redis.adjust.mock.calls).toEqual([[earlier]])
   })
 
+  test('passes on a refund from before a reset, also one of the same millisecond', async () => {
+    const { redis, leases, spent } = await holdingOne()
+    const old = refundOf({ ...spent, receipt: { ...spent.receipt, generation: 127 } }, 1)
+    leases.adjust(old)
+    expect(redis.adjust.mock.calls).toEqual([[old]])
+  })
+
   test('gives back what it holds when it is closed', async () => {
     const { redis, leases } = await holdingOne()
     await leases.close()

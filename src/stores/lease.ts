@@ -65,11 +65,12 @@ export class Lease {
   }
 
   /** Takes back a refund of what came from the grant that is still open. */
-  refund({ at, chargeId }: Receipt, amount: number): boolean {
+  refund({ at, chargeId, generation }: Receipt, amount: number): boolean {
     const grant = this.#grant
     if (
       !grant ||
       grant.receipt!.at !== at ||
+      grant.receipt!.generation !== generation ||
       chargeId > grant.receipt!.chargeId ||
       chargeId < idWithin(grant, 1)
     )
