@@ -1,11 +1,13 @@
 import { once } from 'node:events'
 import { UseGuards } from '@nestjs/common'
+import { NestFactory } from '@nestjs/core'
+import { ExecutionContextHost } from '@nestjs/core/helpers/execution-context-host.js'
 import { WsAdapter } from '@nestjs/platform-ws'
 import { SubscribeMessage, WebSocketGateway } from '@nestjs/websockets'
 import { io } from 'socket.io-client'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import WebSocket from 'ws'
-import { RateLimit } from '../../src/nest.js'
+import { RateLimit, RateLimitModule } from '../../src/nest.js'
 import { useStores } from '../support/apps.js'
 import { nestPlatforms } from '../support/nest.js'
 import { AuthGuard, as, byAddressAndUser, hourly, start } from './app.js'
@@ -135,4 +137,24 @@ test.each([
   await expect(
     start(platform, { routes: { 'Listed.send': options } }, { providers: [Listed] }),
   ).rejects.toThrow(`\`${field}\` can do nothing on Listed.send`)
+})
+
+test('in an app without an HTTP server, as a microservice is, messages are limited and other calls pass', async () => {
+  @WebSocketGateway()
+  class Alone {
+    @SubscribeMessage('send') @RateLimit(hourly(1)) send() {}
+  }
+  const root = { module: class Root {}, imports: [RateLimitModule.forRoot()], providers: [Alone] }
+  const app = await NestFactory.createApplicationContext(root, { logger: false, abortOnError: false })
+  onTestFinished(() => app.close())
+  const [guard] = Reflect.getMetadata('__guards__', Alone)
+  async function call(type) {
+    const client = { request: { headers: {}, socket: { remoteAddress: '203.0.113.9' } } }
+    const context = new ExecutionContextHost([client], Alone, Alone.prototype.send)
+    context.setType(type)
+    return guard.canActivate(context)
+  }
+  expect(await call('ws')).toBe(true)
+  await expect(call('ws')).rejects.toThrow('Rate limit exceeded.')
+  expect(await call('rpc')).toBe(true)
 })

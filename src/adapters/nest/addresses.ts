@@ -12,12 +12,13 @@ export class NestAddresses {
   readonly #byPlatform: Addresses<unknown> | undefined
 
   constructor(
-    private readonly platform: Platform,
+    private readonly platform: Platform | undefined,
     log: Log,
     options: RateLimitOptions<unknown>,
   ) {
     this.#own = new Addresses(proxySettingOf(options), log, options)
-    if (options.trustProxy === undefined) this.#byPlatform = new Addresses(platform.trustProxy, log, options)
+    if (platform && options.trustProxy === undefined)
+      this.#byPlatform = new Addresses(platform.trustProxy, log, options)
   }
 
   /** Undefined if the client has left. */
@@ -31,7 +32,7 @@ export class NestAddresses {
 
   /** For the request that opened a WebSocket, which the platform has never seen. */
   ofHandshake(message: IncomingMessage): string | undefined {
-    const adopted = this.#byPlatform && this.platform.adopt(message)
+    const adopted = this.#byPlatform && this.platform?.adopt(message)
     return adopted ? this.#byPlatform!.of(adopted, message) : this.#own.of(message, message)
   }
 }

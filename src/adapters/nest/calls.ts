@@ -23,7 +23,8 @@ const calls = new WeakMap<object, Result<unknown, unknown>[]>()
 export class CallLimiter {
   constructor(
     private readonly httpLimiter: HttpLimiter<unknown, unknown>,
-    private readonly platform: Platform,
+    /** Undefined in an app without an HTTP server. */
+    private readonly platform: Platform | undefined,
     private readonly addresses: NestAddresses,
   ) {}
 
@@ -50,8 +51,8 @@ export class CallLimiter {
     state.mayEndUnseen = stage === BEFORE_GUARDS
     const result = await this.httpLimiter.decide(state, stage, results.at(-1)?.decision)
     results.push(result)
-    const { framework } = this.platform
-    if (res && !framework.raw(res).headersSent) {
+    const framework = this.platform?.framework
+    if (res && framework && !framework.raw(res).headersSent) {
       for (const [name, value] of Object.entries(result.headers))
         if (value) framework.setHeader(res, name, value)
     }

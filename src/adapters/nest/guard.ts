@@ -25,7 +25,7 @@ export class FirstGuard implements CanActivate {
   readonly limiter: Limiter<unknown>
   readonly #handlers: Handlers
   #routes!: RouteLimiter
-  #calls!: CallLimiter
+  #calls: CallLimiter
 
   /** Make it with the app's providers: Nest adds the app's global guards, and mounts its gateways, after that. */
   constructor(
@@ -36,6 +36,12 @@ export class FirstGuard implements CanActivate {
   ) {
     this.limiter = httpLimiter.limiter((req) => this.#routes.recall(req))
     this.#handlers = new Handlers(modules)
+    // A microservice can have gateways, but has no platform, so `start` is never called.
+    this.#calls = new CallLimiter(
+      httpLimiter,
+      undefined,
+      new NestAddresses(undefined, httpLimiter.engine.log, options),
+    )
     const handlers = this.#handlers.found.map(({ handler }) => handler)
     config.addGlobalGuard(this)
     if (handlers.some(({ kind }) => kind !== 'route')) config.addGlobalInterceptor(endOfCalls)
@@ -56,18 +62,26 @@ export class FirstGuard implements CanActivate {
 
     const app = { config, adapter, id: modules.applicationId }
     const served = this.#handlers.found.flatMap(({ handler, module }) => {
-      if (handler.kind === 'field') this.#requireFieldEnhancers(handler)
-      if (handler.kind !== 'route')
-        refuseHttpAnswers(handler.options ?? options.routes?.[handler.operation], handler.operation)
-      const routes = handler.kind === 'route' ? servedBy(handler, module, app) : undefined
+      if (handler.kind !== 'route') return []
+      const routes = servedBy(handler, module, app)
       // The other methods of an `@All` become known with their first request.
-      const endpoints = routes?.map(([method, pattern]) => `${method || 'GET'} ${pattern}`)
-      for (const endpoint of endpoints ?? [handler.operation]) handler.planAt(endpoint, policy)
-      return routes ?? []
+      for (const [method, pattern] of routes) handler.planAt(`${method || 'GET'} ${pattern}`, policy)
+      return routes
     })
     this.#calls = new CallLimiter(httpLimiter, platform, addresses)
     this.#routes = new RouteLimiter(httpLimiter, platform, addresses, served)
     this.#routes.limitUnknownPaths(adapter)
+  }
+
+  /** Makes the rules of resolvers and gateway messages known. Throws for a bad `@RateLimit`. */
+  declareCalls(): void {
+    for (const { handler } of this.#handlers.found) {
+      const { kind, operation, options = this.options.routes?.[operation] } = handler
+      if (kind === 'route') continue
+      if (kind === 'field') this.#requireFieldEnhancers(handler)
+      refuseHttpAnswers(options, operation)
+      handler.planAt(operation, this.httpLimiter.engine.policy)
+    }
   }
 
   /** Takes itself off the gateways' classes, which outlive the app. */

@@ -73,6 +73,11 @@ export class RateLimitModule {
     this.guard.start(this.host.httpAdapter)
   }
 
+  /** @internal Unlike `configure`, Nest calls it in a microservice too. */
+  onModuleInit(): void {
+    this.guard.declareCalls()
+  }
+
   /** @internal */
   onApplicationShutdown(): Promise<void> {
     this.guard.stop()
