@@ -97,7 +97,7 @@ describe.for(allClients.filter((kind) => kind.name !== 'a URL'))('$name, shared 
   })
 })
 
-test.for(allClients.filter(({ name }) => /^node-redis( \d)?$/.test(name)))(
+test.for(['node-redis', 'node-redis 5'].map(clientNamed))(
   '$name still tells the app of errors after a limiter has closed',
   async (kind, { rig }) => {
     const { redis, isReady } = rig.open(kind, targets.single)
