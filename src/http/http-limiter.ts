@@ -5,7 +5,7 @@ import type { Outcome } from '../core/outcome.js'
 import { BUILT_IN, joinSubjects, type Subject } from '../core/subject.js'
 import { backendOf } from '../limiter/backend.js'
 import { type Decision, decisionOf, outcomesOf } from '../limiter/decision.js'
-import { Engine } from '../limiter/engine.js'
+import { Engine, Question } from '../limiter/engine.js'
 import { type Limiter, limiterOn } from '../limiter/limiter.js'
 import { EXEMPT, type Plan } from '../policy/compile.js'
 import { requireCost } from '../policy/cost.js'
@@ -156,7 +156,7 @@ export class HttpLimiter<Req, Res> {
 
   #ask({ subject, cost }: RequestState<Req>, plan: Plan): Eventually<Decision> {
     if (plan !== EXEMPT) this.#subjects.warnOfNoAddress(subject, plan)
-    return this.engine.decide({ subject, attributes: subject, plan, cost, mode: CONSUME })
+    return this.engine.decide(new Question(subject, subject, plan, cost, CONSUME))
   }
 
   #resultOf(

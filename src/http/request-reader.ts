@@ -1,7 +1,7 @@
 import { isMapping } from '../base/validation.js'
 import type { Mode } from '../core/check.js'
 import type { Subject } from '../core/subject.js'
-import type { Engine, Question } from '../limiter/engine.js'
+import { type Engine, Question } from '../limiter/engine.js'
 import type { Requests } from '../limiter/limiter.js'
 import { EXEMPT } from '../policy/compile.js'
 import { requireCost } from '../policy/cost.js'
@@ -47,7 +47,7 @@ export class RequestReader<Req> implements Requests {
       givenCost === undefined ? readings : readings.filter(({ attribute }) => attribute !== undefined),
     )
     const { subject, cost } = request
-    return { subject, attributes: subject, plan: skipped ? EXEMPT : stage.plan, cost, mode }
+    return new Question(subject, subject, skipped ? EXEMPT : stage.plan, cost, mode)
   }
 
   async subjectOf(

@@ -24,15 +24,17 @@ import { Rejections } from './monitoring/rejections.js'
 import { type CommonOptions, inlinePolicy } from './options.js'
 import { notify } from './thresholds.js'
 
-/** One caller's request, ready to be decided. */
-export interface Question {
-  readonly subject: Subject | string
-  /** The subject, with what a string stands for and what the rules' functions gave. */
-  readonly attributes: Subject
-  readonly plan: Plan
-  readonly cost: Cost
-  /** `CONSUME` or `PEEK`. */
-  readonly mode: Mode
+/** One caller's request, ready to be decided. A class for the reason that `Request` in stores/redis gives. */
+export class Question {
+  constructor(
+    readonly subject: Subject | string,
+    /** The subject, with what a string stands for and what the rules' functions gave. */
+    readonly attributes: Subject,
+    readonly plan: Plan,
+    readonly cost: Cost,
+    /** `CONSUME` or `PEEK`. */
+    readonly mode: Mode,
+  ) {}
 }
 
 /** What an HTTP adapter tells the engine about itself. */

@@ -7,7 +7,7 @@ import type { Plan } from '../policy/compile.js'
 import { type Cost, requireCost } from '../policy/cost.js'
 import type { Need } from '../policy/per-caller.js'
 import type { CompiledRule } from '../policy/rule.js'
-import type { Engine, Question } from './engine.js'
+import { type Engine, Question } from './engine.js'
 
 // From what a caller of the limiter passes to what the engine decides. On HTTP, http/http-limiter.ts does this.
 
@@ -41,13 +41,8 @@ export function questionOf(engine: Engine, given: unknown, cost: unknown, mode: 
       attributes = attributesOf(engine, attributes, plan.rules, ALL_NEEDS)
     }
   }
-  return {
-    subject,
-    attributes,
-    plan,
-    cost: cost === undefined ? routeCostOf(plan) : requireCost(cost, engine.policy.units),
-    mode,
-  }
+  const charged = cost === undefined ? routeCostOf(plan) : requireCost(cost, engine.policy.units)
+  return new Question(subject, attributes, plan, charged, mode)
 }
 
 /** A string stands for every attribute that a rule counts by. Outside HTTP, a rule's functions get the subject. */

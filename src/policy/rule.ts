@@ -16,9 +16,21 @@ import { Overrides, type Quota } from './overrides.js'
 import { NEEDS_REQUEST, type Need, needOf, PerCaller } from './per-caller.js'
 import type { Limit, RuleOptions } from './policy.js'
 
-/** A check that knows its rule. Stores pass the extra field along, and never read it. */
-interface RuleCheck extends Check {
-  readonly rule: CompiledRule
+/**
+ * A check that knows its rule. Stores pass the extra field along, and never read it. A class for the reason that
+ * `Request` in stores/redis gives.
+ */
+class RuleCheck implements Check {
+  constructor(
+    readonly counter: Counter,
+    readonly key: string,
+    readonly limit: number,
+    readonly burst: number,
+    readonly cost: number,
+    readonly needsRoom: boolean,
+    readonly calendar: Check['calendar'],
+    readonly rule: CompiledRule,
+  ) {}
 }
 
 /** How to read one caller's count. */
@@ -241,16 +253,7 @@ export class CompiledRule {
     attributes: Subject,
   ): RuleCheck {
     const calendar = counter.period && this.#perCaller.calendarFor(counter.period, attributes)
-    return {
-      counter,
-      key,
-      limit,
-      burst,
-      cost: amount ?? 0,
-      needsRoom: amount === undefined,
-      calendar,
-      rule: this,
-    }
+    return new RuleCheck(counter, key, limit, burst, amount ?? 0, amount === undefined, calendar, this)
   }
 
   #partOf(subject: Subject | string, attribute: string): string | undefined {

@@ -8,7 +8,7 @@ import { Finisher } from '../../http/finish.js'
 import { backendOf } from '../../limiter/backend.js'
 import { isSlot } from '../../limiter/charges.js'
 import { type Decision, outcomesOf } from '../../limiter/decision.js'
-import { Engine } from '../../limiter/engine.js'
+import { Engine, Question } from '../../limiter/engine.js'
 import { MAX_KEYS } from '../../limiter/options.js'
 import { routeCostOf } from '../../limiter/question.js'
 import type { Plan } from '../../policy/compile.js'
@@ -72,13 +72,9 @@ export class Simulation {
     }
     for (const name of this.#attributes) subject[name] = attributeOf(fields[name])
     const plan = this.#route(subject, method ?? 'GET', fields)
-    const decision = this.#engine.decide({
-      subject,
-      attributes: subject,
-      plan,
-      cost: routeCostOf(plan),
-      mode: CONSUME,
-    }) as Decision
+    const decision = this.#engine.decide(
+      new Question(subject, subject, plan, routeCostOf(plan), CONSUME),
+    ) as Decision
     const outcomes = outcomesOf(decision)!
     if (outcomes.some(awaitsEnd)) {
       // A line without a status is like a response that never ended: it stays charged.

@@ -14,7 +14,7 @@ import { clockKey } from './keys.js'
 import { MAX_CHECKS } from './layouts.js'
 import { LockPlaces } from './lock-places.js'
 import { Reply } from './reply.js'
-import { type Request, weightOf } from './request.js'
+import { Request, weightOf } from './request.js'
 import { nextTick } from './timers.js'
 
 /** A batch leaves at this weight, so that Node and Redis work side by side and Redis is never held long. */
@@ -143,7 +143,7 @@ export class Batcher implements Store {
 
   decide(checks: readonly Check[], mode: Mode): Eventually<readonly Outcome[]> {
     if (this.channel.isDown) return checks.map(this.channel.isElsewhere ? elsewhere : unanswered)
-    return new Promise((resolve) => this.#add({ checks, mode, adjustment: undefined, resolve }))
+    return new Promise((resolve) => this.#add(new Request(checks, mode, undefined, resolve)))
   }
 
   adjust(adjustment: Adjustment): Eventually<Adjusted> {
@@ -151,7 +151,7 @@ export class Batcher implements Store {
     return new Promise((resolve) => {
       const answer = ([outcome]: Outcome[]) =>
         resolve({ changed: outcome!.verdict === CHARGED, used: outcome!.used, degraded: outcome!.degraded })
-      this.#add({ checks: [adjustment.check], mode: PEEK, adjustment, resolve: answer })
+      this.#add(new Request([adjustment.check], PEEK, adjustment, answer))
     })
   }
 

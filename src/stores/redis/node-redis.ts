@@ -1,5 +1,6 @@
 import { slotOf } from '../../base/on-demand.cjs'
 import { type Client, type Emitter, Watch } from './client.js'
+import { staggering } from './stagger.js'
 
 type Run = (script: string, options: { keys: string[]; arguments: (string | Buffer)[] }) => Promise<unknown>
 
@@ -58,6 +59,7 @@ export function fromNodeRedis(redis: NodeRedis): Client {
   const isReady = pool
     ? readinessOfPool(redis, watch)
     : () => redis.isReady ?? (redis.isOpen && redis.masters!.length > 0)
+  const stagger = staggering()
   let wasOpen = false
   return {
     cluster,
@@ -69,7 +71,7 @@ export function fromNodeRedis(redis: NodeRedis): Client {
     },
     cause: () => watch.cause ?? (redis.isOpen ? undefined : new Error('the client is closed')),
     run: (command, script, keys, args) =>
-      binary[command === 'eval' ? 'eval' : 'evalSha'](script, { keys, arguments: args }),
+      binary[command === 'eval' ? 'eval' : 'evalSha'](script, { keys, arguments: args }).then(stagger),
     follow(key) {
       if (pool) return followPool(redis)
       return follow(cluster ? redis.slots?.[slotOf((redis._keyPrefix ?? '') + key)]?.master.client : redis)

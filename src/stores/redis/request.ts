@@ -2,13 +2,19 @@ import type { Adjustment } from '../../core/adjustment.js'
 import type { Check, Mode } from '../../core/check.js'
 import type { Outcome } from '../../core/outcome.js'
 
-/** One request's checks on their way to Redis, or one adjustment with its check. */
-export interface Request {
-  readonly checks: readonly Check[]
-  readonly mode: Mode
-  readonly adjustment: Adjustment | undefined
-  /** Called once, with the outcomes that Redis gave or with unanswered ones. */
-  readonly resolve: (outcomes: Outcome[]) => void
+/**
+ * One request's checks on their way to Redis, or one adjustment with its check. What waits for Redis is made by a
+ * class: if a burst is in flight at a garbage collection, V8 takes a literal's objects for long-lived from then on,
+ * which doubles the CPU of a request.
+ */
+export class Request {
+  constructor(
+    readonly checks: readonly Check[],
+    readonly mode: Mode,
+    readonly adjustment: Adjustment | undefined,
+    /** Called once, with the outcomes that Redis gave or with unanswered ones. */
+    readonly resolve: (outcomes: Outcome[]) => void,
+  ) {}
 }
 
 /** A request's share of the time that one script may hold Redis, in plain checks. */
