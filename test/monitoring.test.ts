@@ -99,7 +99,11 @@ describe('metrics', () => {
 
 describe('top', () => {
   test('adds up all servers, with dry runs and remembered denials, and is written in the background', async () => {
-    const [one, two] = [1, 2].map(() => limiterOf({ redis: server.url, prefix: 'both', rules }))
+    // A new minute would have the last one's rejections written at once.
+    const now = Date.now()
+    const [one, two] = [1, 2].map(() =>
+      limiterOf({ redis: server.url, prefix: 'both', rules, clock: () => now }),
+    )
     for (let i = 0; i < 12; i++) await one.consume('heavy')
     await passes(two, 20, 'heavy')
     await passes(two, 3, 'light')

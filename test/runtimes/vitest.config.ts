@@ -1,4 +1,4 @@
-// The checks that need large downloads: other runtimes, Next.js, and the older majors of Nest and Koa.
+// The checks that need large downloads: an install from git, other runtimes, Next.js, and the older majors of Nest and Koa.
 import { fileURLToPath } from 'node:url'
 import { defineConfig } from 'vitest/config'
 import { packed, shared } from '../../vitest.config.js'

@@ -2,8 +2,8 @@ import { readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { expect, inject, test } from 'vitest'
-import { expectToLimit, install, locked } from './consumer.js'
-import { run } from './run.js'
+import { expectToLimit, install, locked } from '../package/consumer.js'
+import { run } from '../package/run.js'
 
 test('installed from a git URL, it builds itself and limits requests on Redis', async () => {
   const folder = await install(`git+${pathToFileURL(inject('packed').repository)}`, locked('express'))
