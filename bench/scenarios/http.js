@@ -9,6 +9,8 @@ const versus = (work, ...fastest) => ({
 
 const addedCpu = (framework) => ({ over: bare({ framework }), measure: 'cpuUs' })
 
+const headersAlone = (work) => run('headers alone', { ...work, store: 'process' })
+
 const table = (title, framework, rowsOf) => ({
   title,
   rows: rowsOf({ framework, by: ['ip'] }, { framework, by: THREE_RULES }).map((row) => ({
@@ -27,6 +29,7 @@ export const fastify = table('Fastify', 'fastify', (one, three) => {
     { name: 'one-rule', ...oneRule, must: 1.25 },
     { name: 'one-rule/cpu', ...oneRule, ...addedCpu(framework), must: 0.5, aim: 0.25 },
     { name: 'one-rule/bare', ours: oneRule.ours, against: bare({ framework }) },
+    { name: 'one-rule/headers-alone', ours: oneRule.ours, against: headersAlone({ framework }) },
     { name: 'three-rules', ...threeRules, must: 2, aim: 2.5 },
     { name: 'three-rules/cpu', ...threeRules, ...addedCpu(framework), must: 0.5, aim: 0.25 },
     // The one peer that can answer a flood without Redis.
@@ -47,7 +50,6 @@ export const fastify = table('Fastify', 'fastify', (one, three) => {
 export const express = table('Express', 'express', (one, three) => {
   const { framework } = one
   const oneRule = versus(one, 'hitlimit+')
-  const headersAlone = (work) => run('headers alone', { ...work, store: 'process' })
   const large = { framework, routes: 500 }
   return [
     { name: 'one-rule', ...oneRule },

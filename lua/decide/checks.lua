@@ -23,10 +23,10 @@ local putOff = false
 --@end
 
 --@if BATCH
-local index, knownTerms, flags = 1, 0, 0
+local index, knownTerms, flags, byte = 1, 0, 0, string.byte
 while index <= checkCount do
   local from = HEADER_SIZE - CHECK_SIZE + 1 + index * CHECK_SIZE
-  local endsRequest, operation, termsNumber, slot, lockSlot, setSlot = batch:byte(from, from + 5)
+  local endsRequest, operation, termsNumber, slot, lockSlot, setSlot = byte(batch, from, from + 5)
   slot = RECEIPT + slot
   lockSlot = lastState + lockSlot --@if LOCKS
   set = setSlot > 0 and keys[lastLock + setSlot] --@if SETS

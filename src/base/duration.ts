@@ -14,9 +14,11 @@ export function parseDuration(text: unknown): number | undefined {
   return value === undefined ? undefined : Math.round(value)
 }
 
+const isWithin = (value: number | undefined, minMs: number, maxMs: number): value is number =>
+  value !== undefined && value >= minMs && value <= maxMs
+
 export function isDuration(text: unknown, minMs: number, maxMs: number): boolean {
-  const value = parseDuration(text)
-  return value !== undefined && value >= minMs && value <= maxMs
+  return isWithin(parseDuration(text), minMs, maxMs)
 }
 
 export function durationAdvice(minMs: number, maxMs: number): string {
@@ -25,6 +27,7 @@ export function durationAdvice(minMs: number, maxMs: number): string {
 
 /** The duration that a user wrote for the option `name`. */
 export function toMs(name: string, text: unknown, minMs = 1, maxMs = MAX_DURATION_MS): number {
-  if (!isDuration(text, minMs, maxMs)) throw invalid(name, text, durationAdvice(minMs, maxMs))
-  return parseDuration(text)!
+  const value = parseDuration(text)
+  if (!isWithin(value, minMs, maxMs)) throw invalid(name, text, durationAdvice(minMs, maxMs))
+  return value
 }

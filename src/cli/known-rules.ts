@@ -117,7 +117,7 @@ function withSettingsOf(
 async function policyRules(
   { connection, prefix }: Session,
   file: string | undefined,
-): Promise<CompiledRule[]> {
+): Promise<readonly CompiledRule[]> {
   const rulesOf = (policy: unknown) => compileAlone(policy).rules
   if (file) return withPolicyFile(file, rulesOf)
   const published = await readPublished(connection, prefix)

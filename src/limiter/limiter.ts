@@ -161,17 +161,16 @@ export function limiterOn<Req = never>(
     requireOptions(options, RULE)
     return after(subjectIn(given, options.rule), (subject) => {
       if (policy.unknown && policy.current.rules.length === 0) return { degraded: true }
-      const targets = targetsOf(engine, subject, options.rule, blockMs === 0)
-      return changeAll(
-        targets.flatMap(([rule, key]) => rule.checkAll(key)),
-        blockMs,
-      )
+      return changeAll(targetsOf(engine, subject, options.rule, blockMs === 0), blockMs)
     })
   }
 
   async function changeAll(checks: readonly Check[], blockMs: number) {
     if (blockMs > 0)
-      engine.announcer?.noteBlock([...new Set(checks.map((check) => ruleOf({ check })))], blockMs)
+      engine.announcer?.noteBlock(
+        checks.map((check) => ruleOf({ check })),
+        blockMs,
+      )
     return { degraded: (await adjustAll(checks, blockMs)).some(({ degraded }) => degraded) }
   }
 

@@ -1,5 +1,6 @@
 import { parseRange } from '../base/address.js'
 import { invalid } from '../base/errors.js'
+import type { Check } from '../core/check.js'
 import { type Subject, textOf } from '../core/subject.js'
 import type { CompiledPolicy } from '../policy/compile.js'
 import type { CompiledRule } from '../policy/rule.js'
@@ -26,28 +27,29 @@ export const endpointOf = (subject: Subject | string) =>
   typeof subject === 'string' ? undefined : subject.endpoint
 
 /**
- * The rules and client keys that `reset` and `block` act on.
+ * The counts that `reset` and `block` act on, as a check for each.
  *
  * With `ignoresEmpty`, an attribute that is there but empty, as in the subject of a request that lacked it, names
- * nobody. Such callers share their address's key,
- * and one's good login must not clear the others' failures.
+ * nobody. Such callers share their address's key, and one's good login must not clear the others' failures.
  */
 export function targetsOf(
   engine: Engine,
   given: unknown,
   name: string | undefined,
   ignoresEmpty: boolean,
-): [CompiledRule, key: string][] {
+): Check[] {
   engine.requireOpen()
   const subject = requireSubject(given)
   if (engine.context.supplied) refuseRange(typeof subject === 'string' ? subject : subject.ip)
   const policy = engine.policy.current
   const rules = rulesNamed(policy, endpointOf(subject), name)
-  if (new Set(rules.map((rule) => rule.name)).size !== 1) throw noSuchRule(name, policy.rules)
+  if (rules.length === 0 || rules.some((rule) => rule.name !== rules[0]!.name))
+    throw noSuchRule(name, policy.rules)
 
   // On other routes the rule may count by attributes that this subject lacks.
   const errors: unknown[] = []
-  const targets = rules.flatMap((rule): [CompiledRule, string][] => {
+  const targets: Check[] = []
+  for (const rule of rules) {
     try {
       const given =
         typeof subject === 'string'
@@ -56,12 +58,11 @@ export function targetsOf(
       const key = rule.keyOf(given)
       const isEmpty = (name: string) =>
         typeof given !== 'string' && name in given && textOf(given[name], name) === undefined
-      return key === undefined || (ignoresEmpty && rule.by.some(isEmpty)) ? [] : [[rule, key]]
+      if (key !== undefined && !(ignoresEmpty && rule.by.some(isEmpty))) targets.push(...rule.checkAll(key))
     } catch (error) {
       errors.push(error)
-      return []
     }
-  })
+  }
   if (targets.length === 0 && errors.length > 0) throw errors[0]
   return targets
 }

@@ -57,6 +57,7 @@ export class CompiledPolicy {
   /** The plans of routes that the app declares itself, as Fastify's `config.rateLimit` does. They beat `routes`. */
   readonly #declared = new Map<string, Plan>()
   readonly #byEndpoint = new Map<string, Plan>()
+  #rules: readonly CompiledRule[] | undefined
   #table: RouteTable
   #dialect = EXACT
 
@@ -109,12 +110,13 @@ export class CompiledPolicy {
   }
 
   /** Every rule, those of routes too. */
-  get rules(): CompiledRule[] {
-    return [
+  get rules(): readonly CompiledRule[] {
+    this.#rules ??= [
       ...new Set(
         [this.base, ...this.#routes.values(), ...this.#declared.values()].flatMap((plan) => plan.rules),
       ),
     ]
+    return this.#rules
   }
 
   /** Every attribute that its rules and conditions read. */
@@ -142,6 +144,7 @@ export class CompiledPolicy {
     const plan = this.#compileRoute(route, endpoint, place, true)
     this.#declared.set(endpoint, plan)
     this.#byEndpoint.delete(endpoint)
+    this.#rules = undefined
     return plan
   }
 

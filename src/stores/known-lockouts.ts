@@ -31,8 +31,9 @@ export class KnownLockouts {
   /** Copies a lockout that Redis has. */
   keep(check: Check, durationMs: number): void {
     this.memory.adjust({ kind: 'block', check, durationMs })
+    if (this.#closed || this.#watched.size >= MAX_WATCHED) return
     const id = idOf(check)
-    if (this.#closed || this.#watched.has(id) || this.#watched.size >= MAX_WATCHED) return
+    if (this.#watched.has(id)) return
     this.#watched.set(detached(id), { ...check, key: detached(check.key) })
     this.#timer ??= setInterval(() => this.#confirm(), CONFIRM_MS).unref()
   }
@@ -41,8 +42,7 @@ export class KnownLockouts {
   correct({ check, verdict, waitMs }: Outcome): void {
     if (verdict <= UNDECIDED || verdict === NEVER || !this.memory.locks.has(check.counter.lockIdentity))
       return
-    const copy = this.memory.decide([check], PEEK)[0]!
-    if (copy.verdict !== BLOCKED || (verdict === BLOCKED && copy.waitMs <= waitMs + TOLERANCE_MS)) return
+    if (this.memory.blockedMs(check) <= (verdict === BLOCKED ? waitMs + TOLERANCE_MS : 0)) return
     this.memory.adjust({ kind: 'reset', check })
     if (verdict === BLOCKED) this.keep(check, waitMs)
   }
@@ -55,7 +55,7 @@ export class KnownLockouts {
   #confirm(): void {
     for (const [id, check] of [...this.#watched].slice(0, CONFIRMED_AT_ONCE)) {
       this.#watched.delete(id)
-      if (this.memory.decide([check], PEEK)[0]!.verdict !== BLOCKED) continue
+      if (this.memory.blockedMs(check) === 0) continue
       this.#watched.set(id, check)
       void after(this.redis.decide([check], PEEK), ([outcome]) => this.#closed || this.correct(outcome!))
     }

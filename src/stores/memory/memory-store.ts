@@ -65,6 +65,12 @@ export class MemoryStore implements Store {
     return ruling.answer
   }
 
+  /** How long this client is still locked out for, or 0. */
+  blockedMs(check: Check): number {
+    const now = Math.floor(this.clock())
+    return Math.max(0, (this.#lockOf(check, keyOf(check), now)?.endsAt ?? 0) - now)
+  }
+
   close(): void {
     clearTimeout(this.#sweeper)
     this.#lastCounter = undefined
@@ -110,13 +116,21 @@ export class MemoryStore implements Store {
       this.#tableOf(this.states, counter.identity).set(detached(key), ruling.state)
     if (ruling.lock === lock) return
     const locks = this.#tableOf(this.locks, counter.lockIdentity)
-    if (!ruling.lock) locks.delete(key)
-    else
-      locks.set(detached(key), {
-        ...ruling.lock,
-        pressure: 0,
-        shownKey: detached(shownKey(counter, check.key)),
-      })
+    if (!ruling.lock) {
+      locks.delete(key)
+      return
+    }
+    const { expiresAt, endsAt, strikes, full } = ruling.lock
+    const kept = detached(key)
+    const shown = shownKey(counter, check.key)
+    locks.set(kept, {
+      expiresAt,
+      endsAt,
+      strikes,
+      full,
+      pressure: 0,
+      shownKey: shown === key ? kept : detached(shown),
+    })
   }
 
   #tableOf<E extends Entry>(tables: Map<string, Table<E>>, identity: string): Table<E> {

@@ -21,6 +21,7 @@ export class Request {
 export function weightOf({ checks, adjustment }: Request): number {
   // A refund may rewrite a log.
   if (adjustment?.kind === 'refund' && checks[0]!.counter.traits.family === 'log') return 4
+  if (adjustment?.kind === 'block') return 2
   let weight = 0
   for (let i = 0; i < checks.length; i++) weight += checks[i]!.counter.traits.hasSet ? 2 : 1
   return weight
