@@ -128,16 +128,20 @@ while index <= checkCount do
     if set and call('PTTL', set) == -1 then call('PEXPIREAT', set, text(expiresAt)) end --@if SETS
   end
 
-  local hasLocks = 0
+  local marks = 0
   --@if LOCKS
   if keptLock ~= lock then saveLock(lockSlot, keptLock) end
-  if unpack('>I6', lockIndex, 1 + 6 * lockPlace) > now then hasLocks = 1 end
+  if unpack('>I6', lockIndex, 1 + 6 * lockPlace) > now then marks = HAS_LOCKS end
   --@end
 
 --@if not BATCH
-  local reply = pack(LONE_REPLY, serial, now, verdict, generation, hasLocks, used, remaining, resetMs, waitMs, id)
+  local reply = pack(LONE_REPLY, serial, now, verdict + marks + IS_LONG, generation, used, remaining, resetMs, id, waitMs)
 --@else
-  outcomes[index + 1] = pack(OUTCOME, verdict, generation, hasLocks, used, remaining, resetMs, waitMs, id)
+  if waitMs == 0 and remaining >= 0 and resetMs >= 0 and used + remaining + resetMs < 2 ^ 32 and id < 2 ^ 48 then
+    outcomes[index + 1] = pack(SHORT_OUTCOME, verdict + marks, generation, used, remaining, resetMs, id)
+  else
+    outcomes[index + 1] = pack(LONG_OUTCOME, verdict + marks + IS_LONG, generation, used, remaining, resetMs, id, waitMs)
+  end
   index = index + 1
 
   --@if SEVERAL

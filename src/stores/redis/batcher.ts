@@ -74,23 +74,22 @@ class Requests implements Batch {
     const reply = this.#reply
     if (reply) this.onAnswered?.(this.requests.length)
     const undecided = failure && isElsewhere(failure) ? elsewhere : unanswered
-    let index = 0
     for (const { checks, resolve } of this.requests) {
       const outcomes: Outcome[] = new Array(checks.length)
       for (let i = 0; i < checks.length; i++) {
-        outcomes[i] = reply ? reply.outcome(index++, checks[i]!) : undecided(checks[i]!)
+        outcomes[i] = reply ? reply.nextOutcome(checks[i]!) : undecided(checks[i]!)
       }
       resolve(outcomes)
     }
   }
 
   #learnOfLocks(reply: Reply): void {
-    let index = 0
+    const hasLocks = reply.hasLocks()
     for (const { checks } of this.requests) {
       for (const { counter } of checks) {
         const place = this.encoder.lockPlaceOf(counter)
         if (reply.needsLocks) this.lockPlaces.expectLocks(place)
-        else this.lockPlaces.hear(place, reply.hasLocks(index++), this.#lockVersion)
+        else this.lockPlaces.hear(place, hasLocks.next().value, this.#lockVersion)
       }
     }
   }

@@ -56,10 +56,18 @@ export const NEEDS_ROOM = 4
 /** serial, Redis's time. */
 export const REPLY_HEADER = '<dd'
 export const REPLY_HEADER_SIZE = 16
-/** verdict, generation, whether the rule may have locks, used, remaining, resetMs, waitMs, the charge's id. */
-export const OUTCOME = '<BBBddddd'
-export const OUTCOME_SIZE = 43
-export const LONE_REPLY = REPLY_HEADER + OUTCOME
+/**
+ * An outcome starts with its verdict, plus the marks below, and its generation. Then come used, remaining, resetMs,
+ * the charge's id and, in a long one, waitMs. Most fit the short form, and Lua hashes every byte that it packs.
+ */
+export const SHORT_OUTCOME = '<BBI4I4I4I6'
+export const SHORT_OUTCOME_SIZE = 20
+export const LONG_OUTCOME = '<BBddddd'
+export const LONG_OUTCOME_SIZE = 42
+/** The rule may have locks. Only a batch with locks is told. */
+export const HAS_LOCKS = 8
+export const IS_LONG = 16
+export const LONE_REPLY = REPLY_HEADER + LONG_OUTCOME
 
 /** Stands for a key's expiry when a write leaves it as it is. */
 export const IN_PLACE = -1

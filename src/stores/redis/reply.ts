@@ -1,12 +1,16 @@
 import type { Check } from '../../core/check.js'
 import { CHARGED, type Outcome, outcomeOf, receiptOf } from '../../core/outcome.js'
-import { OUTCOME_SIZE, REPLY_HEADER_SIZE } from './layouts.js'
+import { HAS_LOCKS, IS_LONG, LONG_OUTCOME_SIZE, REPLY_HEADER_SIZE, SHORT_OUTCOME_SIZE } from './layouts.js'
+
+const sizeOf = (marks: number) => (marks & IS_LONG ? LONG_OUTCOME_SIZE : SHORT_OUTCOME_SIZE)
 
 /** What lua/decide.lua answered to a batch: see layouts.ts. */
 export class Reply {
   /** Redis's time. */
   readonly now: number
   readonly #bytes: Buffer
+  /** Where the next outcome starts. */
+  #at = REPLY_HEADER_SIZE
 
   /** Throws if the reply is to some other command, as after a connection has lost bytes. */
   constructor(reply: unknown, serial: number) {
@@ -27,26 +31,30 @@ export class Reply {
     return this.#bytes.length === REPLY_HEADER_SIZE + 1
   }
 
-  /** For the check at `index` of the batch. */
-  outcome(index: number, check: Check): Outcome {
+  /** Call it for each check of the batch, in order. */
+  nextOutcome(check: Check): Outcome {
     const bytes = this.#bytes
-    const at = REPLY_HEADER_SIZE + index * OUTCOME_SIZE
-    const verdict = bytes.readUInt8(at)
+    const at = this.#at
+    const marks = bytes.readUInt8(at)
+    const verdict = marks % HAS_LOCKS
+    const isLong = (marks & IS_LONG) !== 0
+    this.#at += sizeOf(marks)
+    const chargeId = isLong ? bytes.readDoubleLE(at + 26) : bytes.readUIntLE(at + 14, 6)
     return outcomeOf(
       check,
       verdict,
-      bytes.readDoubleLE(at + 3),
-      bytes.readDoubleLE(at + 11),
-      bytes.readDoubleLE(at + 19),
-      bytes.readDoubleLE(at + 27),
-      verdict === CHARGED
-        ? receiptOf(this.now, bytes.readDoubleLE(at + 35), bytes.readUInt8(at + 1))
-        : undefined,
+      isLong ? bytes.readDoubleLE(at + 2) : bytes.readUInt32LE(at + 2),
+      isLong ? bytes.readDoubleLE(at + 10) : bytes.readUInt32LE(at + 6),
+      isLong ? bytes.readDoubleLE(at + 18) : bytes.readUInt32LE(at + 10),
+      isLong ? bytes.readDoubleLE(at + 34) : 0,
+      verdict === CHARGED ? receiptOf(this.now, chargeId, bytes.readUInt8(at + 1)) : undefined,
     )
   }
 
-  /** Whether the rule of the check at `index` may have locks. Only a batch with locks is told. */
-  hasLocks(index: number): boolean {
-    return this.#bytes.readUInt8(REPLY_HEADER_SIZE + index * OUTCOME_SIZE + 2) === 1
+  /** For each check of the batch, in order: whether its rule may have locks. */
+  *hasLocks(): Generator<boolean, never> {
+    for (let at = REPLY_HEADER_SIZE; ; at += sizeOf(this.#bytes.readUInt8(at))) {
+      yield (this.#bytes.readUInt8(at) & HAS_LOCKS) !== 0
+    }
   }
 }
