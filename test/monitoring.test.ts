@@ -100,10 +100,8 @@ describe('metrics', () => {
 describe('top', () => {
   test('adds up all servers, with dry runs and remembered denials, and is written in the background', async () => {
     // A new minute would have the last one's rejections written at once.
-    const now = Date.now()
-    const [one, two] = [1, 2].map(() =>
-      limiterOf({ redis: server.url, prefix: 'both', rules, clock: () => now }),
-    )
+    await expect.poll(() => new Date().getSeconds(), { timeout: 5000 }).toBeLessThan(58)
+    const [one, two] = [1, 2].map(() => limiterOf({ redis: server.url, prefix: 'both', rules }))
     for (let i = 0; i < 12; i++) await one.consume('heavy')
     await passes(two, 20, 'heavy')
     await passes(two, 3, 'light')

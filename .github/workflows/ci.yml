@@ -24,7 +24,7 @@ jobs:
           cache: npm
       - run: .ci/run
 
-  runtimes:
+  browser-and-runtimes:
     runs-on: ubuntu-latest
     timeout-minutes: 15
     steps:
@@ -36,4 +36,5 @@ jobs:
           cache-dependency-path: "**/package-lock.json"
       - run: sudo apt-get -q update && sudo apt-get -q install -y --no-install-recommends redis-server
       - run: npm ci --no-audit --no-fund
+      - run: npm run test:browser
       - run: npm run test:runtimes
