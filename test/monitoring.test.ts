@@ -115,8 +115,12 @@ describe('top', () => {
     expect(await two.top({ count: 1 })).toEqual([
       { rule: 'trial', key: 'heavy', rejections: 31, dryRun: true },
     ])
-    for (const key of await server.call('KEYS', 'both:*'))
-      expect(await server.call('PTTL', key)).toBeGreaterThan(0)
+    // In one script, where no key can expire between being listed and being asked: one lives for only 100 ms.
+    const script =
+      "local r = {} for i, k in ipairs(redis.call('KEYS', 'both:*')) do r[i] = redis.call('PTTL', k) end return r"
+    const lives = await server.call('EVAL', script, 0)
+    expect(lives.length).toBeGreaterThan(0)
+    for (const ms of lives) expect(ms).toBeGreaterThanOrEqual(0)
   })
 
   test('a record from which clients were left out stays marked when it is merged', () => {

@@ -3,7 +3,8 @@ import { flat, IN_PROCESS } from './runs.js'
 const customers = {
   algorithm: 'fixed-window',
   keys: 100_000,
-  prefill: 100_000,
+  // The first round works out each calendar, and checks stay slower for about a second after it.
+  prefill: 300_000,
   attributes: ['user', 'quota', 'billedSince', 'zone'],
 }
 const plans = { policy: ['plans'] }
