@@ -1,5 +1,9 @@
+import { setImmediate } from 'node:timers/promises'
+import { setFlagsFromString } from 'node:v8'
+import { runInNewContext } from 'node:vm'
 import { afterEach, expect, onTestFinished, test, vi } from 'vitest'
 import { createLimiter } from '../src/index.js'
+import { MemoryStore } from '../src/stores/memory/memory-store.js'
 import { Table } from '../src/stores/memory/table.js'
 import { passes } from './support/stores.js'
 
@@ -57,4 +61,23 @@ test('once every key has expired, no timer is left', async () => {
   expect(vi.getTimerCount()).toBeGreaterThan(0)
   await vi.advanceTimersByTimeAsync(3000)
   expect(vi.getTimerCount()).toBe(0)
+})
+
+test('a closed limiter lets go of its counts', async () => {
+  const close = vi.spyOn(MemoryStore.prototype, 'close')
+  onTestFinished(() => close.mockRestore())
+  const tables: WeakRef<object>[] = []
+  const limiter = limiterOf({ limit: 5, window: '1h' })
+  close.mockImplementationOnce(function (this: MemoryStore) {
+    tables.push(...[...this.states.values()].map((table) => new WeakRef(table)))
+    this.close()
+  })
+  await limiter.consume('ann')
+  await limiter.close()
+
+  // A weak reference holds until the end of the turn in which it was made.
+  await setImmediate()
+  setFlagsFromString('--expose-gc')
+  runInNewContext('gc')()
+  expect(tables.map((table) => table.deref())).toEqual([undefined])
 })

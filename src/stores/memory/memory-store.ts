@@ -73,7 +73,7 @@ export class MemoryStore implements Store {
 
   close(): void {
     clearTimeout(this.#sweeper)
-    this.#lastCounter = undefined
+    this.#lastCounter = this.#lastStates = undefined
     this.states.clear()
     this.locks.clear()
   }
