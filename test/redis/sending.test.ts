@@ -1,0 +1,60 @@
+// When batches leave for Redis, and when their replies are handed on.
+import { setImmediate } from 'node:timers/promises'
+import { expect } from 'vitest'
+import { staggering } from '../../src/stores/redis/stagger.js'
+import { clientNamed } from '../support/clients.js'
+import { test } from '../support/rig.js'
+
+test('after many lone requests the next leaves at once, and a burst is still exact and batched', async ({
+  rig,
+}) => {
+  const { redis } = rig.open(clientNamed('ioredis 6'), await rig.redis())
+  const limiter = rig.limiter({ redis, limit: 60, window: '1h', timeout: '10s' })
+  let sent = 0
+  const sendCommand = redis.sendCommand.bind(redis)
+  redis.sendCommand = (command, ...rest) => {
+    if (command.args.some((arg) => String(arg).includes('zoe'))) sent++
+    return sendCommand(command, ...rest)
+  }
+  async function leavesAtOnce() {
+    const before = sent
+    const decision = limiter.consume('zoe')
+    const hasLeft = sent > before
+    expect(await decision).toMatchObject({ allowed: true, degraded: false })
+    return hasLeft
+  }
+
+  expect(await leavesAtOnce()).toBe(false)
+  for (let i = 0; i < 38; i++) await leavesAtOnce()
+  expect(await leavesAtOnce()).toBe(true)
+
+  sent = 0
+  const decisions = await Promise.all(Array.from({ length: 50 }, () => limiter.consume('zoe')))
+  expect(decisions.map(({ allowed, remaining, degraded }) => [allowed, remaining, degraded])).toEqual(
+    Array.from({ length: 50 }, (_, i) => [i < 20, Math.max(0, 19 - i), false]),
+  )
+  // The first alone, and the rest together.
+  expect(sent).toBe(2)
+})
+
+test('replies that follow a large one wait until the client has written, and keep their order', async () => {
+  const stagger = staggering()
+  const events: string[] = []
+  const receive = (name: string, bytes: number) => {
+    const reply = Buffer.alloc(bytes)
+    return Promise.resolve(reply)
+      .then(stagger)
+      .then((handedOn) => events.push(handedOn === reply ? name : 'another reply'))
+  }
+
+  await receive('small', 50)
+  // As node-redis writes what the callers of the large reply ask next.
+  const written = receive('large', 5000).then(() => setImmediate().then(() => events.push('written')))
+  const held = [receive('second large', 5000), receive('second small', 50)]
+  await setImmediate()
+  await Promise.all([written, ...held, receive('a turn later', 50)])
+  expect(events).toEqual(['small', 'large', 'written', 'second large', 'second small', 'a turn later'])
+
+  const next = Buffer.alloc(50)
+  expect(stagger(next)).toBe(next)
+})
