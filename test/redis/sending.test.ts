@@ -1,6 +1,6 @@
 // When batches leave for Redis, and when their replies are handed on.
 import { setImmediate } from 'node:timers/promises'
-import { expect } from 'vitest'
+import { expect, vi } from 'vitest'
 import { staggering } from '../../src/stores/redis/stagger.js'
 import { clientNamed } from '../support/clients.js'
 import { test } from '../support/rig.js'
@@ -57,4 +57,28 @@ test('replies that follow a large one wait until the client has written, and kee
 
   const next = Buffer.alloc(50)
   expect(stagger(next)).toBe(next)
+})
+
+test('a frozen Redis times out also if `performance` was faked before the import, as Jest can', async ({
+  rig,
+}) => {
+  const server = await rig.redis()
+  vi.resetModules()
+  vi.stubGlobal('performance', { now: () => 0 })
+  await import('../../src/stores/redis/timers.js').finally(() => vi.unstubAllGlobals())
+  const { createLimiter } = await import('../../src/index.js')
+  const { redis } = rig.open(clientNamed('ioredis 6'), server)
+  await redis.ping()
+  const limiter = createLimiter({
+    redis,
+    name: 'api',
+    limit: 5,
+    window: '1h',
+    timeout: '50ms',
+    logger: rig.logger,
+  })
+  rig.defer(() => limiter.close())
+
+  server.freeze()
+  expect(await limiter.consume('zoe')).toMatchObject({ allowed: true, degraded: true })
 })
