@@ -2,29 +2,81 @@
 // variable that it shares. For a lone check that was a fifth of the script's time, and calls were a tenth of a batch's.
 
 const DEFINITION = /^ *--@inline\n *(?:local )?function (\w+)\((.*)\)\n((?:.*\n)*?)end\n/m
+/** A string, a field or a method, or else a word. */
+const TOKEN = /"[^"]*"|'[^']*'|(?<!\.)[.:]\w+|\w+/g
+const DECLARED = /\b(?:local|for) (\w+(?:, \w+)*)/g
+const ASSIGNED = /\b(\w+(?:\[[^\]]*\])?(?:, \w+(?:\[[^\]]*\])?)*) = /g
+const RETURN = /\breturn (.*?)( end)?$/gm
+
+interface Definition {
+  readonly name: string
+  readonly parameters: readonly string[]
+  readonly body: string
+}
 
 /**
  * Puts the body of each Lua function that follows an `--@inline` line in the place of its calls.
  *
- * The function must close with an `end` at the start of a line, and have no `return` in a loop or over several
- * lines. A call must be a whole statement on one line: `f(x)`, `a, b = f(x)` or `local a, b = f(x)`.
+ * The function must close with an `end` at the start of a line, have no `return` in a loop or over several lines, and
+ * make no table with named fields. A call must be a whole statement on one line: `f(x)`, `a, b = f(x)` or
+ * `local a, b = f(x)`. A call that declares `a` cannot use another variable of that name.
  */
 export function withCallsInlined(source: string): string {
   const found = DEFINITION.exec(source)
   if (!found) return source
-  const [definition, name, parameters, body] = found as string[] as [string, string, string, string]
+  const [text, name, parameters, body] = found as string[] as [string, string, string, string]
+  const definition = { name, parameters: itemsOf(parameters), body }
   const call = new RegExp(`^ *(?:(local )?([\\w, ]+) = )?${name}\\((.*)\\)$`, 'gm')
-  const rest = source.replace(definition, '').replace(call, (_, local = '', targets = '', args) => {
-    const results = targets ? targets.split(',').map((_: string, i: number) => `${name}${i}`) : []
-    return [
-      results.length > 0 ? `local ${results}` : '',
-      'repeat',
-      parameters && `local ${parameters} = ${args}`,
-      results.length > 0 ? body.replace(/\breturn (.*?)( end)?$/gm, `${results} = $1 break$2`) : body,
-      'until true',
-      results.length > 0 ? `${local}${targets} = ${results}` : '',
-    ].join('\n')
-  })
-  if (new RegExp(`\\b${name}\\(`).test(rest)) throw new Error(`headgate: a call of ${name} cannot be inlined`)
+  const rest = source
+    .replace(text, '')
+    .replace(call, (_, local, targets = '', args) =>
+      inlined(definition, itemsOf(args), itemsOf(targets), local !== undefined),
+    )
+  if (new RegExp(`\\b${name}\\(`).test(rest)) throw cannotInline(name)
   return withCallsInlined(rest)
 }
+
+/** Lua copies each argument and result, one instruction at a time. This copies as few as it can. */
+function inlined(
+  { name, parameters, body }: Definition,
+  args: string[],
+  targets: string[],
+  declares: boolean,
+) {
+  // The function's variables get names of their own, so that they hide none of the caller's.
+  const names = new Map([...parameters, ...namesIn(body, DECLARED)].map((own) => [own, `${own}_${name}`]))
+  const assigned = namesIn(body, ASSIGNED)
+  const lines: string[] = []
+  for (const [i, parameter] of parameters.entries()) {
+    const arg = args[i] ?? 'nil'
+    const staysTheSame = /^[a-z]\w*$/.test(arg) && arg !== 'nil' && !assigned.includes(parameter)
+    if (staysTheSame && (names.has(arg) || !assigned.includes(arg))) names.set(parameter, arg)
+    else lines.push(`local ${names.get(parameter)} = ${arg}`)
+  }
+  lines.push(body.replace(TOKEN, (token) => names.get(token) ?? token))
+  const code = lines.join('\n')
+  if (declares && code.match(TOKEN)!.some((token) => targets.includes(token))) throw cannotInline(name)
+
+  const returning = (_: string, list: string, end = '') => {
+    const results = itemsOf(list)
+    if (!declares || results.length < targets.length) return `${targets.join(', ')} = ${list} break${end}`
+    return `${targets.map((target, i) => (results[i] === 'nil' ? '' : `${target} = ${results[i]} `)).join('')}break${end}`
+  }
+  return `${declares ? `local ${targets.join(', ')}\n` : ''}repeat\n${code.replace(RETURN, returning)}until true`
+}
+
+const namesIn = (code: string, lists: RegExp) =>
+  [...code.matchAll(lists)].flatMap(([, list]) => itemsOf(list!))
+
+/** Splits a list at the commas that are not in brackets. */
+function itemsOf(list: string): string[] {
+  const items: string[] = []
+  let depth = 0
+  for (const piece of list ? list.split(',') : []) {
+    items.push(depth > 0 ? `${items.pop()},${piece}` : piece.trimStart())
+    depth += piece.split('(').length - piece.split(')').length
+  }
+  return items
+}
+
+const cannotInline = (name: string) => new Error(`headgate: a call of ${name} cannot be inlined`)
