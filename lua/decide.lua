@@ -3,7 +3,8 @@
 --
 -- KEYS     the lock index; this batch's receipt; the states; the locks; the sorted sets; and last, under
 --          CLOCK_FROM_TTL, a key to tell the time with
--- ARGV[1]  packed: the header, the checks, and the terms that they refer to by number
+-- ARGV[1]  packed: the header, the checks, and the terms that they refer to by number. A lone request has only a
+--          header, and the terms of each check in turn
 -- ARGV[2…] under LOCKS, for each of the terms: how many lockout steps, the steps, and the client key as it is shown
 -- Returns  packed: the serial and the time, then an outcome for each check. A batch that changed nothing and must
 --          be sent again gets no outcomes if it came too late, and one byte if it needs the locks
@@ -29,24 +30,29 @@ now = time[1] * 1000 + now - now % 1
 --@include decide/terms.lua
 
 --@if BATCH
-local serial, serialHigh, deadline, deadlineHigh, checkCount, stateCount, lockCount = unpack(HEADER, batch)
+local serial, serialHigh, deadline, deadlineHigh, checkCount, stateCount, lockCount = unpack(BATCH_HEADER, batch)
 local lastState = RECEIPT + stateCount
 local lastLock = lastState + lockCount
-local firstTerms = HEADER_SIZE + checkCount * CHECK_SIZE + 1
+local firstTerms = BATCH_HEADER_SIZE + checkCount * CHECK_SIZE + 1
 --@else
--- A lone check's place is known, so it is read in one go with the header.
-local serial, serialHigh, deadline, deadlineHigh, operation, place, algorithm, flags,
-  windowLow, windowHigh, costLow, costHigh, limitLow, limitHigh, burstLow, burstHigh = unpack(LONE_BATCH, batch)
-local lastLock = RECEIPT + 1 --@if not LOCKS
-local lastLock = RECEIPT + 2 --@if LOCKS
-local firstTerms = HEADER_SIZE + CHECK_SIZE + 1
+local serial, serialHigh, deadline, deadlineHigh, operation = unpack(REQUEST_HEADER, batch)
+local lastState = RECEIPT + CHECK_COUNT
+local lastLock = lastState --@if not LOCKS
+local lastLock = lastState + 1 --@if LOCKS
+local firstTerms = REQUEST_HEADER_SIZE + 1
 --@end
-serial, deadline = serial + 2 * serialHigh, deadline + 2 * deadlineHigh
+serial = serial + 2 * serialHigh
+deadline = deadline + 2 * deadlineHigh
 -- A late batch reads no further than its receipt: a crowd is answered in time only if skipping is cheap.
-local values = call('MGET', spread(keys, 1, now > deadline and RECEIPT or lastLock)) --@if BATCH or LOCKS
-local values = call('MGET', keys[LOCK_INDEX], keys[RECEIPT], keys[lastLock]) --@if not BATCH and not LOCKS
-local termsSize = SHORT_TERMS_SIZE --@if not LONG_TERMS
-local termsSize = LONG_TERMS_SIZE --@if LONG_TERMS
+--@if BATCH or LOCKS
+local values = call('MGET', spread(keys, 1, now > deadline and RECEIPT or lastLock))
+--@else
+local values = call('MGET', keys[LOCK_INDEX], keys[RECEIPT]
+  --@each
+  , keys[RECEIPT + NTH]
+  --@again
+)
+--@end
 
 -- A batch whose reply was lost is sent again, perhaps long after the caller has stopped waiting.
 local receipt, receiptAt = values[RECEIPT], 0
@@ -61,7 +67,7 @@ if now > deadline then return pack(REPLY_HEADER, serial, now) end
 -- This batch came without locks, since its sender knew of none under its rules.
 local lockIndex = values[LOCK_INDEX]
 if lockIndex and #lockIndex == LOCK_INDEX_SIZE then
-  for from = firstTerms, #batch, termsSize do
+  for from = firstTerms, #batch, TERMS_SIZE do
     if unpack('>I6', lockIndex, 1 + 6 * unpack('B', batch, from)) > now then
       return pack(REPLY_HEADER, serial, now) .. '!'
     end
@@ -75,26 +81,14 @@ end
 --@include decide/adjust.lua
 --@include decide/values.lua
 
--- A receipt lives to the end of the next half minute, so most can be written over the last, which is quicker.
-local receiptUntil = now - now % RECEIPT_MS + 2 * RECEIPT_MS
 --@if SETS
 -- Sets are written as the batch goes, and at maxmemory Redis checks only a script's first write.
-call('SET', keys[RECEIPT], '', 'PXAT', text(receiptUntil))
+call('SET', keys[RECEIPT], '', 'PXAT', text(now - now % RECEIPT_MS + 2 * RECEIPT_MS))
 --@end
 
---@include decide/checks.lua
-
-if receiptUntil == receiptAt - receiptAt % RECEIPT_MS + 2 * RECEIPT_MS then
-  call('SETRANGE', keys[RECEIPT], '0', reply)
-else
-  call('SET', keys[RECEIPT], reply, 'PXAT', text(receiptUntil))
-end
-
 --@if BATCH
-for slot = 1, lastLock do
-  if drops[slot] then
-    write(keys[slot], values[slot], drops[slot])
-  end
-end
+--@include decide/batch.lua
+--@else
+--@include decide/request.lua
 --@end
 return reply

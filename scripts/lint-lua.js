@@ -21,19 +21,32 @@ buildSync({
   platform: 'node',
   format: 'esm',
 })
-const { Feature, featuresOf, scriptFor, sourceFor, withConstants, sources, algorithms } = await import(
-  pathToFileURL(bundle)
-)
+const {
+  Feature,
+  featuresOf,
+  featuresOfLone,
+  LONG_TERMS,
+  scriptFor,
+  sourceFor,
+  withConstants,
+  sources,
+  algorithms,
+} = await import(pathToFileURL(bundle))
 
-const { BATCH, SEVERAL, LOCKS, ADJUSTS, CLOCK_FROM_TTL, REPEATS, LONG_TERMS } = Feature
+const { BATCH, SEVERAL, LOCKS, ADJUSTS, CLOCK_FROM_TTL, REPEATS, SETS, WIDE_TERMS } = Feature
 const each = [...new Set(Object.values(algorithms).map(featuresOf))]
 const all = each.reduce((sum, features) => sum | features)
+const hasNoSets = (features) => !(features & SETS)
+const withoutSets = each.filter(hasNoSets)
 const everything = BATCH | SEVERAL | LOCKS | ADJUSTS | REPEATS | LONG_TERMS
 const cutDown = [
   ...[0, BATCH, BATCH | SEVERAL | REPEATS].flatMap((size) =>
     [0, LOCKS, ADJUSTS, LOCKS | ADJUSTS].map((more) => all | size | more),
   ),
   ...each.flatMap((features) => [features, features | BATCH | LOCKS, features | everything]),
+  ...[...each, each[0] | WIDE_TERMS, withoutSets.reduce((sum, features) => sum | features)]
+    .filter(hasNoSets)
+    .map((features) => features | SEVERAL | featuresOfLone(4)),
   BATCH | CLOCK_FROM_TTL,
 ]
 

@@ -41,15 +41,15 @@ function take(state, expiresAt, used, amount, patienceMs)
   local at = now > newestAt and now or newestAt
   local added = used + amount > MAX_COUNT and MAX_COUNT - used or amount
   local sliced = limit > SLICES or used > SLICES
-  local slice = sliceOf(at)
-  local newestSlice = sliceOf(newestAt)
-  local closes = newest > 0 and at ~= newestAt and not (sliced and slice == newestSlice)
+  -- The newest entry closes, unless this charge is in its millisecond or its slice.
+  local closes = newest > 0 and at ~= newestAt and not (sliced and (at - newestAt) * SLICES <= at * SLICES % windowMs)
   keepsRest = oldestAt and first == FIRST_ENTRY and not closes
   local older = oldestAt and (keepsRest and '' or state:sub(first))
   if closes then
     local wanted = layoutFor(sliced)
     local closedAt = newestAt
     if older and sliced then
+      local newestSlice = sliceOf(newestAt)
       closedAt = endOfSlice(newestSlice)
     end
     if older and layout ~= wanted then

@@ -21,7 +21,7 @@ local function judge(state, expiresAt, count, lock, mode)
   local never = limit == 0 or (cost > burst and (cost > burst + 1 or not queues))
   local locked = lock and lock.endsAt > now
   local patienceMs = mode >= CHARGES and cost > 0 and not locked and not never and TAKE or LOOK
-  local amount = never and 0 or needsRoom and 1 or cost
+  local amount = never and 0 or flags >= NEEDS_ROOM and 1 or cost
   local waitMs, used, remaining, resetMs, delayMs, charged, chargedUntil, id = take(state, expiresAt, count, amount, patienceMs)
 
   if not (never or locked or waitMs > 0) then

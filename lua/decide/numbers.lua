@@ -8,18 +8,17 @@ local function numberIn(argument, from)
 end
 
 -- A whole number as text. Left to itself, Redis may pass one on in exponent form.
---@if BATCH
-local texts = {}
+local texts = {} --@if BATCH
+--@inline --@if not SETS
 local function text(number)
+  --@if BATCH
   local known = texts[number] or ('%.0f'):format(number)
   texts[number] = known
   return known
-end
---@else
-local function text(number)
+  --@else
   return ('%.0f'):format(number)
+  --@end
 end
---@end
 
 --@if SLIDING_COUNTER or TOKEN_BUCKET or LEAKY_BUCKET
 -- (a × b + plus) ÷ c as a whole part and a remainder: the twin of src/core/algorithms/mul-div.ts.

@@ -1,7 +1,7 @@
--- The terms of the check in hand. decide/checks.lua sets them, and the other files read them.
+-- The terms of the check in hand. decide/read-terms.lua sets them, and the other files read them.
 -- They are plain variables because a table for each counter costs a lone check a twentieth of its time.
 
-local windowMs, cost, limit, burst, queues, needsRoom, grainMs
+local windowMs, cost, limit, burst, flags, queues, grainMs
 -- What every value written for this key starts with: see `generation` in src/core/algorithms/algorithm.ts.
 local generation
 -- `take` sets this if the state that it returns is only a new start for the old one, whose rest is unchanged.

@@ -6,14 +6,22 @@ local function write(key, value, dropAt)
   if dropAt == IN_PLACE then
     call('SETRANGE', key, '0', value)
   elseif dropAt > now then
-    call('SET', key, value, 'PXAT', text(dropAt))
+    local expiry = text(dropAt)
+    call('SET', key, value, 'PXAT', expiry)
   else
     call('UNLINK', key)
   end
 end
 
+-- A receipt lives to the end of the next half minute, so most can be written over the last, which is quicker.
+--@inline
+local function saveReceipt(reply)
+  local from = now - now % RECEIPT_MS
+  write(keys[RECEIPT], reply, from == receiptAt - receiptAt % RECEIPT_MS and IN_PLACE or from + 2 * RECEIPT_MS)
+end
+
 --@if BATCH
--- A batch writes each key once, when everything is decided. For each that has changed, this has its `dropAt`.
+-- For each key that has changed, its `dropAt`.
 -- These tables start with room for a request of three rules: growing one costs as much as reading a key.
 local drops = { nil, nil, nil, nil, nil }
 -- What the request in hand has replaced, in case a later check of it denies: slot, value, dropAt, and so on.
@@ -32,7 +40,12 @@ end
 --@else
 --@inline
 local function save(slot, value, dropAt)
+  --@if SEVERAL
+  valueNTH = value
+  dropAtNTH = dropAt
+  --@else
   write(keys[slot], value, dropAt)
+  --@end
 end
 --@end
 

@@ -20,7 +20,7 @@ const SWEEP_BUDGET = 10_000
 
 const keyOf = ({ counter, key }: Check) => (key.length > MAX_WHOLE_KEY_LENGTH ? storedKey(counter, key) : key)
 
-/** The store in this process: the twin of lua/decide/checks.lua. */
+/** The store in this process: the twin of lua/decide/check.lua. */
 export class MemoryStore implements Store {
   /** By the counters' identity. */
   readonly states = new Map<string, Table<State>>()

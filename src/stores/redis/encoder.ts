@@ -1,13 +1,13 @@
 import type { Adjustment } from '../../core/adjustment.js'
-import type { Counter } from '../../core/check.js'
+import type { Check, Counter } from '../../core/check.js'
 import { shownKey, storedKey } from '../../core/client-key.js'
 import type { Command, Stamp } from './batch.js'
 import { clockKey, lockIndexKey, lockStart, receiptKey, setStart, stateStart } from './keys.js'
 import { BLOCK, DEBT, MAX_CHECKS, packed, REFUND, RENEW, RESET } from './layouts.js'
 import type { LockPlaces } from './lock-places.js'
 import type { Request } from './request.js'
-import { Feature, scriptFor } from './script.js'
-import { Terms } from './terms.js'
+import { Feature, featuresOfLone, LONG_TERMS, MAX_LONE_CHECKS, scriptFor } from './script.js'
+import { isNarrow, Terms } from './terms.js'
 
 const KINDS: Readonly<Record<Adjustment['kind'], number>> = {
   refund: REFUND,
@@ -36,6 +36,18 @@ function numberOf(key: string, keys: string[], numbers: Map<string, number> | un
     numbers?.set(key, number)
   }
   return number
+}
+
+const operationOf = ({ mode, adjustment }: Request) => (adjustment ? KINDS[adjustment.kind] : mode)
+
+/** Whether lua/decide/request.lua can take a request that has its batch to itself. */
+function goesAlone(checks: readonly Check[], features: number): boolean {
+  if (checks.length === 1) return true
+  if (checks.length > MAX_LONE_CHECKS || features & (Feature.LOCKS | Feature.SETS | Feature.CAREFUL))
+    return false
+  return checks.every(
+    ({ counter }, i) => checks.findIndex((other) => other.counter.identity === counter.identity) === i,
+  )
 }
 
 /** Turns the batches of one batcher into a script, keys and arguments: see layouts.ts. */
@@ -67,6 +79,9 @@ export class Encoder {
     careful: boolean,
   ): Command & { readonly withLocks: boolean } {
     let features = this.#featuresOf(requests, stamp) | (careful ? Feature.CAREFUL : 0)
+    const isLone = requests.length === 1 && goesAlone(requests[0]!.checks, features)
+    features |= isLone ? featuresOfLone(requests[0]!.checks.length) : Feature.BATCH
+    const isWide = (features & Feature.WIDE_TERMS) !== 0
     const withLocks = (features & Feature.LOCKS) !== 0
     const withLongTerms = (features & Feature.LONG_TERMS) !== 0
     this.#receiptKeys[stamp.slot] ??= receiptKey(this.start, this.sender, stamp.slot)
@@ -74,22 +89,23 @@ export class Encoder {
     const locks: string[] = []
     const sets: string[] = []
     const args: Command['args'] = ['']
-    const numbers = features & Feature.BATCH ? new Map<string, number>() : undefined
+    const numbers = isLone ? undefined : new Map<string, number>()
     const encoding = ++this.#encodings
     let packedChecks = ''
     let packedTerms = ''
     let checkCount = 0
     let termsCount = 0
 
-    for (const { checks, mode, adjustment } of requests) {
+    for (const request of requests) {
+      const { checks, adjustment } = request
       for (let i = 0; i < checks.length; i++) {
         const check = checks[i]!
         const key = storedKey(check.counter, check.key)
         const { terms, stateStart, lockStart, setStart } = this.#prepared(check.counter)
-        const short = terms.short(check, adjustment, stamp)
+        const short = terms.short(check, adjustment, stamp, isWide)
         // The lock of a digest keeps a key that people can recognise.
         const shown = withLocks && key !== check.key ? shownKey(check.counter, check.key) : ''
-        const isOwn = adjustment !== undefined || check.calendar !== undefined || shown !== ''
+        const isOwn = isLone || adjustment !== undefined || check.calendar !== undefined || shown !== ''
         if (isOwn || terms.encoding !== encoding || terms.sent !== short) {
           packedTerms += withLongTerms ? short + terms.long(check, adjustment, stamp) : short
           if (withLocks) args.push(terms.steps + shown)
@@ -97,23 +113,23 @@ export class Encoder {
           terms.sent = isOwn ? '' : short
           terms.number = ++termsCount
         }
-        packedChecks += String.fromCharCode(
-          i === checks.length - 1 ? 1 : 0,
-          adjustment ? KINDS[adjustment.kind] : mode,
-          terms.number,
-          numberOf(stateStart + key, keys, numbers) - FIXED_KEYS,
-          withLocks ? numberOf(lockStart + key, locks, numbers) : 0,
-          setStart ? sets.push(setStart + key) : 0,
-        )
+        const state = numberOf(stateStart + key, keys, numbers) - FIXED_KEYS
+        const lock = withLocks ? numberOf(lockStart + key, locks, numbers) : 0
+        const set = setStart ? sets.push(setStart + key) : 0
         checkCount++
+        if (isLone) continue
+        const endsRequest = i === checks.length - 1 ? 1 : 0
+        packedChecks += String.fromCharCode(endsRequest, operationOf(request), terms.number, state, lock, set)
       }
     }
     if (checkCount > MAX_CHECKS)
       throw new RangeError(`a batch of ${checkCount} checks is too large to encode`)
 
     const stateCount = keys.length - FIXED_KEYS
-    const counts = String.fromCharCode(checkCount, stateCount, locks.length)
-    args[0] = packed(stamp.serial) + packed(stamp.deadline) + counts + packedChecks + packedTerms
+    const middle = isLone
+      ? String.fromCharCode(operationOf(requests[0]!))
+      : String.fromCharCode(checkCount, stateCount, locks.length) + packedChecks
+    args[0] = packed(stamp.serial) + packed(stamp.deadline) + middle + packedTerms
     if (stateCount < checkCount) features |= Feature.REPEATS
     if (withLocks || sets.length > 0) keys.push(...locks, ...sets)
     if (stamp.clockFromTtl) {
@@ -124,14 +140,15 @@ export class Encoder {
   }
 
   #featuresOf(requests: readonly Request[], stamp: Stamp): number {
-    let features = requests.length === 1 ? 0 : Feature.BATCH
+    let features = 0
     for (const { checks, adjustment } of requests) {
-      if (checks.length > 1) features |= Feature.BATCH | Feature.SEVERAL
-      if (adjustment) features |= Feature.ADJUSTS | Feature.LONG_TERMS
+      if (checks.length > 1) features |= Feature.SEVERAL
+      if (adjustment) features |= Feature.ADJUSTS | LONG_TERMS
       for (let i = 0; i < checks.length; i++) {
         const { counter, calendar } = checks[i]!
         // Redis runs the batch before the deadline or not at all, and picks the period by its own clock.
-        if (calendar && calendar.endAfter(stamp.now) <= stamp.deadline) features |= Feature.LONG_TERMS
+        if (calendar && calendar.endAfter(stamp.now) <= stamp.deadline) features |= LONG_TERMS
+        if (!isNarrow(checks[i]!)) features |= Feature.WIDE_TERMS
         const { terms } = this.#prepared(counter)
         if (adjustment?.kind === 'block' || counter.blockForMs.length > 0)
           this.lockPlaces.expectLocks(terms.lockPlace)

@@ -18,9 +18,24 @@ export function packed(number: number): string {
   )
 }
 
+/** A whole number below this can go as two of four bytes each. */
+export const NARROW_BELOW = 2 ** 32
+
+/** A whole number below `NARROW_BELOW`, as `I4I4`. */
+export function packedNarrow(a: number): string {
+  // biome-ignore format: a row each for `low` and `high`
+  return String.fromCharCode(
+    a & 127, (a >> 8) & 127, (a >> 16) & 127, (a >> 24) & 127,
+    (a >> 1) & 64, (a >> 9) & 64, (a >> 17) & 64, (a >> 25) & 64,
+  )
+}
+
 /** serial and deadline; and in a byte each, how many checks, states and locks there are. */
-export const HEADER = '<I7I7I7I7BBB'
-export const HEADER_SIZE = 2 * NUMBER_SIZE + 3
+export const BATCH_HEADER = '<I7I7I7I7BBB'
+export const BATCH_HEADER_SIZE = 2 * NUMBER_SIZE + 3
+/** For a lone request: serial and deadline; and in a byte, its mode or its kind of adjustment. */
+export const REQUEST_HEADER = '<I7I7I7I7B'
+export const REQUEST_HEADER_SIZE = 2 * NUMBER_SIZE + 1
 
 /** A byte each: whether it ends its request; its mode, or its kind of adjustment; its terms, state, lock and set. */
 export const CHECK_SIZE = 6
@@ -34,15 +49,17 @@ export const RENEW = 6
 export const BLOCK = 7
 export const RESET = 8
 
-/** In a byte each, the rule's place in the lock index, the algorithm and flags; then windowMs, cost, limit, burst. */
-export const TERMS = '<BBBI7I7I7I7I7I7I7I7'
-export const SHORT_TERMS_SIZE = 3 + 4 * NUMBER_SIZE
+/** In a byte each, the rule's place in the lock index, the algorithm and flags; then windowMs, limit, cost, burst. */
+export const WIDE_FORMAT = '<BBBI7I7I7I7I7I7I7I7'
+export const WIDE_TERMS_SIZE = 3 + 4 * NUMBER_SIZE
+/** The same for most checks, whose numbers are small and whose burst is their limit. The cost is one byte. */
+export const NARROW_FORMAT = '<BBBI4I4I4I4B'
+export const NARROW_TERMS_SIZE = 20
+export const MAX_NARROW_COST = 127
 /** Under a calendar, the end of the present period takes the place of windowMs. No window is this long. */
 export const LEAST_PERIOD_END = 1e11
-/** A batch of one check, less the counts and numbers that are the same in all such batches. */
-export const LONE_BATCH = `<I7I7I7I7xxxxBxxxx${TERMS}`
 // Under LONG_TERMS, these follow.
-export const MAX_DELAY_AT = SHORT_TERMS_SIZE
+export const MAX_DELAY_AT = WIDE_TERMS_SIZE
 /** The end of the calendar's next period. */
 export const NEXT_PERIOD_AT = MAX_DELAY_AT + NUMBER_SIZE
 /** The time and id of the charge that is adjusted, and its generation in a byte. */
@@ -67,7 +84,6 @@ export const LONG_OUTCOME_SIZE = 42
 /** The rule may have locks. Only a batch with locks is told. */
 export const HAS_LOCKS = 8
 export const IS_LONG = 16
-export const LONE_REPLY = REPLY_HEADER + LONG_OUTCOME
 
 /** Stands for a key's expiry when a write leaves it as it is. */
 export const IN_PLACE = -1

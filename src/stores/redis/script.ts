@@ -13,7 +13,7 @@ import { DECIDE } from './lua.generated.js'
 
 /** What a batch can need of the script. A batch's features are the sum of its own and those of its algorithms. */
 export const Feature = {
-  /** Any other number of checks than one. */
+  /** Anything but a lone request of the kind that lua/decide/request.lua takes. */
   BATCH: 1 << 0,
   /** A request with more than one check. */
   SEVERAL: 1 << 1,
@@ -30,14 +30,24 @@ export const Feature = {
   CAREFUL: 1 << 8,
   /** The terms have the part that only buckets, adjustments and periods that are about to end need. */
   LONG_TERMS: 1 << 9,
+  /** Some terms do not fit the narrow form. */
+  WIDE_TERMS: 1 << 10,
 } as const
 
-const ALGORITHM_SHIFT = 10
+/** The script of a lone request has the code of each check, so there is one for each number of them. */
+export const MAX_LONE_CHECKS = 4
+const CHECKS_SHIFT = 11
+const ALGORITHM_SHIFT = 13
+
+/** What a lone request adds to its features. */
+export const featuresOfLone = (checkCount: number) => (checkCount - 1) << CHECKS_SHIFT
+const checkCountOf = (features: number) => 1 + ((features >> CHECKS_SHIFT) % MAX_LONE_CHECKS)
+
+/** Long terms start with wide ones. */
+export const LONG_TERMS = Feature.LONG_TERMS | Feature.WIDE_TERMS
 
 export const featuresOf = ({ code, hasSet, family }: Traits) =>
-  (1 << (ALGORITHM_SHIFT + code)) |
-  (hasSet ? Feature.SETS : 0) |
-  (family === 'bucket' ? Feature.LONG_TERMS : 0)
+  (1 << (ALGORITHM_SHIFT + code)) | (hasSet ? Feature.SETS : 0) | (family === 'bucket' ? LONG_TERMS : 0)
 
 /** By the name that the Lua has for each algorithm, such as ROLLING_WINDOW. */
 const eachAlgorithm = (numberOf: (traits: Traits) => number) =>
@@ -69,14 +79,34 @@ const scripts = new Map<number, string>()
 export function scriptFor(features: number): string {
   let script = scripts.get(features)
   if (script === undefined) {
-    script = withCallsInlined(sourceFor(features)).replace(/^\s+/gm, '')
+    script = forEachCheck(withCallsInlined(sourceFor(features)), checkCountOf(features)).replace(/^\s+/gm, '')
     scripts.set(features, script)
   }
   return script
 }
 
-/** The script before its calls are inlined. */
-export const sourceFor = (features: number) => withConstants(partsFor(DECIDE, withImplied(features)))
+/** The script before its calls are inlined and its checks repeated. */
+export function sourceFor(features: number): string {
+  const checkCount = checkCountOf(features)
+  return withConstants(partsFor(DECIDE, withImplied(features)), {
+    ...CONSTANTS,
+    CHECK_COUNT: checkCount,
+    REQUEST_REPLY: layouts.REPLY_HEADER + layouts.LONG_OUTCOME.repeat(checkCount),
+    TERMS_SIZE: termsSizeOf(features),
+  })
+}
+
+function termsSizeOf(features: number): number {
+  if (features & Feature.LONG_TERMS) return layouts.LONG_TERMS_SIZE
+  return features & Feature.WIDE_TERMS ? layouts.WIDE_TERMS_SIZE : layouts.NARROW_TERMS_SIZE
+}
+
+/** Repeats what is between `--@each` and `--@again`, with `NTH` as 1, 2 and so on. */
+function forEachCheck(source: string, checkCount: number): string {
+  return source.replace(/--@each\n(.*?)--@again\n/gs, (_, part: string) =>
+    Array.from({ length: checkCount }, (_, i) => part.replaceAll('NTH', String(i + 1))).join(''),
+  )
+}
 
 function withImplied(features: number): number {
   const used = features >> ALGORITHM_SHIFT
@@ -113,8 +143,8 @@ function holds(condition: string, features: number): boolean {
 
 const literalOf = (value: unknown) => (value === Number.POSITIVE_INFINITY ? '1e999' : JSON.stringify(value))
 
-export function withConstants(source: string): string {
+export function withConstants(source: string, constants = CONSTANTS): string {
   return source.replace(/"[^"]*"|'[^']*'|\b[A-Z][A-Z_]+\b/g, (word) =>
-    word in CONSTANTS ? `(${literalOf(CONSTANTS[word])})` : word,
+    word in constants ? `(${literalOf(constants[word])})` : word,
   )
 }

@@ -1,0 +1,63 @@
+-- Goes through the checks of a batch, and leaves their outcomes in `reply`. It writes each key once, when everything
+-- is decided.
+
+local outcomes = { pack(REPLY_HEADER, serial, now), nil, nil, nil }
+
+--@if SEVERAL
+-- The checks of a request are charged as they come. If a later one denies, that is undone, and the earlier ones go
+-- round again without charging. `last` is the request's last check during such a second round.
+local first, last, passes = 1, nil, true
+-- A write to a set cannot be undone, so a check with one only looks until its request has passed.
+local putOff = false
+--@end
+
+local index, knownTerms, byte = 1, 0, string.byte
+while index <= checkCount do
+  local from = BATCH_HEADER_SIZE - CHECK_SIZE + 1 + index * CHECK_SIZE
+  local endsRequest, operation, termsNumber, slot, lockSlot, setSlot = byte(batch, from, from + 5)
+  slot = RECEIPT + slot
+  lockSlot = lastState + lockSlot --@if LOCKS
+  set = setSlot > 0 and keys[lastLock + setSlot] --@if SETS
+
+  if termsNumber ~= knownTerms then
+    knownTerms = termsNumber
+    from = firstTerms + (termsNumber - 1) * TERMS_SIZE
+    --@include decide/read-terms.lua
+  end
+
+  --@if SEVERAL
+  undoable = endsRequest == 0 and not last
+  --@if SETS
+  if set and undoable and passes and operation >= CHARGES then operation, putOff = operation - CHARGES, true end
+  --@end
+  if not passes and operation >= CHARGES then operation = operation - CHARGES end
+  --@end
+
+  --@include decide/check.lua
+
+  if waitMs == 0 and remaining >= 0 and resetMs >= 0 and used + remaining + resetMs < 2 ^ 32 and id < 2 ^ 48 then
+    outcomes[index + 1] = pack(SHORT_OUTCOME, verdict + marks, generation, used, remaining, resetMs, id)
+  else
+    outcomes[index + 1] = pack(LONG_OUTCOME, verdict + marks + IS_LONG, generation, used, remaining, resetMs, id, waitMs)
+  end
+  index = index + 1
+
+  --@if SEVERAL
+  if verdict >= LIMITED and flags % 2 ~= DRY_RUN then passes = false end
+  if endsRequest == 1 and first < index - 1 and (putOff or not passes) then
+    for i = replacedCount, 3, -3 do values[replaced[i - 2]], drops[replaced[i - 2]] = replaced[i - 1], replaced[i] end
+    index, last = first, index - 1
+  elseif endsRequest == 1 or index == last then
+    if last then index = last + 1 end
+    first, last, passes, putOff, replacedCount = index, nil, true, false, 0
+  end
+  --@end
+end
+
+local reply = table.concat(outcomes)
+saveReceipt(reply)
+for slot = 1, lastLock do
+  if drops[slot] then
+    write(keys[slot], values[slot], drops[slot])
+  end
+end

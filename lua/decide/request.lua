@@ -1,0 +1,51 @@
+-- Goes through the checks of a lone request, and leaves their outcomes in `reply`. The tables and the loop of
+-- decide/batch.lua would be a tenth of its time, so each part marked @each is repeated for every check instead, with
+-- NTH as its number. A request of several checks comes here only if it has no locks, sets or repeated keys.
+
+--@each
+local verdictNTH, generationNTH, usedNTH, remainingNTH, resetMsNTH, idNTH, waitMsNTH
+local valueNTH, dropAtNTH --@if SEVERAL
+--@again
+
+--@if SEVERAL
+-- If one check denies, nothing is written, and all go round again without charging.
+local passes = true
+repeat
+--@end
+  --@each
+  do
+    local slot, from = RECEIPT + NTH, REQUEST_HEADER_SIZE + 1 + (NTH - 1) * TERMS_SIZE
+    local lockSlot, termsNumber = lastLock, 1 --@if LOCKS
+    set = keys[lastLock + 1] --@if SETS
+    valueNTH = nil --@if SEVERAL
+    --@include decide/read-terms.lua
+    --@include decide/check.lua
+    verdictNTH = verdict + marks + IS_LONG
+    generationNTH = generation
+    usedNTH = used
+    remainingNTH = remaining
+    resetMsNTH = resetMs
+    idNTH = id
+    waitMsNTH = waitMs
+    if verdict >= LIMITED and flags % 2 ~= DRY_RUN then passes = false end --@if SEVERAL
+  end
+  --@again
+--@if SEVERAL
+  local isDecided = passes or operation < CHARGES
+  operation = operation % CHARGES
+until isDecided
+--@end
+
+local reply = pack(REQUEST_REPLY, serial, now
+  --@each
+  , verdictNTH, generationNTH, usedNTH, remainingNTH, resetMsNTH, idNTH, waitMsNTH
+  --@again
+)
+saveReceipt(reply)
+--@if SEVERAL
+--@each
+if valueNTH then
+  write(keys[RECEIPT + NTH], valueNTH, dropAtNTH)
+end
+--@again
+--@end
