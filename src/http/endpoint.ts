@@ -12,6 +12,18 @@ export const LENIENT: Dialect = { ignoresCase: true, ignoresTrailingSlash: true 
 /** The path as an app that parses its URLs sees it, decoded and with `..` resolved. */
 export const pathOfUrl = (url: string) => decodePath(URL.parse(url, 'http://host')?.pathname ?? url)
 
+/** False if `pathsOfUrl` is sure to give one path. */
+export const mayHaveManyPaths = (url: string) => /\\|\/(?:[/.]|%2e)/i.test(url)
+
+/**
+ * Each path that an app may see in a request's target: as `URL` resolves it, as it was sent, and with
+ * backslashes as slashes, as `url.parse` has it. Connect uses the last two.
+ */
+export function pathsOfUrl(url: string): string[] {
+  const sent = url.replace(/^[a-z][a-z\d+.-]*:\/\/[^/\\?#]*|[?#].*/gis, '') || '/'
+  return [...new Set([pathOfUrl(url), decodePath(sent), decodePath(sent.replaceAll('\\', '/'))])]
+}
+
 /** A route's pattern as text. It may be a regular expression. */
 export const patternText = (path: unknown) => (typeof path === 'string' ? path : `/(${path})`)
 

@@ -1,14 +1,15 @@
 import type { IncomingMessage, ServerResponse } from 'node:http'
 import { fields } from '../../base/validation.js'
-import { LENIENT, pathOfUrl } from '../../http/endpoint.js'
+import { LENIENT, mayHaveManyPaths, pathOfUrl, pathsOfUrl } from '../../http/endpoint.js'
 import { HttpLimiter } from '../../http/http-limiter.js'
 import { type HttpOptions, httpFields } from '../../http/options.js'
+import type { RequestState } from '../../http/subjects.js'
 import type { Decision } from '../../limiter/decision.js'
 import type { Limiter } from '../../limiter/limiter.js'
 import { Addresses } from '../shared/addresses.js'
 import { validateNamed } from '../shared/named-options.js'
 import { type NodeFramework, plainNode } from '../shared/node-framework.js'
-import { NodeResponder } from '../shared/node-responder.js'
+import { type Next, NodeResponder } from '../shared/node-responder.js'
 import { proxySettingOf, type TrustProxyOption, trustProxyField } from '../shared/trust-proxy.js'
 
 declare module 'http' {
@@ -59,20 +60,51 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
   const responder = new NodeResponder(node, httpLimiter)
   engine.policy.useDialect(LENIENT)
 
-  function arrivalOf(req: IncomingMessage, ip: string) {
-    // Connect takes the mount path off `url`.
-    const path = () => pathOfUrl((req as { originalUrl?: string }).originalUrl ?? req.url!)
-    return { req, ip, method: req.method!, path }
+  /** The request once for each of its paths that the policy can tell apart. Nothing says which the app will serve. */
+  function readingsOf(req: IncomingMessage, ip: string): RequestState<IncomingMessage>[] {
+    const all = pathsOfUrl(urlOf(req)).map((path) => httpLimiter.begin({ ...arrivalOf(req, ip), path }))
+    if (engine.policy.current.readsPaths) return all
+    return [...new Map(all.map((reading) => [reading.subject.endpoint, reading])).values()]
   }
 
-  function middleware(req: IncomingMessage, res: ServerResponse, next: (error?: Error) => void): void {
+  /** Admits a request only if each of its readings is admitted. */
+  function runReadings(req: IncomingMessage, ip: string, res: ServerResponse, next: Next): void {
+    const { loading } = engine.policy
+    if (loading) {
+      loading.then(() => runReadings(req, ip, res, next)).catch(next)
+      return
+    }
+    const readings = readingsOf(req, ip)
+    function runNext(error?: Error): void {
+      const reading = readings.shift()
+      if (error) next(error)
+      else if (reading) responder.runStage(reading, 0, res, runNext)
+      else next()
+    }
+    runNext()
+  }
+
+  function middleware(req: IncomingMessage, res: ServerResponse, next: Next): void {
     const ip = addresses.of(req, req)
     if (ip === undefined) req.destroy()
-    else responder.run(arrivalOf(req, ip), res, next)
+    else if (!mayHaveManyPaths(urlOf(req))) responder.run(arrivalOf(req, ip), res, next)
+    else if (httpLimiter.hasCounted(req.rateLimit)) next()
+    else runReadings(req, ip, res, next)
   }
 
-  const limiter = httpLimiter.limiter((req) =>
-    httpLimiter.begin(arrivalOf(req, addresses.recall(req, req, req.rateLimit))),
-  )
+  const limiter = httpLimiter.limiter((req) => {
+    const ip = addresses.recall(req, req, req.rateLimit)
+    if (!mayHaveManyPaths(urlOf(req))) return httpLimiter.begin(arrivalOf(req, ip))
+    // A method acts on one endpoint.
+    const readings = readingsOf(req, ip)
+    return readings.find(({ plan }) => plan.rules.length > 0) ?? readings[0]!
+  })
   return Object.assign(middleware, { limiter })
+}
+
+/** Connect takes the mount path off `url`. */
+const urlOf = (req: IncomingMessage) => (req as { originalUrl?: string }).originalUrl ?? req.url!
+
+function arrivalOf(req: IncomingMessage, ip: string) {
+  return { req, ip, method: req.method!, path: () => pathOfUrl(urlOf(req)) }
 }
