@@ -40,6 +40,21 @@ describe.each(Object.entries(wrappers))('%s', (_, wrap) => {
     expect([await response.text(), response.headers.getSetCookie()]).toEqual(['upstream', ['a=1', 'b=2']])
   })
 
+  test("a fetched response gets our quota headers in place of the upstream's", async () => {
+    const { url } = await listen((_req, res) => res.setHeader('x-ratelimit-limit', '5000').end())
+    const response = await wrap(once, () => fetch(url))(request())
+    expect(response.headers.get('x-ratelimit-limit')).toBe('1')
+  })
+
+  test("onLimit's response keeps its own headers, and gains the rest", async () => {
+    const headers = { 'retry-after': '7', 'cache-control': 'max-age=5' }
+    const onLimit = () => new Response('wait', { status: 429, headers })
+    const handler = wrap({ ...once, onLimit }, () => new Response())
+    await handler(request())
+    const response = await handler(request())
+    expect(Object.fromEntries(response.headers)).toMatchObject({ ...headers, 'x-ratelimit-limit': '1' })
+  })
+
   test.each([
     ['ends', ({ source }) => source.close()],
     ['fails', ({ source }) => source.error(new Error('the source failed'))],
@@ -170,6 +185,20 @@ describe('Hono', () => {
     const app = new Hono().use(cors(), closing(honoRateLimit({ ...once, limit: 0 })))
     const { status, headers } = await app.request('/')
     expect([status, headers.get('access-control-allow-origin')]).toEqual([429, '*'])
+  })
+
+  test.each([
+    ['with c.header', (c) => c.header('retry-after', '7')],
+    ['with c.text', (c) => c.text('wait', 429, { 'retry-after': '7' })],
+    ['on the usual response', (_c, response) => response.headers.set('retry-after', '7')],
+  ])('a header that onLimit sets %s is kept, beside those of CORS', async (_, onLimit) => {
+    const app = new Hono().use(cors(), closing(honoRateLimit({ ...once, onLimit })))
+    await app.request('/')
+    expect(Object.fromEntries((await app.request('/')).headers)).toMatchObject({
+      'retry-after': '7',
+      'x-ratelimit-limit': '1',
+      'access-control-allow-origin': '*',
+    })
   })
 
   test("the endpoint is the handler's pattern, with its base path, whatever middleware lies between", async () => {

@@ -56,7 +56,13 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
       for (const name in result.headers) c.header(name, result.headers[name])
       // Hono keeps the headers of earlier middleware, such as CORS, only from a response that exists already.
       void c.res
-      c.res = await refusalOf(result, c)
+      const refusal = await refusalOf(result, c)
+      // Setting `c.res` copies the context's headers over the response's, so ours must give way first.
+      for (const name in result.headers) {
+        if (c.res.headers.get(name) === result.headers[name])
+          c.header(name, refusal.headers.get(name) ?? undefined)
+      }
+      c.res = refusal
       return
     }
 
@@ -66,7 +72,10 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
     const response = await (isFollowed
       ? follow(result, { request, outgoing: outgoingOf(c), decision, handle })
       : handle())
-    if (response !== c.res) c.res = response
+    if (response === c.res) return
+    // Otherwise Hono would copy the old response's headers over the new one's.
+    c.res = undefined
+    c.res = response
   }
 
   const limiter = httpLimiter.limiter((c) => {
