@@ -7,7 +7,7 @@ import { SubscribeMessage, WebSocketGateway } from '@nestjs/websockets'
 import { io } from 'socket.io-client'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import WebSocket from 'ws'
-import { RateLimit, RateLimitModule } from '../../src/nest.js'
+import { RateLimit, RateLimitModule, RateLimitService } from '../../src/nest.js'
 import { useStores } from '../support/apps.js'
 import { nestPlatforms } from '../support/nest.js'
 import { AuthGuard, as, byAddressAndUser, hourly, start } from './app.js'
@@ -157,4 +157,41 @@ test('in an app without an HTTP server, as a microservice is, messages are limit
   expect(await call('ws')).toBe(true)
   await expect(call('ws')).rejects.toThrow('Rate limit exceeded.')
   expect(await call('rpc')).toBe(true)
+})
+
+async function withoutHttp(options, providers = []) {
+  const root = { module: class Root {}, imports: [RateLimitModule.forRoot(options)], providers }
+  const app = await NestFactory.createApplicationContext(root, { logger: false, abortOnError: false })
+  onTestFinished(() => app.close())
+  return app
+}
+
+const requestFrom = (remoteAddress) => ({ headers: {}, socket: { remoteAddress } })
+
+test('in an app without an HTTP server, RateLimitService takes a request or a subject', async () => {
+  const limiter = (await withoutHttp(hourly(2))).get(RateLimitService)
+  const decisions = []
+  for (const caller of [requestFrom('203.0.113.9'), { ip: '203.0.113.9' }, requestFrom('203.0.113.8')])
+    decisions.push(await limiter.consume(caller))
+  expect(decisions).toMatchObject([1, 0, 1].map((remaining) => ({ remaining, degraded: false })))
+})
+
+test('a handler that was not found at start-up has both stages decided by the first guard', async () => {
+  @WebSocketGateway()
+  class Known {
+    @SubscribeMessage('send') send() {}
+  }
+  class Unknown {
+    @SubscribeMessage('send') send() {}
+  }
+  await withoutHttp(hourly(1, { by: () => 'ada' }), [Known])
+  const [guard] = Reflect.getMetadata('__guards__', Known)
+  function call() {
+    const client = { request: requestFrom('203.0.113.9') }
+    const context = new ExecutionContextHost([client], Unknown, Unknown.prototype.send)
+    context.setType('ws')
+    return guard.canActivate(context)
+  }
+  expect(await call()).toBe(true)
+  await expect(call()).rejects.toThrow('Rate limit exceeded.')
 })

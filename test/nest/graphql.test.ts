@@ -1,7 +1,7 @@
 import { ApolloDriver } from '@nestjs/apollo'
 import { UnauthorizedException, UseGuards } from '@nestjs/common'
 import { Args, GraphQLModule, Mutation, Query, ResolveField, Resolver } from '@nestjs/graphql'
-import { expect, test } from 'vitest'
+import { describe, expect, test } from 'vitest'
 import { RateLimit } from '../../src/nest.js'
 import { remaining, useStores } from '../support/apps.js'
 import { until } from '../support/until.js'
@@ -132,4 +132,32 @@ test('a field with @RateLimit is charged for each item', async () => {
 
 test('@RateLimit on a field is refused if Nest would not run it', async () => {
   await expect(serve({}, [Reports, Charts], [])).rejects.toThrow(/Report\.chart.*fieldResolverEnhancers/)
+})
+
+describe.each(['a factory', 'a value'])('a resolver from %s', (source) => {
+  @Resolver('Report')
+  class Provided {
+    @Query()
+    @UseGuards(new AuthGuard())
+    reports() {
+      return []
+    }
+  }
+  const how = source === 'a value' ? { useValue: new Provided() } : { useFactory: async () => new Provided() }
+  const providers = [{ provide: 'reports', ...how }]
+  const query = '{ reports(first: 1) { title } }'
+
+  test('holds no slot after a call that succeeds, or that a guard turns away', async () => {
+    const ask = await serve({ limit: 1, window: '1m', algorithm: 'concurrency' }, providers)
+    const codes = []
+    for (const user of ['ada', 'ada', '?', 'ada']) codes.push(codeOf(await ask(query, user)))
+    expect(codes).toEqual([undefined, undefined, 'UNAUTHENTICATED', undefined])
+  })
+
+  test('is counted by the user that its guard finds', async () => {
+    const ask = await serve(byAddressAndUser(100, 1), providers)
+    const codes = []
+    for (const user of ['ada', 'bob', 'ada']) codes.push(codeOf(await ask(query, user)))
+    expect(codes).toEqual([undefined, undefined, 'RATE_LIMITED'])
+  })
 })

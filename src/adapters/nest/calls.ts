@@ -1,3 +1,4 @@
+import type { IncomingMessage } from 'node:http'
 import { setTimeout as sleep } from 'node:timers/promises'
 import {
   type ExecutionContext,
@@ -5,6 +6,7 @@ import {
   IntrinsicException,
   type NestInterceptor,
 } from '@nestjs/common'
+import { ExecutionContextHost } from '@nestjs/core/helpers/execution-context-host.js'
 import { tap } from 'rxjs'
 import { methodOf } from '../../http/endpoint.js'
 import type { HttpLimiter } from '../../http/http-limiter.js'
@@ -42,6 +44,14 @@ export class CallLimiter {
     const state = this.httpLimiter.beginWith(req, subject, plan, [context])
     context.afterGuards = () => this.#run(state, AFTER_GUARDS, context, res)
     return this.#run(state, BEFORE_GUARDS, context, res)
+  }
+
+  /** Starts a request that is passed to `RateLimitService` in an app without routes, such as a gateway's handshake. */
+  recall(given: unknown): RequestState {
+    const req = given as IncomingMessage
+    const ip = this.addresses.recall(req, undefined)
+    const moreArguments = [new ExecutionContextHost([req])]
+    return this.httpLimiter.begin({ req, moreArguments, ip, method: req.method ?? 'GET', path: '' })
   }
 
   async #run(state: RequestState, stage: number, context: ExecutionContext, res: unknown): Promise<boolean> {

@@ -14,6 +14,7 @@ import { lastGuard, type Staged } from './stages.js'
 
 const GUARDS = '__guards__'
 const INTERCEPTORS = '__interceptors__'
+const GRAPHQL_OPTIONS = 'GqlModuleOptions'
 
 const listOn = (target: object, key: string): unknown[] => Reflect.getMetadata(key, target) ?? []
 
@@ -24,7 +25,9 @@ const listOn = (target: object, key: string): unknown[] => Reflect.getMetadata(k
 export class FirstGuard implements CanActivate {
   readonly limiter: Limiter<unknown>
   readonly #handlers: Handlers
-  #routes!: RouteLimiter
+  readonly #hasGraphql: boolean
+  /** Undefined in an app without an HTTP server. */
+  #routes: RouteLimiter | undefined
   #calls: CallLimiter
 
   /** Make it with the app's providers: Nest adds the app's global guards, and mounts its gateways, after that. */
@@ -34,7 +37,7 @@ export class FirstGuard implements CanActivate {
     private readonly config: ApplicationConfig,
     private readonly modules: ModulesContainer,
   ) {
-    this.limiter = httpLimiter.limiter((req) => this.#routes.recall(req))
+    this.limiter = httpLimiter.limiter((req) => (this.#routes ?? this.#calls).recall(req))
     this.#handlers = new Handlers(modules)
     // A microservice can have gateways, but has no platform, so `start` is never called.
     this.#calls = new CallLimiter(
@@ -44,12 +47,12 @@ export class FirstGuard implements CanActivate {
     )
     const handlers = this.#handlers.found.map(({ handler }) => handler)
     config.addGlobalGuard(this)
-    if (handlers.some(({ kind }) => kind !== 'route')) config.addGlobalInterceptor(endOfCalls)
-    for (const { kind, owner, method } of handlers) {
-      const guards = listOn(method, GUARDS).filter((guard) => guard !== lastGuard)
-      Reflect.defineMetadata(GUARDS, [...guards, lastGuard], method)
-      if (kind === 'message') this.#guardGateway(owner)
-    }
+    // Some resolvers are found only in `start`, too late to come before the app's own interceptors.
+    this.#hasGraphql = [...modules.values()].some(({ providers }) => providers.has(GRAPHQL_OPTIONS))
+    if (this.#hasGraphql || handlers.some(({ kind }) => kind !== 'route'))
+      config.addGlobalInterceptor(endOfCalls)
+    this.#addLastGuards()
+    for (const { kind, owner } of handlers) if (kind === 'message') this.#guardGateway(owner)
   }
 
   /** Call it when the platform is known, before the routes are mounted. Throws for a bad `@RateLimit`. */
@@ -59,6 +62,10 @@ export class FirstGuard implements CanActivate {
     const platform = platformOf(adapter)
     const addresses = new NestAddresses(platform, log, options)
     policy.useDialect(platform.dialect)
+    if (this.#hasGraphql) {
+      this.#handlers.findProvidedResolvers()
+      this.#addLastGuards()
+    }
 
     const app = { config, adapter, id: modules.applicationId }
     const served = this.#handlers.found.flatMap(({ handler, module }) => {
@@ -99,8 +106,15 @@ export class FirstGuard implements CanActivate {
     const handler = this.#handlers.of(context)
     // One method may be both a route and a microservice handler.
     if (!handler.kind || context.getType() === 'rpc') return true
-    const admitted = (handler.kind === 'route' ? this.#routes : this.#calls).admit(context, handler)
+    const admitted = (handler.kind === 'route' ? this.#routes! : this.#calls).admit(context, handler)
     return handler.wasFound ? admitted : decideTheRest(admitted, context)
+  }
+
+  #addLastGuards(): void {
+    for (const { handler } of this.#handlers.found) {
+      const guards = listOn(handler.method, GUARDS).filter((guard) => guard !== lastGuard)
+      Reflect.defineMetadata(GUARDS, [...guards, lastGuard], handler.method)
+    }
   }
 
   /** Nest 11 gives a gateway no global guard or interceptor. */
@@ -118,7 +132,7 @@ export class FirstGuard implements CanActivate {
   #requireFieldEnhancers({ operation }: Handler): void {
     const enhancers = [...this.modules.values()].flatMap(
       ({ providers }) =>
-        (providers.get('GqlModuleOptions')?.instance as { fieldResolverEnhancers?: string[] } | undefined)
+        (providers.get(GRAPHQL_OPTIONS)?.instance as { fieldResolverEnhancers?: string[] } | undefined)
           ?.fieldResolverEnhancers ?? [],
     )
     if (enhancers.includes('guards') && enhancers.includes('interceptors')) return
@@ -127,7 +141,7 @@ export class FirstGuard implements CanActivate {
   }
 }
 
-/** A class that a factory provides cannot be found at start-up, so its handlers have no last guard. */
+/** A handler that was not found at start-up has no last guard. */
 async function decideTheRest(admitted: boolean | Promise<boolean>, context: Staged) {
   const isAdmitted = await admitted
   const { afterGuards } = context

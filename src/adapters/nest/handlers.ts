@@ -76,6 +76,16 @@ export class Handler {
   }
 }
 
+/** The handlers of a class that are limited. Throws for a `@RateLimit` that can do nothing. */
+function limitedIn(owner: Type): Handler[] {
+  const limited = new MetadataScanner()
+    .getAllMethodNames(owner.prototype)
+    .map((name) => new Handler(owner, owner.prototype[name], true))
+    .filter(({ kind }) => kind)
+  if (limited.length === 0 && Reflect.getMetadata(ROUTE_OPTIONS, owner)) throw notAHandler(owner.name)
+  return limited
+}
+
 /** The handlers of an app. */
 export class Handlers {
   /** Those that are limited, each with the class of its module. */
@@ -83,18 +93,22 @@ export class Handlers {
   /** Classes may inherit one method, so the class is part of the key. */
   readonly #known = new Map<Type, Map<object, Handler>>()
 
-  constructor(modules: ModulesContainer) {
-    const scanner = new MetadataScanner()
+  constructor(private readonly modules: ModulesContainer) {
     for (const { controllers, providers, metatype: module } of modules.values()) {
       for (const { metatype } of [...controllers.values(), ...providers.values()]) {
-        if (!metatype) continue
-        const limited = scanner
-          .getAllMethodNames(metatype.prototype)
-          .map((name) => new Handler(metatype as Type, metatype.prototype[name], true))
-          .filter(({ kind }) => kind)
-        if (limited.length === 0 && Reflect.getMetadata(ROUTE_OPTIONS, metatype))
-          throw notAHandler(metatype.name)
-        for (const handler of limited) this.found.push({ handler: this.#keep(handler), module })
+        if (metatype) for (const handler of limitedIn(metatype as Type)) this.#add(handler, module)
+      }
+    }
+  }
+
+  /** Adds the resolvers that factories and values provide. Their classes show only once all providers are made. */
+  findProvidedResolvers(): void {
+    for (const { providers, metatype: module } of this.modules.values()) {
+      for (const { instance, isNotMetatype } of providers.values()) {
+        const owner = isNotMetatype && instance && Object.getPrototypeOf(instance)?.constructor
+        if (!owner?.prototype || owner === Function || this.#known.has(owner)) continue
+        for (const handler of limitedIn(owner))
+          if (handler.kind === 'resolver' || handler.kind === 'field') this.#add(handler, module)
       }
     }
   }
@@ -103,6 +117,10 @@ export class Handlers {
     const owner = context.getClass()
     const method = context.getHandler()
     return this.#known.get(owner)?.get(method) ?? this.#keep(new Handler(owner, method, false))
+  }
+
+  #add(handler: Handler, module: Type): void {
+    this.found.push({ handler: this.#keep(handler), module })
   }
 
   #keep(handler: Handler): Handler {
