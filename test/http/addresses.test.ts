@@ -69,7 +69,15 @@ describe.each(frameworks.filter((name) => name !== 'fetch'))('%s', (framework) =
 
   test('trusting every proxy is refused, or warned of once where the setting is not ours', async () => {
     if (!onExpressOrFastify.includes(framework)) {
-      for (const trustProxy of [true, '0.0.0.0/0', ['loopback', '::/0'], 'nginx', -1, 1.5])
+      const everyone = [
+        '0.0.0.0/0',
+        '0.0.0.0/00',
+        '::ffff:0:0/96',
+        '::ffff:10.0.0.1/96',
+        ['loopback', '::/0'],
+      ]
+      await serve(framework, once, { trustProxy: '::ffff:10.0.0.0/104' })
+      for (const trustProxy of [true, ...everyone, 'nginx', -1, 1.5])
         await expect(serve(framework, once, { trustProxy })).rejects.toThrow(/trustProxy/)
       return
     }

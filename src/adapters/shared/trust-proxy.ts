@@ -17,12 +17,15 @@ const NAMED_RANGES = ['loopback', 'linklocal', 'uniquelocal']
 const FIX = "use your proxies' addresses or ranges, such as '10.0.0.0/16' or 'loopback', or their number"
 const proxy = v.pipe(
   v.string(FIX),
-  // A range of every address would let a client choose its own.
-  v.check(
-    (text) => NAMED_RANGES.includes(text) || (parseRange(text) !== undefined && !text.endsWith('/0')),
-    FIX,
-  ),
+  v.check((text) => NAMED_RANGES.includes(text) || isProxyRange(text), FIX),
 )
+
+/** A range with every IPv4 address in it, as `::/0` has too, would let a client choose its own. */
+function isProxyRange(text: string): boolean {
+  const range = parseRange(text)
+  const [first, last] = parseRange('0.0.0.0/0')!
+  return range !== undefined && (range[0] > first || range[1] < last)
+}
 
 export const trustProxyField = {
   trustProxy: orFalse(either((input) => typeof input === 'number', wholeNumber(0, 16), oneOrMore(proxy))),
