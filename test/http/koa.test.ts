@@ -1,6 +1,6 @@
 import Router from '@koa/router'
 import Koa from 'koa'
-import { expect, onTestFinished, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import rateLimit from '../../src/koa.js'
 import { listen, recordingLogger } from '../support/apps.js'
 
@@ -50,3 +50,22 @@ test('earlier middleware goes on after a refusal', async () => {
   const client = await listen(app.use(limit({ limit: 0 })).callback())
   expect((await client.send()).headers['x-seen']).toBe('429')
 })
+
+test.each(['/users/7', '/users/%37'])(
+  'the route of %s is searched for once, and no further',
+  async (path) => {
+    const router = new Router().get('/users/:id', answer)
+    const routerOfLater = vi.fn()
+    const app = quietApp()
+      .use(limit({ limit: 9, routes: { '/users/7': { limit: 2 } } }))
+      .use((ctx) => answer(ctx))
+      .use(router.routes())
+      .use(Object.defineProperty(() => {}, 'router', { get: routerOfLater }))
+    const client = await listen(app.callback())
+    await client.send()
+    routerOfLater.mockClear()
+    const match = vi.spyOn(router, 'match')
+    expect((await client.send(`GET ${path}`)).headers['x-ratelimit-limit']).toBe('2')
+    expect([match.mock.calls.length, routerOfLater.mock.calls.length]).toEqual([1, 0])
+  },
+)

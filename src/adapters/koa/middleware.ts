@@ -83,10 +83,10 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
 
 function arrivalOf(ctx: Context, ip: string) {
   const { method, path } = ctx
-  const pattern = () => patternOf(ctx, method, path)
+  if (!path.includes('%')) return { req: ctx, ip, method, path, pattern: () => patternOf(ctx, method, path) }
+  const pattern = patternOf(ctx, method, path)
   // Only the parameters of a route are decoded.
-  const decoded = path.includes('%') && pattern() ? decodePath(path) : path
-  return { req: ctx, ip, method, path: decoded, pattern }
+  return { req: ctx, ip, method, path: pattern ? decodePath(path) : path, pattern }
 }
 
 /** Koa's own error handler drops every header but those that the error names. */

@@ -17,20 +17,24 @@ interface Router {
 }
 
 /** Each router's middleware names its router, and so does the context of a request that is inside one. */
-const routersOf = (ctx: Context) =>
-  ([...ctx.app.middleware, ctx] as { router?: Router }[]).flatMap(({ router }) => router ?? [])
+const routerOf = (holder: object) => (holder as { router?: Router }).router
 
 /** The pattern of the first route that matches. Undefined if there is none, or its router cannot be seen. */
 export function patternOf(ctx: Context, method: string, path: string): string | undefined {
-  for (const router of routersOf(ctx)) {
-    const route = router.match(path, method).pathAndMethod.find(({ methods }) => methods.length > 0)
-    if (route) return patternText(route.path)
+  for (const middleware of ctx.app.middleware) {
+    const pattern = patternIn(routerOf(middleware), method, path)
+    if (pattern !== undefined) return pattern
   }
-  return undefined
+  return patternIn(routerOf(ctx), method, path)
+}
+
+function patternIn(router: Router | undefined, method: string, path: string): string | undefined {
+  const route = router?.match(path, method).pathAndMethod.find(({ methods }) => methods.length > 0)
+  return route && patternText(route.path)
 }
 
 /** The routes of the routers that can be seen. */
 export function servedBy(ctx: Context): Served[] {
-  const layers = routersOf(ctx).flatMap(({ stack }) => stack)
+  const layers = [...ctx.app.middleware, ctx].flatMap((holder) => routerOf(holder)?.stack ?? [])
   return layers.flatMap((layer) => layer.methods.map((method): Served => [method, patternText(layer.path)]))
 }
