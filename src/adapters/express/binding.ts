@@ -31,8 +31,8 @@ export class Binding {
     private readonly isOnRedis: boolean,
   ) {
     const identity = engine.policy.current.unnamedIdentity
-    this.#format1PlaceIn = format1PlaceOf(middleware, identity)
     noteMade(limiter, identity)
+    this.#format1PlaceIn = format1PlaceOf(middleware, identity, madeOf(limiter)!.serial)
   }
 
   /** The request's app and those that it is mounted in, outermost first. Throws if the rule cannot do without a name. */

@@ -5,7 +5,7 @@ import type { App } from './layers.js'
 interface Made {
   /** Equal for equal unnamed rules. */
   readonly identity: string
-  /** How many limiters with that identity were made before it. */
+  /** How many limiters with that identity were made before it. Stored places of both formats hold it. */
   readonly serial: number
   /** How many limiters of any kind were made before it. */
   readonly order: number

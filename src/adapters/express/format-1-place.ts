@@ -5,12 +5,16 @@ import { type App, isAloneAtItsPath, isRouter, type Router, routerOf } from './l
 
 /** The identity of each middleware's unnamed rule. */
 const made = new WeakMap<object, string>()
-const counts = new Map<string, number>()
 
-/** Call it as the middleware is made. The result takes its app, after those that the app is mounted in. */
-export function format1PlaceOf(middleware: object, identity: string): (apps: readonly App[]) => string {
-  const serial = counts.get(identity) ?? 0
-  counts.set(identity, serial + 1)
+/**
+ * Call it as the middleware is made. `serial` is how many with that identity were made before it.
+ * The result takes its app, after those that the app is mounted in.
+ */
+export function format1PlaceOf(
+  middleware: object,
+  identity: string,
+  serial: number,
+): (apps: readonly App[]) => string {
   made.set(middleware, identity)
 
   return (apps) => {
