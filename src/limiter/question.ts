@@ -34,12 +34,15 @@ export function questionOf(engine: Engine, given: unknown, cost: unknown, mode: 
   const policy = engine.policy.current
   const plan = typeof subject === 'string' ? policy.base : policy.planFor(subject.endpoint)
   const plain = plan.plain && !policy.deny && !policy.exempt
-  let attributes = typeof subject === 'string' ? NO_ATTRIBUTES : subject
-  if (typeof subject === 'string' ? !plain : plan.hasFunctions) {
-    attributes = attributesOf(engine, subject, plan.rules, NO_NEEDS)
-    if (!plan.plain && !policy.deny?.matches(attributes) && !policy.exempt?.matches(attributes)) {
-      attributes = attributesOf(engine, attributes, plan.rules, ALL_NEEDS)
-    }
+  let attributes =
+    typeof subject !== 'string' ? subject : plain ? NO_ATTRIBUTES : standingFor(plan.by, subject)
+  if (
+    plan.hasFunctions &&
+    !plan.plain &&
+    !policy.deny?.matches(attributes) &&
+    !policy.exempt?.matches(attributes)
+  ) {
+    attributes = attributesOf(engine, attributes, plan.rules, ALL_NEEDS)
   }
   const charged = cost === undefined ? routeCostOf(plan) : requireCost(cost, engine.policy.units)
   return new Question(subject, attributes, plan, charged, mode)
@@ -52,9 +55,12 @@ export function attributesOf(
   rules: readonly CompiledRule[],
   needsOf: (rule: CompiledRule) => readonly Need[],
 ): Subject {
-  const given: Subject =
+  const given =
     typeof subject === 'string'
-      ? Object.fromEntries(rules.flatMap(({ by }) => by.map((name) => [name, subject])))
+      ? standingFor(
+          rules.flatMap(({ by }) => by),
+          subject,
+        )
       : subject
   if (engine.context.supplied) return given
   let attributes: Record<string, unknown> = given
@@ -71,6 +77,12 @@ export function attributesOf(
     }
   }
   return attributes as Subject
+}
+
+function standingFor(names: readonly string[], subject: string): Subject {
+  const attributes: Record<string, string> = {}
+  for (const name of names) attributes[name] = subject
+  return attributes
 }
 
 export function callFor(rule: CompiledRule, read: (subject: never) => unknown, subject: Subject): unknown {

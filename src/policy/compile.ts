@@ -11,13 +11,15 @@ import { type Context, type Place, settingsOf } from './counter.js'
 import { notePath } from './endpoint-index.js'
 import type { Policy, RouteOptions, RuleOptions } from './policy.js'
 import { isOperation } from './route-pattern.js'
-import { type Dialect, EXACT, RouteTable } from './route-table.js'
+import { type Dialect, type Entry, EXACT, RouteTable } from './route-table.js'
 import { CompiledRule, requireSupplied } from './rule.js'
 
 /** What applies to the requests of one route. */
 export interface Plan {
   readonly rules: readonly CompiledRule[]
   readonly cost: RouteOptions<never>['cost']
+  /** Every attribute that its rules count by. */
+  readonly by: readonly string[]
   /** No rule has conditions or functions, so keys are all that is needed of a subject. */
   readonly plain: boolean
   /** Whether one of its rules has a function that reads the caller. */
@@ -36,7 +38,7 @@ export interface Shorthand {
   readonly isListed?: boolean
 }
 
-export const EXEMPT: Plan = { rules: [], cost: undefined, plain: true, scope: 'shared' }
+export const EXEMPT: Plan = { rules: [], cost: undefined, by: [], plain: true, scope: 'shared' }
 
 /** The place of a route's own options, for errors. */
 export const declaredAt = (endpoint: string) => `on ${endpoint}, config.rateLimit`
@@ -162,6 +164,11 @@ export class CompiledPolicy {
   /** By `routes` alone. */
   listedPlan(endpoint: string): Plan {
     const entry = this.context.supplied ? this.#table.forEndpoint(endpoint) : this.#table.forCall(endpoint)
+    return this.planAt(entry)
+  }
+
+  /** For what `table` has found, if anything. */
+  planAt(entry: Entry | undefined): Plan {
     return entry ? this.#routes.get(entry.key)! : this.base
   }
 
@@ -239,6 +246,7 @@ function planOf(rules: CompiledRule[], cost: Plan['cost'], place: string, hasLis
   return {
     rules,
     cost,
+    by: [...new Set(rules.flatMap(({ by }) => by))],
     plain,
     hasFunctions,
     scope: other ? 'mixed' : scope,

@@ -184,6 +184,17 @@ describe('the policy', () => {
     })
   })
 
+  test.for([
+    ['/jobs::cancel', { url: '/jobs:cancel' }],
+    ['POST /jobs\\:cancel', { url: '/jobs:cancel' }],
+    ['/jobs::cancel', { endpoint: 'POST /jobs::cancel' }],
+    ['/jobs::cancel', { endpoint: 'POST /jobs:cancel' }],
+  ] as const)('applies the route %s, which has a literal colon, to %j', async ([key, fields]) => {
+    const policy = { rules: { api: { limit: 4, window: '1h' } }, routes: { [key]: { cost: 4 }, '/*': false } }
+    const lines = times(2, (i) => json(i, { method: 'POST', ...fields }))
+    expect((await under(policy, lines)).data).toMatchObject({ requests: 2, denied: 1 })
+  })
+
   test('matches a condition that is narrower than an entry of routes', async () => {
     const policy = {
       rules: { orders: { when: { endpoint: 'GET /api/orders/:id' }, limit: 1, window: '1m' } },

@@ -174,3 +174,14 @@ describe.each(STORES)('on %s', (store) => {
     }
   })
 })
+
+test('a string subject is matched against the lists once, where no rule has a function', async () => {
+  const rules = {
+    api: { by: 'user', limit: 1, window: '1m', overrides: [{ when: { user: 'vip' }, limit: 9 }] },
+  }
+  const limiter = world.limiter('memory', { rules, deny: [{ user: 'mallory' }] })
+  const matches = vi.spyOn(Conditions.prototype, 'matches')
+  expect(await limiter.consume('vip')).toMatchObject({ limit: 9 })
+  expect(matches).toHaveBeenCalledTimes(1)
+  expect(await limiter.consume('mallory')).toMatchObject({ reason: 'forbidden' })
+})

@@ -13,6 +13,7 @@ import { MAX_KEYS } from '../../limiter/options.js'
 import { routeCostOf } from '../../limiter/question.js'
 import type { Plan } from '../../policy/compile.js'
 import { notePath } from '../../policy/endpoint-index.js'
+import { countsByOutcome } from '../../policy/responses.js'
 import { type CompiledRule, ruleOf } from '../../policy/rule.js'
 import { Addresses } from './addresses.js'
 import type { Fields } from './formats.js'
@@ -21,6 +22,8 @@ import type { Fields } from './formats.js'
 const DIALECT = { ignoresCase: true, ignoresTrailingSlash: true }
 /** The path of a URL, which a proxy's log may give in full. */
 const PATH = /^(?:https?:\/\/[^/?#]*)?([^?#]*)/i
+/** How a router's pattern spells a colon that starts no parameter. */
+const ESCAPED_COLON = /[:\\]:/
 const SILENT = { warn() {}, info() {} }
 
 /** A policy in the real engine, counting in this process, on the clock of a log. */
@@ -55,7 +58,7 @@ export class Simulation {
     this.#readsEndpoint = read.delete('endpoint')
     this.neverSeen = new Set(read)
     if (table || this.#readsEndpoint) this.neverSeen.add('url')
-    if (rules.some(({ options }) => (options.count ?? 'all') !== 'all')) this.neverSeen.add('status')
+    if (rules.some(({ options }) => countsByOutcome(options))) this.neverSeen.add('status')
     this.#attributes = [...read].filter((name) => name !== 'ip' && name !== 'method')
   }
 
@@ -103,14 +106,15 @@ export class Simulation {
     if (isPresent(endpoint)) {
       this.neverSeen.delete('url')
       subject.endpoint = attributeOf(endpoint)
-      return policy.planFor(subject.endpoint)
+      const isPattern = typeof endpoint === 'string' && ESCAPED_COLON.test(endpoint)
+      return isPattern ? policy.planAt(policy.table?.forEndpoint(endpoint)) : policy.planFor(subject.endpoint)
     }
     if (typeof url !== 'string') return policy.base
     const path = decodePath(PATH.exec(url)![1] || '/')
     const entry = policy.table?.forPath(method, path)
     if (this.#readsEndpoint) subject.endpoint = attributeOf(`${method} ${entry?.pattern ?? path}`)
     if (policy.readsPaths) notePath(subject, path, DIALECT, false)
-    return entry ? policy.planFor(entry.key) : policy.base
+    return policy.planAt(entry)
   }
 }
 
@@ -119,7 +123,7 @@ function attributeOf(value: unknown): AttributeValue {
   return typeof value === 'string' ? detached(value) : (value as AttributeValue)
 }
 
-const awaitsEnd = (outcome: Outcome) => isSlot(outcome) || (ruleOf(outcome).options.count ?? 'all') !== 'all'
+const awaitsEnd = (outcome: Outcome) => isSlot(outcome) || countsByOutcome(ruleOf(outcome).options)
 
 /** Servers write a hyphen for what they lack. */
 const isPresent = (value: unknown) => value !== undefined && value !== null && value !== '' && value !== '-'
