@@ -3,10 +3,13 @@ import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest'
 import { CHANGED, NOT_REACHED, refundOf } from '../src/core/adjustment.js'
 import { traitsOf } from '../src/core/algorithms/index.js'
 import { CONSUME } from '../src/core/check.js'
-import { CHARGED, LIMITED, outcomeOf, receiptOf } from '../src/core/outcome.js'
+import { BLOCKED, CHARGED, LIMITED, outcomeOf, receiptOf } from '../src/core/outcome.js'
 import { Backlog } from '../src/stores/backlog.js'
 import { RememberedDenials } from '../src/stores/denials.js'
+import { Fallback } from '../src/stores/fallback.js'
+import { KnownLockouts } from '../src/stores/known-lockouts.js'
 import { Leases } from '../src/stores/leases.js'
+import { MemoryStore } from '../src/stores/memory/memory-store.js'
 
 beforeEach(() => void vi.useFakeTimers())
 afterEach(() => void vi.useRealTimers())
@@ -80,6 +83,29 @@ describe('a block that Redis did not take', () => {
     expect(redis.adjust).toHaveBeenCalledTimes(11)
   })
 
+  test('is tried with at most 1,000 others at a time, in turn, so that a healthy shard gets its own', () => {
+    const { redis, backlog } = inOutage()
+    for (let i = 0; i < 2500; i++) backlog.adjust(block(60_000, `other ${i}`))
+    backlog.adjust(block(60_000))
+    redis.adjust.mockClear().mockImplementation(({ check }) => (check.key === 'ann' ? CHANGED : NOT_REACHED))
+    vi.advanceTimersByTime(200)
+    expect(redis.adjust.mock.calls.length).toBe(1000)
+    vi.advanceTimersByTime(400)
+    expect(backlog.blockedMs(check)).toBe(0)
+
+    redis.adjust.mockClear()
+    backlog.close()
+    expect(redis.adjust.mock.calls.length).toBe(2500)
+  })
+
+  test('is sent with all the others once Redis is back', () => {
+    const { redis, backlog } = inOutage()
+    for (let i = 0; i < 2500; i++) backlog.adjust(block(60_000, `other ${i}`))
+    redis.adjust.mockReturnValue(CHANGED)
+    vi.advanceTimersByTime(200)
+    expect(backlog.isEmpty).toBe(true)
+  })
+
   test('is kept also after 10,000 others have come and gone', () => {
     const { backlog } = inOutage()
     for (let i = 0; i < 10_000; i++) backlog.adjust(block(100, `other ${i}`))
@@ -87,6 +113,18 @@ describe('a block that Redis did not take', () => {
     backlog.adjust(block(5000))
     expect(backlog.blockedMs(check)).toBe(5000)
   })
+})
+
+test('a lockout that Redis reports is written in process only when it grows', () => {
+  const memory = new MemoryStore(() => Date.now(), 100)
+  const adjust = vi.spyOn(memory, 'adjust')
+  let waitMs = 5000
+  const redis = { decide: ([asked]) => [outcomeOf(asked, BLOCKED, 0, 0, waitMs, waitMs)] }
+  const lockouts = new KnownLockouts(memory, redis)
+  const fallback = new Fallback(redis, memory, { isEmpty: true }, lockouts, () => 1, 'local')
+  const shared = { ...check, counter: { ...counter, scope: 'shared', algorithm: 'fixed-window' } }
+  for (waitMs of [5000, 5000, 4990, 9000]) fallback.decide([shared], CONSUME)
+  expect([adjust.mock.calls.length, memory.blockedMs(shared)]).toEqual([2, 9000])
 })
 
 describe('a lease', () => {

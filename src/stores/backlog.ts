@@ -5,13 +5,15 @@ import type { Check } from '../core/check.js'
 import type { Store } from '../core/store.js'
 import type { Held } from './held.js'
 
-const RETRY_MS = 200
+export const RETRY_MS = 200
 /** Of each kind, so that a flood of refunds cannot keep out a block. */
-const MAX_KEPT = 10_000
+export const MAX_KEPT = 10_000
 /** One that Redis keeps refusing must not start an outage after every recovery. */
 const MAX_SENDINGS = 10
+/** A retry ends once it has found Redis down for this many clients. */
+const MAX_UNREACHED = 1000
 /** A reset that came much later could lift a lockout that was earned since. */
-const RESET_KEPT_MS = 3_600_000
+export const RESET_KEPT_MS = 3_600_000
 
 type Kept = Extract<Adjustment, { kind: 'block' | 'reset' | 'refund' | 'debt' }>
 
@@ -25,7 +27,7 @@ interface Entry {
 
 /** Keeps the blocks, resets, refunds and debts that Redis did not take, and sends them once it is back. */
 export class Backlog {
-  /** By client key, in the order in which they were made. */
+  /** By client key, in the order in which they are to be retried. Each client's are in the order of their making. */
   readonly #entries = new Map<string, Set<Entry>>()
   readonly #sizes = { block: 0, reset: 0, refund: 0, debt: 0 }
   #timer: ReturnType<typeof setInterval> | undefined
@@ -54,11 +56,15 @@ export class Backlog {
     })
   }
 
-  /** Sends what is kept for this client. Call it before asking Redis about them, so that Redis has it first. */
-  sendFor({ key }: Pick<Check, 'key'>): void {
+  /**
+   * Sends what is kept for this client. Call it before asking Redis about them, so that Redis has it first.
+   * Returns false if Redis is known to be down for them.
+   */
+  sendFor({ key }: Pick<Check, 'key'>): boolean {
     for (const entry of this.#entries.get(key) ?? []) {
-      if (!entry.isOnItsWay && !this.#send(entry)) return
+      if (!entry.isOnItsWay && !this.#send(entry)) return false
     }
+    return true
   }
 
   /** How long a block that has yet to reach Redis still holds against this check, or 0. */
@@ -79,7 +85,7 @@ export class Backlog {
   close(): void {
     this.#closed = true
     clearInterval(this.#timer)
-    this.#sendAll()
+    for (const key of this.#entries.keys()) this.sendFor({ key })
   }
 
   #keep(adjustment: Kept, madeAt: number): void {
@@ -101,7 +107,7 @@ export class Backlog {
       entries.add({ adjustment, expiresAt: madeAt + lifeMs, sendings: 0, isOnItsWay: false }),
     )
     this.#sizes[kind]++
-    this.#timer ??= setInterval(() => this.#sendAll(), RETRY_MS).unref()
+    this.#timer ??= setInterval(() => this.#retry(), RETRY_MS).unref()
   }
 
   /** A reset or a longer block replaces a block. A reset also replaces whatever else is kept for its count. */
@@ -116,8 +122,13 @@ export class Backlog {
     }
   }
 
-  #sendAll(): void {
-    for (const key of this.#entries.keys()) this.sendFor({ key })
+  #retry(): void {
+    const unreached: [string, Set<Entry>][] = []
+    for (const [key, entries] of this.#entries) {
+      if (!this.sendFor({ key }) && unreached.push([key, entries]) >= MAX_UNREACHED) break
+    }
+    // They go to the back, since on Cluster the others may belong to a shard that is up.
+    for (const [key, entries] of unreached) if (this.#entries.delete(key)) this.#entries.set(key, entries)
     if (!this.isEmpty) return
     clearInterval(this.#timer)
     this.#timer = undefined

@@ -51,12 +51,10 @@ export class Fallback implements Store {
     if ('charge' in adjustment) return this.backlog.adjust(adjustment)
     // In process only once Redis has answered or failed: until then, older answers could still undo it.
     return after(this.backlog.adjust(adjustment), (adjusted) => {
-      const { check } = adjustment
-      if (adjustment.kind === 'block' && this.#onStoreError(check) === 'local') {
-        this.lockouts.keep(check, adjustment.durationMs)
-        return adjusted
-      }
-      return this.memory.adjust(adjustment).changed ? { ...adjusted, changed: true } : adjusted
+      const { changed } = this.memory.adjust(adjustment)
+      // Whatever `onStoreError` says here, `acquire` may enforce the copy.
+      if (adjustment.kind === 'block') this.lockouts.watch(adjustment.check)
+      return changed ? { ...adjusted, changed } : adjusted
     })
   }
 

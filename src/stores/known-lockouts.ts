@@ -30,7 +30,12 @@ export class KnownLockouts {
 
   /** Copies a lockout that Redis has. */
   keep(check: Check, durationMs: number): void {
-    this.memory.adjust({ kind: 'block', check, durationMs })
+    if (this.memory.blockedMs(check) < durationMs) this.memory.adjust({ kind: 'block', check, durationMs })
+    this.watch(check)
+  }
+
+  /** Checks a lockout in this process against Redis, until it ends. */
+  watch(check: Check): void {
     if (this.#closed || this.#watched.size >= MAX_WATCHED) return
     const id = idOf(check)
     if (this.#watched.has(id)) return

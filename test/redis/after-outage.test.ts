@@ -192,6 +192,18 @@ describe('a lockout that this process knows of', { concurrent: true }, () => {
     expect(await ask(here)).toMatchObject({ allowed: true, degraded: true })
   })
 
+  test.for([
+    ['holds', false],
+    ['does not come back after a reset elsewhere', true],
+  ])('from a block, under the default onStoreError, %s for acquire', async ([, isReset], { rig, expect }) => {
+    const { here, there, fail } = await twoServers(rig, five)
+    expect(await here.block('ann', '1h')).toEqual({ degraded: false })
+    if (isReset) await there.reset('ann')
+    await confirmed(here)
+    await fail()
+    expect(await here.acquire('ann', { maxWait: '0s' })).toMatchObject({ allowed: isReset, degraded: true })
+  })
+
   test('does not come back through a denial that was on its way at the reset', async ({ rig, expect }) => {
     const { here, fail } = await lockedOut(rig)
     const [denial] = await Promise.all([here.consume('ann', { cost: 3 }), here.reset('ann')])
