@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { afterAll, beforeAll, describe, test, vi } from 'vitest'
 import rateLimit from '../../src/express.js'
 import { createLimiter } from '../../src/index.js'
+import nodeRateLimit from '../../src/node.js'
 import { fromFile, fromRedis, publishPolicy } from '../../src/policy.js'
 import { parseDocument } from '../../src/sources/document.js'
 import { withPolicyFile } from '../../src/sources/from-file.js'
@@ -228,6 +229,80 @@ describe.concurrent('a policy in Redis', () => {
     await publishPolicy(server.url, policy(7), { prefix: 'none' })
     await expect.poll(() => Promise.all(limiters.map(limitOf)), { timeout: 2000 }).toEqual([7, 7, 7])
     await Promise.all(limiters.map((limiter) => limiter.close()))
+  })
+
+  describe('a change from before there is one', () => {
+    const blocked = { reason: 'blocked', degraded: false }
+    const spent = { status: 429, headers: { 'retry-after': '60' } }
+
+    test('is made once it is published, in order and for the time that is left', async ({ expect }) => {
+      const there = follower('early', { policy: undefined, ...policy(5) })
+      await there.consume('ann')
+      const here = follower('early')
+      const subject = { ip: '10.0.0.1' }
+      const results = [
+        await here.block('ann', '1h'),
+        await here.reset('ann'),
+        await here.block('brief', '1ms'),
+        await here.block(subject, '1h'),
+        await here.observe('named', spent, { rule: 'api' }),
+        await here.observe('upstream', spent),
+      ]
+      subject.ip = '10.0.0.2'
+      expect(results).toMatchObject(Array(6).fill({ degraded: true }))
+      await sleep(20)
+      await publishPolicy(server.url, policy(5), { prefix: 'early' })
+      await expect.poll(() => there.peek('upstream'), { timeout: 3000 }).toMatchObject(blocked)
+      expect(
+        await Promise.all(['ann', 'brief', 'named', '10.0.0.1'].map((key) => there.peek(key))),
+      ).toMatchObject([
+        { allowed: true, remaining: 5, degraded: false },
+        { allowed: true, degraded: false },
+        blocked,
+        blocked,
+      ])
+      expect((await there.peek('upstream')).retryAfterMs).toBeLessThan(59_990)
+      await Promise.all([here.close(), there.close()])
+    })
+
+    test('comes before later ones, and is warned of if it does not fit the policy', async ({ expect }) => {
+      const logger = recorder()
+      const limiter = follower('unfit', { logger })
+      await limiter.block('ann', '1h', { rule: 'other' })
+      for (const key of ['ann', 'bob']) await limiter.block(key, '1h')
+      limiter.setPolicy(policy(5))
+      expect(await limiter.reset('ann')).toEqual({ degraded: false })
+      expect(await limiter.peek('ann')).toMatchObject({ allowed: true, degraded: false })
+      expect(await limiter.peek('bob')).toMatchObject(blocked)
+      expect(logger.warn).toHaveBeenLastCalledWith(expect.stringMatching(/1 of the changes.*rule is 'other'/))
+      await limiter.close()
+    })
+
+    test('is warned of if there are too many, or the limiter closes first', async ({ expect }) => {
+      const logger = recorder()
+      const limiter = follower('never', { logger })
+      for (let i = 0; i <= 10_000; i++) await limiter.reset(`person-${i}`)
+      await limiter.block('mallory', '1h')
+      await limiter.close()
+      expect(logger.warn.mock.calls.flat().slice(-2)).toEqual([
+        expect.stringContaining('10000 resets are waiting for the policy'),
+        expect.stringContaining('10001 of the changes'),
+      ])
+    })
+
+    test.for([
+      ['a request', { headers: {}, method: 'GET', url: '/', ip: '10.0.0.1', socket: {} }],
+      ["a request's subject", { ip: '10.0.0.1', method: 'GET', endpoint: 'GET /' }],
+    ])('is warned of, and reaches nobody else, if it is for %s', async ([, subject], { expect }) => {
+      const logger = recorder()
+      const options = { redis: server.url, timeout: '10s', prefix: 'unread', logger }
+      const { limiter } = nodeRateLimit({ ...options, policy: fromRedis(), identify: { user: () => 'ann' } })
+      expect(await limiter.block(subject, '1h')).toEqual({ degraded: true })
+      expect(logger.warn).toHaveBeenLastCalledWith(expect.stringContaining('for a request is lost'))
+      limiter.setPolicy({ rules: { api: { by: 'user', limit: 5, window: '1m' } } })
+      expect(await limiter.peek({ ip: '10.0.0.1' })).toMatchObject({ allowed: true, degraded: false })
+      await limiter.close()
+    })
   })
 
   test('an app starts while Redis is down, and takes the policy when it is there', async ({ expect }) => {
