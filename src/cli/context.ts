@@ -21,12 +21,12 @@ export function withContext(
   command: (context: Context) => Promise<Report>,
 ): Promise<Report> {
   return withRedis(flags, async (session) => {
-    const known = await knownRules(session, flags.policy)
+    const { known, notes } = await knownRules(session, flags.policy)
     const names = new ClientNames(known)
     const store = new SharedStore(session)
     try {
       const report = await command({ operands, flags, session, store, known, names })
-      return { ...report, notes: [...names.notesOn(operands), ...(report.notes ?? [])] }
+      return { ...report, notes: [...notes, ...names.notesOn(operands), ...(report.notes ?? [])] }
     } finally {
       await store.redis.close()
     }

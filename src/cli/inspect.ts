@@ -7,7 +7,7 @@ import { placeText } from '../policy/afresh.js'
 import type { Target } from './client.js'
 import type { Context } from './context.js'
 import { type KnownRule, namesOf, rulesNamed } from './known-rules.js'
-import { quotaOf, windowOfCounter } from './quota.js'
+import { type Quota, quotaOf, windowOfCounter } from './quota.js'
 import { durationText, numberText, type Report, table } from './report.js'
 import { countingInRedis, type SharedStore } from './shared-store.js'
 
@@ -15,6 +15,10 @@ import { countingInRedis, type SharedStore } from './shared-store.js'
 interface Client extends Target {
   readonly key: string
   readonly shownKey: string
+}
+
+interface ClientWithQuota extends Client {
+  readonly quota: Quota | undefined
 }
 
 interface Row {
@@ -47,7 +51,7 @@ export async function inspect({ operands, flags, session, store, known, names }:
   const whole = targets.flatMap(({ key, ...target }) =>
     key === undefined ? [] : [{ ...target, key, shownKey: shownKey(target.rule.counter, key) }],
   )
-  const clients = [...whole, ...found]
+  const clients = [...whole, ...found].map((client) => ({ ...client, quota: quotaOf(client) }))
   const rows: Row[] = []
   for (const client of clients) rows.push(...(await rowsOf(store, client, names.textOf(client.shownKey))))
 
@@ -97,11 +101,10 @@ async function search(
   return { found: sorted.slice(0, MAX_FOUND), more: Math.max(0, sorted.length - MAX_FOUND) }
 }
 
-async function rowsOf(store: SharedStore, client: Client, key: string): Promise<Row[]> {
-  const { rule } = client
+async function rowsOf(store: SharedStore, client: ClientWithQuota, key: string): Promise<Row[]> {
+  const { rule, quota } = client
   const { cost, route } = rule.description
   const name = { rule: rule.name, route: route || undefined, key }
-  const quota = quotaOf(client)
 
   async function rowOf(counter: Counter, limit: number, burst: number, isKnown: boolean): Promise<Row> {
     const outcome = await store.decide(rule.checkOf(counter, client.key, limit, burst, cost), PEEK)
@@ -140,15 +143,14 @@ async function rowsOf(store: SharedStore, client: Client, key: string): Promise<
   return used.length > 0 ? used : rows.slice(0, 1)
 }
 
-function unknownLimits(clients: readonly Client[]): string[] {
-  const notes = clients.flatMap((client) => {
-    const quota = quotaOf(client)
+function unknownLimits(clients: readonly ClientWithQuota[]): string[] {
+  const notes = clients.flatMap(({ rule, quota }) => {
     if (quota) {
       const missing = quota.assumesNo.map((name) => `${name}=…`).join(' ')
       return missing ? `Overrides may give other limits: add ${missing} to apply them.` : []
     }
-    const start = `The limit of ${client.rule.name} is unknown`
-    const { overrides, limitFrom } = client.rule.description
+    const start = `The limit of ${rule.name} is unknown`
+    const { overrides, limitFrom } = rule.description
     if (!overrides)
       return `${start}: it has more overrides than servers describe, so name its policy file with --policy.`
     return `${start}: ${limitFrom ? `add ${limitFrom}=… to give it` : 'the app works it out for each caller'}.`

@@ -1,4 +1,5 @@
 import { clientOf } from '../base/address.js'
+import { messageOf } from '../base/errors.js'
 import { traitsOf } from '../core/algorithms/index.js'
 import { RENEW_MS } from '../core/catalog.js'
 import type { Check, Counter } from '../core/check.js'
@@ -64,11 +65,16 @@ export class KnownRule {
 }
 
 /** The rules of the policy file, or else of the published policy, and those of the catalog. Replaced ones come first. */
-export async function knownRules(session: Session, file: string | undefined): Promise<KnownRule[]> {
-  const [entries, written] = await Promise.all([
+export async function knownRules(
+  session: Session,
+  file: string | undefined,
+): Promise<{ known: KnownRule[]; notes: string[] }> {
+  const [entries, { written, problem }] = await Promise.all([
     new RedisCatalog(session.connection, session.prefix).read(),
     policyRules(session, file),
   ])
+  if (problem && entries.length === 0)
+    throw new Error(`no rule is known, since no server has used one and ${problem}`)
   const inUse = new Map(
     entries.map(({ id, description, ageMs }) => [id, new KnownRule(JSON.parse(description), 'code', ageMs)]),
   )
@@ -94,7 +100,10 @@ export async function knownRules(session: Session, file: string | undefined): Pr
   }
   for (const rule of rules)
     rule.replaced = rule.source === 'code' && rule.idleMs! > leastIdleMs.get(rule.label)! + IDLE_MS
-  return rules.sort((a, b) => Number(b.replaced) - Number(a.replaced))
+  return {
+    known: rules.sort((a, b) => Number(b.replaced) - Number(a.replaced)),
+    notes: problem ? [`Only the rules that servers have used are known, since ${problem}`] : [],
+  }
 }
 
 /** A policy does not say what the app reveals or what history it keeps, and may not say how it groups addresses. */
@@ -114,14 +123,23 @@ function withSettingsOf(
   }
 }
 
+/** Servers ignore a bad published policy and go on limiting, so that is a `problem` and no error. */
 async function policyRules(
   { connection, prefix }: Session,
   file: string | undefined,
-): Promise<readonly CompiledRule[]> {
+): Promise<{ written: readonly CompiledRule[]; problem?: string }> {
   const rulesOf = (policy: unknown) => compileAlone(policy).rules
-  if (file) return withPolicyFile(file, rulesOf)
+  if (file) return { written: withPolicyFile(file, rulesOf) }
   const published = await readPublished(connection, prefix)
-  return published ? withPublished(published.document!, rulesOf) : []
+  if (!published) return { written: [] }
+  try {
+    return { written: withPublished(published.document!, rulesOf) }
+  } catch (error) {
+    return {
+      written: [],
+      problem: `version ${published.version} of the published policy is bad: ${messageOf(error)}`,
+    }
+  }
 }
 
 /** Those of that name, or all. Throws if there are none. */

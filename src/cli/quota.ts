@@ -31,7 +31,7 @@ export function quotaOf({ rule, attributes }: Pick<Target, 'rule' | 'attributes'
   for (const override of overrides) {
     const clauses = Object.entries(override.when)
     const known = clauses.filter(([name]) => name in subject)
-    if (known.length > 0 && !new Conditions([Object.fromEntries(known)]).matches(subject)) continue
+    if (known.length > 0 && !conditionsFor(override, known).matches(subject)) continue
     for (const [name] of clauses) if (!(name in subject)) needs.add(name)
     if (known.length < clauses.length) continue
     match = override
@@ -41,6 +41,17 @@ export function quotaOf({ rule, attributes }: Pick<Target, 'rule' | 'attributes'
   if (found === undefined) return undefined
   const counter = rule.counters.find((each) => match?.window && hasWindow(each, match.window)) ?? rule.counter
   return { limit: found, burst: match?.burst ?? burst, counter, assumesNo: [...needs] }
+}
+
+/** By override, and by the attributes that are known. A search asks the same of each client that it finds. */
+const compiled = new WeakMap<Override, Map<string, Conditions>>()
+
+function conditionsFor(override: Override, known: [string, Override['when'][string]][]): Conditions {
+  const byNames = compiled.get(override) ?? new Map<string, Conditions>()
+  const names = known.map(([name]) => name).join()
+  const conditions = byNames.get(names) ?? new Conditions([Object.fromEntries(known)])
+  compiled.set(override, byNames.set(names, conditions))
+  return conditions
 }
 
 /** The limit that the command line gives, for a rule that takes it from an attribute. */

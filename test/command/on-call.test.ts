@@ -7,6 +7,7 @@ import { withContext } from '../../src/cli/context.js'
 import { doctor } from '../../src/cli/doctor.js'
 import { createLimiter } from '../../src/index.js'
 import rateLimit from '../../src/node.js'
+import { Conditions } from '../../src/policy/conditions.js'
 import { runCommand, scratchFiles } from '../support/command.js'
 import { startRedis, startSlotEnforcing } from '../support/redis.js'
 import { passes } from '../support/stores.js'
@@ -117,6 +118,41 @@ describe('inspect', () => {
     expect((await headgate('inspect', 'account=a', 'plan=pro')).text).toMatch(/api +a +ok +9 +5 +4 +1d/)
     expect((await headgate('inspect', 'a')).text).toContain('ok (if no plan)')
     expect((await headgate('inspect', 'vip')).data).toEqual([{ rule: 'api', key: 'vip', state: 'unlimited' }])
+  })
+
+  test('compiles an override once, and tries it once for each client', async () => {
+    const overrides = ['x', 'y'].map((account) => ({ when: { account }, limit: 9 }))
+    const { limiter, headgate } = setUp({ rules: { login: { ...login, overrides } } })
+    for (const account of ['a', 'b', 'c']) await limiter.consume({ account, ip: '10.0.0.1' })
+    const matches = vi.spyOn(Conditions.prototype, 'matches')
+    onTestFinished(() => matches.mockRestore())
+    expect((await headgate('inspect', 'ip=10.0.0.1')).data).toMatchObject(Array(3).fill({ limit: 1 }))
+    expect([new Set(matches.mock.contexts).size, matches.mock.calls.length]).toEqual([2, 6])
+  })
+})
+
+describe('a published policy that servers ignore', () => {
+  const publish = (prefix, document) =>
+    server.call('HSET', `${prefix}:policy`, 'version', 2, 'digest', 'other', 'document', document)
+
+  test.for(['{"rules":{"api":{}}}', '{"rules'])('leaves the rules that they use: %s', async (document) => {
+    const { limiter, headgate, prefix } = setUp({ rules: { perAccount } })
+    await limiter.consume({ account: 'a' })
+    await publish(prefix, document)
+    const notes = expect.stringContaining('version 2 of the published policy is bad')
+    expect(await headgate('block', 'a', '--for', '1h')).toMatchObject({ notes })
+    expect(await limiter.consume({ account: 'a' })).toMatchObject({ reason: 'blocked', degraded: false })
+    for (const list of ['blocked', 'top'])
+      expect(await headgate(list)).toMatchObject({ data: [{ key: 'a' }], notes })
+    expect(await headgate('reset', 'a')).toMatchObject({ notes })
+    expect(await limiter.peek({ account: 'a' })).toMatchObject({ allowed: true, degraded: false })
+    await expect(headgate('blocked', '--policy', file(document))).rejects.toThrow()
+  })
+
+  test('is the error, if they have described none', async () => {
+    const { headgate, prefix } = setUp({ rules: { perAccount } })
+    await publish(prefix, '{"rules":{"api":{}}}')
+    await expect(headgate('blocked')).rejects.toThrow(/version 2 .*rules.api.limit is missing/)
   })
 })
 
