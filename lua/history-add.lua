@@ -21,31 +21,29 @@ for count, client in both:gmatch('(%d+)([ ?][^\n]*\n)') do
   counts[client] = (counts[client] or 0) + count
 end
 
--- Sorting the counts, to find the lowest that is kept, is several times quicker than sorting the clients.
-local lines, sizes, levels = {}, {}, {}
-for i, client in ipairs(clients) do
+-- Sorting the counts is several times quicker than sorting the clients.
+local linesByCount, levels = {}, {}
+for _, client in ipairs(clients) do
   local count = counts[client]
-  lines[i] = ('%d'):format(count) .. client
-  if not sizes[count] then levels[#levels + 1] = count end
-  sizes[count] = (sizes[count] or 0) + #lines[i]
+  local lines = linesByCount[count]
+  if not lines then
+    lines = {}
+    linesByCount[count], levels[#levels + 1] = lines, count
+  end
+  lines[#lines + 1] = ('%d'):format(count) .. client
 end
 table.sort(levels)
-local room, lowest = ARGV[2] - 2, 0
-for i = #levels, 1, -1 do
-  if sizes[levels[i]] > room then
-    lowest, incomplete = levels[i], true
-    break
-  end
-  room = room - sizes[levels[i]]
-end
 
-local record = {}
-for i, client in ipairs(clients) do
-  local isLowest = counts[client] == lowest and #lines[i] <= room
-  if isLowest then room = room - #lines[i] end
-  if isLowest or counts[client] > lowest then record[#record + 1] = lines[i] end
+-- The record ends at the first line that does not fit.
+local record, room = {}, ARGV[2] - 2
+for i = #levels, 1, -1 do
+  for _, line in ipairs(linesByCount[levels[i]]) do
+    room = room - #line
+    if room < 0 then break end
+    record[#record + 1] = line
+  end
 end
-if incomplete then record[#record + 1] = '+\n' end
+if incomplete or room < 0 then record[#record + 1] = '+\n' end
 
 -- Of limiters that share a rule, the one with the longest `history` decides.
 local lifeMs = math.max(redis.call('PTTL', KEYS[1]), tonumber(ARGV[3]))

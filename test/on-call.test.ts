@@ -2,7 +2,9 @@
 import fc from 'fast-check'
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest'
 import { MAX_RECORD_BYTES, recordOf, rejectedIn } from '../src/core/history.js'
+import { LIMITED } from '../src/core/outcome.js'
 import { createLimiter } from '../src/index.js'
+import { Rejections } from '../src/limiter/monitoring/rejections.js'
 import { MemoryHistory } from '../src/stores/memory/history.js'
 import { RedisCatalog } from '../src/stores/redis/catalog.js'
 import { Connection } from '../src/stores/redis/connection.js'
@@ -220,6 +222,38 @@ describe('a record of rejections', () => {
       expect(await kept[1]).toEqual(await kept[0])
     })
     await fc.assert(property, { seed: 1, numRuns: 30 })
+  })
+
+  const rejected = (key, rejections = 1) => ({ key, dryRun: false, rejections })
+  const [long, other] = ['x', 'y'].map((letter) => letter.repeat(4000))
+  test.for([
+    ['ends at the first line that does not fit', [[rejected(long, 2)], [rejected(other), rejected('a')]]],
+    [
+      'breaks a tie by the earlier counts',
+      [[rejected('a')], [rejected(long, 2)], [rejected('a'), rejected(other, 3)]],
+    ],
+  ] as const)('%s, in Redis as in process', async ([rule, lists]) => {
+    const kept = [new MemoryHistory(), historyOnRedis()].map(async (history) => {
+      for (const list of lists) await history.add(rule, 1, recordOf(list, false), 6, false)
+      return history.read(rule, [1])
+    })
+    expect(await kept[1]).toEqual(await kept[0])
+  })
+
+  test('masks a long key once in a flood, and as each rule shows it', async () => {
+    const add = vi.fn(async () => true)
+    const rejections = new Rejections(() => 0, { add }, 6)
+    const includes = vi.fn(() => false)
+    const masking = { rule: 'masking', by: ['account'], reveal: { includes } }
+    const revealing = { ...masking, rule: 'revealing', reveal: ['account'] }
+    for (const counter of [masking, masking, masking, revealing])
+      rejections.note({ verdict: LIMITED, check: { counter, key: API_KEY } })
+    await rejections.flush(false)
+    expect(includes).toHaveBeenCalledTimes(1)
+    expect(add.mock.calls.map(([, , record]) => record)).toEqual([
+      expect.stringMatching(/^3 .*#/),
+      `1 ${API_KEY}\n`,
+    ])
   })
 
   test('waits its turn when Redis has merged much, and is not lost', async () => {

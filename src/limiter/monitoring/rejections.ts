@@ -23,6 +23,8 @@ export class Rejections {
   /** By minute and rule. */
   readonly #unwritten = new Map<string, Unwritten>()
   readonly #background = new Background()
+  /** Showing a long key takes a digest, which a flood from one client then needs only once. */
+  #last: { readonly counter: Counter; readonly key: string; readonly shown: string } | undefined
   #minute = 0
   #timer: ReturnType<typeof setTimeout> | undefined
 
@@ -38,7 +40,9 @@ export class Rejections {
     const minute = Math.floor(this.clock() / MINUTE_MS)
     if (minute !== this.#minute && this.#fresh.size > 0) void this.flush(true)
     this.#minute = minute
-    this.#tallyOf(counter).add(shownKey(counter, key), 1)
+    if (this.#last?.key !== key || this.#last.counter !== counter)
+      this.#last = { counter, key, shown: shownKey(counter, key) }
+    this.#tallyOf(counter).add(this.#last.shown, 1)
     if (!this.#timer) this.#flushSoon()
   }
 
@@ -48,6 +52,7 @@ export class Rejections {
     for (const [rule, tallies] of this.#fresh)
       this.#keep({ rule, minute: this.#minute, record: recordOfTallies(tallies) })
     this.#fresh.clear()
+    this.#last = undefined
     if (background) return this.#background.track(this.#write(true))
     await Promise.all([this.#write(false), this.#background.finish()])
     // What was on its way may have been told to wait.
