@@ -323,14 +323,14 @@ describe.each(STORES)('on %s', (store) => {
       expect(calls[5]).toMatchObject({ at: 100, reason: 'forbidden' })
     })
 
-    test('a policy from a source is followed within a second', async () => {
+    test('a policy from a source is followed at once', async () => {
       const policy = { watch: vi.fn(() => ({ stop() {} })) }
       const limiter = world.limiter(store, { policy, rules: { api: { limit: 1, window: '1h' } } })
       const calls = many(3, limiter)
       await runTo(100)
       policy.watch.mock.calls[0][0].apply({ rules: { api: { limit: 3, window: '1h' } } })
       await runTo(1000)
-      expect(times(calls)).toEqual([0, 1000, 1000])
+      expect(times(calls)).toEqual([0, 100, 100])
     })
 
     test('close rejects them all, and any who come later', async () => {

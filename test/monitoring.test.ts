@@ -117,10 +117,10 @@ describe('top', () => {
     ])
     // In one script, where no key can expire between being listed and being asked: one lives for only 100 ms.
     const script =
-      "local r = {} for i, k in ipairs(redis.call('KEYS', 'both:*')) do r[i] = redis.call('PTTL', k) end return r"
+      "local r = {} for i, k in ipairs(redis.call('KEYS', 'both:*')) do r[i] = { k, redis.call('PTTL', k) } end return r"
     const lives = await server.call('EVAL', script, 0)
     expect(lives.length).toBeGreaterThan(0)
-    for (const ms of lives) expect(ms).toBeGreaterThanOrEqual(0)
+    for (const [key, ms] of lives) expect(ms).toBeGreaterThan(key.endsWith('merging') ? -1 : 0)
   })
 
   test('a record from which clients were left out stays marked when it is merged', () => {

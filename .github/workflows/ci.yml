@@ -27,11 +27,15 @@ jobs:
   browser-and-runtimes:
     runs-on: ubuntu-latest
     timeout-minutes: 15
+    strategy:
+      fail-fast: false
+      matrix:
+        node: ["20.19", "22", "24"]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
         with:
-          node-version: "22"
+          node-version: ${{ matrix.node }}
           cache: npm
           cache-dependency-path: "**/package-lock.json"
       - run: sudo apt-get -q update && sudo apt-get -q install -y --no-install-recommends redis-server

@@ -24,7 +24,7 @@ import { Rejections } from './monitoring/rejections.js'
 import { type CommonOptions, inlinePolicy } from './options.js'
 import { notify } from './thresholds.js'
 
-/** One caller's request, ready to be decided. A class for the reason that `Request` in stores/redis gives. */
+/** One caller's request, ready to be decided. A class, since after a burst V8 takes a literal's objects for long-lived. */
 export class Question {
   constructor(
     readonly subject: Subject | string,

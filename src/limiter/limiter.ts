@@ -1,5 +1,5 @@
 import { type Duration, toMs } from '../base/duration.js'
-import { invalid, messageOf } from '../base/errors.js'
+import { invalid } from '../base/errors.js'
 import { after, type Eventually } from '../base/eventually.js'
 import { fields, validate } from '../base/validation.js'
 import type { Adjusted } from '../core/adjustment.js'
@@ -10,10 +10,10 @@ import { unitsOf } from '../policy/compile.js'
 import { type Cost, requireCost } from '../policy/cost.js'
 import type { Policy } from '../policy/policy.js'
 import { type CompiledRule, ruleOf } from '../policy/rule.js'
-import { MAX_KEPT, RESET_KEPT_MS, RETRY_MS } from '../stores/backlog.js'
 import { backendOf } from './backend.js'
 import { isSlot, requireNumberFits } from './charges.js'
 import { type Decision, outcomesOf } from './decision.js'
+import { EarlyChanges } from './early-changes.js'
 import { Engine, type Question } from './engine.js'
 import type { LimiterEvents } from './events.js'
 import { type Monitoring, monitoringOf } from './monitoring/monitor.js'
@@ -125,9 +125,10 @@ export function limiterOn<Req = never>(
   requests?: Requests,
   onUse?: (rule?: string) => void,
 ): Limiter<Req> {
-  const room = new WaitingRoom(engine)
   const { policy } = engine
+  // In this order, so that under a first policy the kept blocks come before those who wait.
   const early = new EarlyChanges(engine, requests)
+  const room = new WaitingRoom(engine)
 
   // Not an async function, which would wrap a second promise around every decision.
   function ask(subject: unknown, options: { cost?: Cost } | undefined, mode: Mode): Promise<Decision> {
@@ -166,7 +167,6 @@ export function limiterOn<Req = never>(
   ): Promise<{ degraded: boolean }> {
     requireOptions(options, RULE)
     return after(subjectIn(given, options.rule), (subject) => {
-      early.makeIfKnown()
       if (!policy.unknown || policy.current.rules.length > 0)
         return changeAll(targetsOf(engine, subject, options.rule, blockMs === 0), blockMs)
       const { rule } = options
@@ -183,7 +183,6 @@ export function limiterOn<Req = never>(
     if (policy.loading) await policy.loading
     onUse?.()
     engine.requireOpen()
-    early.makeIfKnown()
     const wasUnknown = policy.unknown
     const held = checksToHold(
       policy.current,
@@ -221,7 +220,6 @@ export function limiterOn<Req = never>(
   async function prepare(rule: string | undefined): Promise<void> {
     await engine.policy.loading
     onUse?.(rule)
-    early.makeIfKnown()
   }
 
   const limiter: Limiter<Req> = {
@@ -274,11 +272,7 @@ export function limiterOn<Req = never>(
       await pending
     },
 
-    setPolicy(next) {
-      policy.set(next)
-      early.makeIfKnown()
-      room.refresh()
-    },
+    setPolicy: (next) => policy.set(next),
 
     on(event, listener) {
       engine.events.on(event, listener)
@@ -295,89 +289,4 @@ export function limiterOn<Req = never>(
     close: () => engine.close(),
   }
   return limiter
-}
-
-interface EarlyChange {
-  readonly subject: Subject | string
-  /** On `performance.now()`. For a block, this is when it ends. */
-  readonly expiresAt: number
-  readonly kind: 'block' | 'reset'
-  /** `blockMs` is what is left of a block, and 0 for a reset. */
-  make(subject: Subject | string, blockMs: number): Promise<unknown>
-}
-
-/** Keeps the blocks and resets that come before the policy has been read, and makes them in order once it has. */
-class EarlyChanges {
-  #changes: EarlyChange[] = []
-  #sizes = { block: 0, reset: 0 }
-  #timer: ReturnType<typeof setInterval> | undefined
-
-  constructor(
-    private readonly engine: Engine,
-    private readonly requests: Requests | undefined,
-  ) {
-    engine.onClose(() => {
-      this.makeIfKnown()
-      this.#warnOfLost(this.#take().length, 'the limiter was closed')
-    })
-  }
-
-  /** Tells whether it is kept, and warns either way. */
-  keep(given: unknown, blockMs: number, make: EarlyChange['make']): boolean {
-    const { log } = this.engine
-    this.engine.requireOpen()
-    const subject = requireSubject(given)
-    // A request's subject has only what rules have asked for. Later it would stand for its address's anonymous callers.
-    if (
-      this.requests &&
-      typeof subject !== 'string' &&
-      (this.requests.isRequest(subject) || 'method' in subject)
-    ) {
-      log.warnOnce(
-        'until the policy has been read, a block or reset for a request is lost: pass a string or attributes',
-      )
-      return false
-    }
-    const kind = blockMs > 0 ? 'block' : 'reset'
-    if (this.#sizes[kind] >= MAX_KEPT) {
-      log.warnOnce(`${MAX_KEPT} ${kind}s are waiting for the policy already, so further ones are lost`)
-      return false
-    }
-    log.warnOnce('the policy has not been read yet, so blocks and resets wait for it in this process')
-    this.#sizes[kind]++
-    const expiresAt = performance.now() + (blockMs || RESET_KEPT_MS)
-    this.#changes.push({
-      subject: typeof subject === 'string' ? subject : { ...subject },
-      expiresAt,
-      kind,
-      make,
-    })
-    this.#timer ??= setInterval(() => this.makeIfKnown(), RETRY_MS).unref()
-    return true
-  }
-
-  /** Call it before any other change, so that they stay in order. */
-  makeIfKnown(): void {
-    if (this.#changes.length === 0 || this.engine.policy.unknown) return
-    const made = this.#take().map(({ subject, expiresAt, kind, make }) => {
-      const leftMs = Math.ceil(expiresAt - performance.now())
-      return leftMs > 0 && make(subject, kind === 'block' ? leftMs : 0)
-    })
-    void Promise.allSettled(made).then((results) => {
-      const failures = results.filter((result) => result.status === 'rejected')
-      this.#warnOfLost(failures.length, failures[0]?.reason)
-    })
-  }
-
-  #take(): EarlyChange[] {
-    clearInterval(this.#timer)
-    this.#timer = undefined
-    this.#sizes = { block: 0, reset: 0 }
-    return this.#changes.splice(0)
-  }
-
-  #warnOfLost(count: number, cause: unknown): void {
-    if (count > 0)
-      this.engine.log.warn(`lost ${count} of the changes that waited for the policy: ${messageOf(cause)}`)
-  }
 }

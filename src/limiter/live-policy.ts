@@ -23,6 +23,7 @@ export class LivePolicy {
   #dialect: Dialect | undefined
   #place: Place | undefined
   #watch: Watch | undefined
+  readonly #listeners: (() => void)[] = []
 
   constructor(
     policy: Policy,
@@ -60,12 +61,19 @@ export class LivePolicy {
     const afresh = this.loading ? [] : startingAfresh(previous, this.current)
     if (afresh.length > 0) this.log.warn(afreshMessage(afresh))
     this.unknown = false
+    for (const listener of this.#listeners) listener()
+  }
+
+  /** Calls `listener` whenever `current` has been replaced. */
+  onChange(listener: () => void): void {
+    this.#listeners.push(listener)
   }
 
   /** Says where the limiter is in its app. The rules whose counts depend on that get new counters. */
   bind(place: Place): void {
     this.#place = place
     this.#compile(this.#written.policy, this.#written.shorthand)
+    for (const listener of this.#listeners) listener()
   }
 
   useDialect(dialect: Dialect): void {

@@ -17,8 +17,8 @@ import { NEEDS_REQUEST, type Need, needOf, PerCaller } from './per-caller.js'
 import type { Limit, RuleOptions } from './policy.js'
 
 /**
- * A check that knows its rule. Stores pass the extra field along, and never read it. A class for the reason that
- * `Request` in stores/redis gives.
+ * A check that knows its rule. Stores pass the extra field along, and never read it. A class, since after a
+ * burst V8 takes a literal's objects for long-lived.
  */
 class RuleCheck implements Check {
   constructor(

@@ -5,7 +5,7 @@ import type { Check } from '../core/check.js'
 import type { Store } from '../core/store.js'
 import type { Held } from './held.js'
 
-export const RETRY_MS = 200
+const RETRY_MS = 200
 /** Of each kind, so that a flood of refunds cannot keep out a block. */
 export const MAX_KEPT = 10_000
 /** One that Redis keeps refusing must not start an outage after every recovery. */

@@ -13,8 +13,6 @@ import { WaitEstimate } from './wait-estimate.js'
 export interface Room {
   /** Added to the time between rechecks, so that many lines together still ask little. */
   slackMs(): number
-  /** Clears every line if the policy has changed. */
-  followPolicy(): void
 }
 
 /** How often a line looks for a slot that another process has freed. */
@@ -56,7 +54,6 @@ export class Line {
       } catch (error) {
         this.#queue.first?.waiter.reject(error)
       }
-      this.room.followPolicy()
     }
     onEmpty()
   }
@@ -143,9 +140,7 @@ export class Line {
     do {
       this.#deadlines.review(estimate)
       if (!this.#estimate) return
-      const lookUpAt = performance.now() + RECHECK_MS + this.room.slackMs()
-      await this.#alarm.sleepUntil(Math.min(until, lookUpAt, this.#deadlines.soonest))
-      this.room.followPolicy()
+      await this.#alarm.sleepUntil(Math.min(until, this.#deadlines.soonest))
     } while (this.#estimate && performance.now() < until)
     this.#estimate = undefined
   }

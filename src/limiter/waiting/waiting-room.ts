@@ -1,7 +1,6 @@
 import { invalid } from '../../base/errors.js'
 import { type Check, neverFits } from '../../core/check.js'
 import type { Outcome } from '../../core/outcome.js'
-import type { CompiledPolicy } from '../../policy/compile.js'
 import type { Decision } from '../decision.js'
 import type { Engine, Question } from '../engine.js'
 import { Aborts } from './aborts.js'
@@ -16,11 +15,10 @@ export class WaitingRoom implements Room {
   /** By their counters and keys, and then by their limits. */
   readonly #lines = new Map<string, Map<string, Line>>()
   readonly #aborts = new Aborts()
-  /** The policy under which the lines were formed. */
-  #policy: CompiledPolicy | undefined
   #serial = 0
 
   constructor(private readonly engine: Engine) {
+    engine.policy.onChange(() => this.#refresh())
     engine.onClose(() => {
       const closed = new DOMException('headgate: the limiter was closed', 'AbortError')
       for (const waiter of this.#clear()) waiter.reject(closed)
@@ -32,7 +30,6 @@ export class WaitingRoom implements Room {
       throw invalid('signal', signal, 'pass an AbortSignal, such as `controller.signal`')
     }
     signal?.throwIfAborted()
-    this.followPolicy()
     return new Promise((resolve, reject) => {
       const onAbort = () => waiter.reject(signal!.reason)
       const waiter: Waiter = {
@@ -62,24 +59,18 @@ export class WaitingRoom implements Room {
       line.retry()
   }
 
-  /** Forms every line anew. */
-  refresh(): void {
-    if (this.#lines.size > 0) for (const waiter of this.#clear()) this.#enqueue(waiter)
-  }
-
   /** Tells the lines of a block or reset that this process has just sent. */
   invalidate(checks: readonly Check[]): void {
     for (const line of this.#allLines()) line.invalidate(checks)
   }
 
-  followPolicy(): void {
-    if (this.#policy === this.engine.policy.current) return
-    this.#policy = this.engine.policy.current
-    this.refresh()
-  }
-
   slackMs(): number {
     return Math.floor(this.#lines.size / RECHECKS_PER_MS)
+  }
+
+  /** Forms every line anew. */
+  #refresh(): void {
+    for (const waiter of this.#clear()) this.#enqueue(waiter)
   }
 
   #enqueue(waiter: Waiter): void {
@@ -120,7 +111,6 @@ export class WaitingRoom implements Room {
   #clear(): Waiter[] {
     const waiters = this.#allLines().flatMap((line) => line.clear())
     this.#lines.clear()
-    this.#policy = this.engine.policy.current
     return waiters.sort((one, other) => one.serial - other.serial)
   }
 }

@@ -119,10 +119,9 @@ export class Channel {
         weight: 0,
         encode: (stamp) => probe.encode(stamp),
         read: (reply, serial) => probe.read(reply, serial),
-        finish: () => resolve(flight.failure),
+        finish: resolve,
       }
-      const flight = new Flight(batch, true)
-      this.#flights.add(flight)
+      this.#flights.add(new Flight(batch, true))
       this.#flushSoon()
     })
   }
@@ -252,7 +251,6 @@ export class Channel {
 
   #finish(flight: Flight, failure?: Error): void {
     this.#flights.freeSlotOf(flight)
-    flight.failure = failure
     flight.batch.finish(failure)
     if (!this.isIdle || this.#flights.hasWaiting) return
     this.#watchdog.stop()

@@ -16,8 +16,6 @@ export class Flight implements Stamp {
   command: Command | undefined
   /** Tells whether Redis is working through the commands ahead of it. */
   isMovingUp: (() => boolean) | undefined
-  /** Why it was given up on. */
-  failure: Error | undefined
   next: Flight | undefined
 
   constructor(

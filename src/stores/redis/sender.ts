@@ -26,8 +26,8 @@ export class Sender {
   }
 
   /**
-   * Call when a connection has dropped. The next may lead to a server without our scripts, and its asking for one
-   * would pass for progress. They go with another length too, since Twemproxy hangs up on a script that happens
+   * Call when a connection has dropped. The next may lead to a server without our scripts, and a NOSCRIPT reply
+   * would restart the watchdog. They go with another length too, since Twemproxy hangs up on a script that happens
    * to end at the edge of its buffer.
    */
   afterDrop(): void {

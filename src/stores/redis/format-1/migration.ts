@@ -92,7 +92,7 @@ export class Migration implements Store {
     const copier = this.#copier
     const copy = (old: OldKey) => {
       if (resets) return copier.move(old, check, true)
-      // The sweep cannot tell whose such a key is, so it goes now that its client has told.
+      // The sweep cannot recover this client key from its digest, so it is moved now.
       const isOursToMove = this.#sweep.isAlone && checkKeyOf(check.counter, old.client) === undefined
       return isOursToMove ? copier.move(old, check) : copier.copy(old, check)
     }
