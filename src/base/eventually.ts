@@ -6,6 +6,9 @@ export function after<T, U>(value: Eventually<T>, step: (value: T) => Eventually
   return value instanceof Promise ? value.then(step) : step(value)
 }
 
+/** The step that changes nothing. */
+export const asIs = <T>(value: T): T => value
+
 export function all<T>(values: readonly Eventually<T>[]): Eventually<T[]> {
   return values.some((value) => value instanceof Promise) ? Promise.all(values) : (values as T[])
 }

@@ -1,4 +1,4 @@
-import type { Eventually } from '../base/eventually.js'
+import { after, type Eventually } from '../base/eventually.js'
 import type { Adjusted, Adjustment } from './adjustment.js'
 import type { Check, Mode } from './check.js'
 import type { Outcome } from './outcome.js'
@@ -10,7 +10,23 @@ import type { Outcome } from './outcome.js'
 export interface Store {
   /** Answers the checks of one request, in their order. All are charged or, if one denies, none is. */
   decide(checks: readonly Check[], mode: Mode): Eventually<readonly Outcome[]>
+  /** `decide` and then `next`, from a store that can do both on one promise. Each promise is a tenth of a decision's CPU. */
+  decideThen?<T>(
+    checks: readonly Check[],
+    mode: Mode,
+    next: (outcomes: readonly Outcome[]) => T,
+  ): Eventually<T>
   adjust(adjustment: Adjustment): Eventually<Adjusted>
+}
+
+/** Asks any store, and hands the outcomes to `next`. */
+export function decideThen<T>(
+  store: Store,
+  checks: readonly Check[],
+  mode: Mode,
+  next: (outcomes: readonly Outcome[]) => T,
+): Eventually<T> {
+  return store.decideThen ? store.decideThen(checks, mode, next) : after(store.decide(checks, mode), next)
 }
 
 /** Whether Redis can decide requests now. */

@@ -133,13 +133,10 @@ export class HttpLimiter<Req, Res> {
     const stage = request.stages[index]!
     const { skip } = this.options
     const skipped = skip !== undefined && stage.plan !== EXEMPT && this.#subjects.call(skip, request)
-    const decision = isThenable(skipped)
-      ? Promise.resolve(skipped).then((answer) => this.#readAndAsk(request, stage, answer))
-      : this.#readAndAsk(request, stage, skipped)
-    // A promise, unlike a callback from the batch, continues in the async context of its own request.
-    return decision instanceof Promise
-      ? decision.then((made) => this.#resultOf(request, stage, made, earlier))
-      : this.#resultOf(request, stage, decision, earlier)
+    const toResult = (made: Decision) => this.#resultOf(request, stage, made, earlier)
+    return isThenable(skipped)
+      ? Promise.resolve(skipped).then((answer) => this.#readAndAsk(request, stage, answer, toResult))
+      : this.#readAndAsk(request, stage, skipped, toResult)
   }
 
   /** Whether this limiter has counted the request already. One that is mounted twice may see it again. */
@@ -147,16 +144,21 @@ export class HttpLimiter<Req, Res> {
     return earlier !== undefined && (outcomesOf(earlier)?.some((outcome) => this.#owns(outcome)) ?? false)
   }
 
-  #readAndAsk(request: RequestState<Req>, stage: Stage, skipped: unknown): Eventually<Decision> {
+  #readAndAsk<T>(
+    request: RequestState<Req>,
+    stage: Stage,
+    skipped: unknown,
+    next: (made: Decision) => T,
+  ): Eventually<T> {
     request.cost = stage.cost
     const reading = this.#subjects.read(request, stage, skipped ? stage.denyReadings : stage.readings)
     const plan = skipped ? EXEMPT : stage.plan
-    return reading ? reading.then(() => this.#ask(request, plan)) : this.#ask(request, plan)
+    return reading ? reading.then(() => this.#ask(request, plan, next)) : this.#ask(request, plan, next)
   }
 
-  #ask({ subject, cost }: RequestState<Req>, plan: Plan): Eventually<Decision> {
+  #ask<T>({ subject, cost }: RequestState<Req>, plan: Plan, next: (made: Decision) => T): Eventually<T> {
     if (plan !== EXEMPT) this.#subjects.warnOfNoAddress(subject, plan)
-    return this.engine.decide(new Question(subject, subject, plan, cost, CONSUME))
+    return this.engine.decideThen(new Question(subject, subject, plan, cost, CONSUME), next)
   }
 
   #resultOf(

@@ -1,9 +1,9 @@
 import { messageOf } from '../base/errors.js'
-import type { Eventually } from '../base/eventually.js'
+import { asIs, type Eventually } from '../base/eventually.js'
 import type { Log } from '../base/log.js'
 import { type Check, CONSUME, type Mode } from '../core/check.js'
 import { LIMITED, type Outcome } from '../core/outcome.js'
-import type { Health, Store } from '../core/store.js'
+import { decideThen, type Health, type Store } from '../core/store.js'
 import type { Subject } from '../core/subject.js'
 import { EXEMPT, type Plan } from '../policy/compile.js'
 import type { Cost } from '../policy/cost.js'
@@ -98,9 +98,15 @@ export class Engine {
 
   /** Throws if the subject lacks what a rule needs. The answer is a promise only when Redis is asked. */
   decide(question: Question): Eventually<Decision> {
+    return this.decideThen(question, asIs)
+  }
+
+  /** As `decide`, and hands the decision to `next` without a promise in between. */
+  decideThen<T>(question: Question, next: (decision: Decision) => T): Eventually<T> {
     const { sole, scope } = question.plan
     const store = this.stores.byScope[scope]
-    return sole && store === this.memory ? this.#decideOne(sole, question) : this.#decideAll(store, question)
+    if (sole && store === this.memory) return next(this.#decideOne(sole, question))
+    return this.#decideAll(store, question, next)
   }
 
   /** The steps of `#decideAll` without its lists, which are a sixth of the time of one rule in process. */
@@ -113,13 +119,11 @@ export class Engine {
     return this.#report(decisionOfOne(subject, outcome), mode)
   }
 
-  #decideAll(store: Store, question: Question): Eventually<Decision> {
+  #decideAll<T>(store: Store, question: Question, next: (decision: Decision) => T): Eventually<T> {
     const checks = this.checksFor(question)
-    if (!Array.isArray(checks)) return this.#report(checks, question.mode)
-    const outcomes = checks.length > 0 ? store.decide(checks, question.mode) : NO_OUTCOMES
-    return outcomes instanceof Promise
-      ? outcomes.then((answered) => this.conclude(answered, question))
-      : this.conclude(outcomes, question)
+    if (!Array.isArray(checks)) return next(this.#report(checks, question.mode))
+    if (checks.length === 0) return next(this.conclude(NO_OUTCOMES, question))
+    return decideThen(store, checks, question.mode, (outcomes) => next(this.conclude(outcomes, question)))
   }
 
   /** The checks to make, or the decision if the policy alone gives it. */

@@ -1,5 +1,5 @@
 import { detached } from '../base/detached.js'
-import { after, type Eventually } from '../base/eventually.js'
+import { after, asIs, type Eventually } from '../base/eventually.js'
 import { LRUCache } from '../base/lru-cache.js'
 import type { Adjusted, Adjustment } from '../core/adjustment.js'
 import { type Check, LOCKS_OUT, type Mode } from '../core/check.js'
@@ -42,13 +42,21 @@ export class RememberedDenials implements Store {
   constructor(private readonly store: Store) {}
 
   decide(checks: readonly Check[], mode: Mode): Eventually<readonly Outcome[]> {
-    if (!(mode & LOCKS_OUT)) return this.store.decide(checks, mode)
+    return this.decideThen(checks, mode, asIs)
+  }
+
+  decideThen<T>(
+    checks: readonly Check[],
+    mode: Mode,
+    next: (outcomes: readonly Outcome[]) => T,
+  ): Eventually<T> {
+    if (!(mode & LOCKS_OUT)) return after(this.store.decide(checks, mode), next)
     const askedAt = performance.now()
     const recalled = askedAt < this.#expiresAt && this.#recall(checks, askedAt)
-    if (recalled) return recalled
+    if (recalled) return next(recalled)
     return after(this.store.decide(checks, mode), (outcomes) => {
       if (outcomes.some(denies)) this.#remember(outcomes, askedAt)
-      return outcomes
+      return next(outcomes)
     })
   }
 

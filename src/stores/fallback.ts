@@ -1,4 +1,4 @@
-import { after, type Eventually } from '../base/eventually.js'
+import { after, asIs, type Eventually } from '../base/eventually.js'
 import type { Adjusted, Adjustment } from '../core/adjustment.js'
 import {
   type Check,
@@ -11,7 +11,7 @@ import {
   usesRedis,
 } from '../core/check.js'
 import { BLOCKED, denies, ELSEWHERE, type Outcome, outcomeOf, UNAVAILABLE } from '../core/outcome.js'
-import type { Store } from '../core/store.js'
+import { decideThen, type Store } from '../core/store.js'
 import type { Backlog } from './backlog.js'
 import type { KnownLockouts } from './known-lockouts.js'
 import type { MemoryStore } from './memory/memory-store.js'
@@ -32,15 +32,23 @@ export class Fallback implements Store {
   ) {}
 
   decide(checks: readonly Check[], mode: Mode): Eventually<readonly Outcome[]> {
+    return this.decideThen(checks, mode, asIs)
+  }
+
+  decideThen<T>(
+    checks: readonly Check[],
+    mode: Mode,
+    next: (outcomes: readonly Outcome[]) => T,
+  ): Eventually<T> {
     if (!this.backlog.isEmpty) for (const check of checks) this.backlog.sendFor(check)
-    return after(this.store.decide(checks, mode), (outcomes) => {
+    return decideThen(this.store, checks, mode, (outcomes) => {
       let degraded = false
       for (let i = 0; i < outcomes.length; i++) {
         const outcome = outcomes[i]!
         degraded ||= outcome.degraded
         if (outcome.verdict === BLOCKED || this.memory.locks.size > 0) this.#copyLockout(outcome, mode)
       }
-      return degraded ? this.#decideWithoutRedis(outcomes, mode) : outcomes
+      return next(degraded ? this.#decideWithoutRedis(outcomes, mode) : outcomes)
     })
   }
 

@@ -49,6 +49,7 @@ export class NodeResponder<Req, Res> {
       this.#fail(error, res, next)
       return
     }
+    // A promise, unlike a callback from the batch, continues in the async context of its own request.
     if (result instanceof Promise) {
       result.then(
         (awaited) => this.#resume(awaited, req, res, next, stop),
