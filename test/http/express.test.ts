@@ -17,6 +17,24 @@ describe.each(Object.entries(expresses))('%s', (name, express) => {
   const perEndpoint = (rest = {}) => limit(hourly(99, { by: 'endpoint', ...rest }))
   const endpointOf = async (client, target) => (await client.send(target)).body.endpoint
 
+  test('a request gains `rateLimit`, and is otherwise as it was', async () => {
+    const app = express()
+    const look = (req) => ({
+      keys: Reflect.ownKeys(req).map(String),
+      isOfApp: Object.getPrototypeOf(req) === app.request,
+    })
+    let before
+    app.use((req, _res, next) => {
+      before = look(req)
+      next()
+    })
+    app.use(limit(hourly(5)))
+    app.use((req, res) => res.json(look(req)))
+    const { body } = await (await listen(app)).send('GET /')
+    expect(body.keys).toContain('rateLimit')
+    expect({ ...body, keys: body.keys.filter((key) => key !== 'rateLimit') }).toEqual(before)
+  })
+
   describe('the endpoint', () => {
     const tenants = (middleware, place) => {
       const users = express.Router()

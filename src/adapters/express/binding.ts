@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http'
 import { invalid } from '../../base/errors.js'
 import type { Engine } from '../../limiter/engine.js'
+import { dialectOf } from '../shared/express-platform.js'
 import { chainOf } from './app-map.js'
 import { madeOf, noteKept, noteMade, seemsMadePerRequest, wasMadeLate } from './creation-order.js'
 import { format1PlaceOf } from './format-1-place.js'
@@ -79,10 +80,7 @@ export class Binding {
       this.#usedOnceIn = apps[0]
       if (seemsMadePerRequest(apps[0]!)) log.warn(PER_REQUEST)
     }
-    policy.useDialect({
-      ignoresCase: !app.enabled('case sensitive routing'),
-      ignoresTrailingSlash: !app.enabled('strict routing'),
-    })
+    policy.useDialect(dialectOf(app))
     this.#boundIn = apps
   }
 }

@@ -7,7 +7,7 @@ import { invalid } from '../../base/errors.js'
 import { decodePath } from '../../http/endpoint.js'
 import type { Dialect } from '../../policy/route-table.js'
 import type { ProxySetting } from '../shared/addresses.js'
-import { express, trustProxy as expressProxy } from '../shared/express-platform.js'
+import { dialectOf, express, trustProxy as expressProxy, speedUpReads } from '../shared/express-platform.js'
 import {
   fastify,
   trustProxy as fastifyProxy,
@@ -26,7 +26,8 @@ export interface Platform<Req = unknown> {
   patternOf(req: Req): string | undefined
   /** A request of Node's as the platform's own, if it can be made one. */
   adopt(message: IncomingMessage): Req | undefined
-  prepare?(res: unknown): void
+  /** Called first, for each request. */
+  prepare(req: Req, res: unknown): void
 }
 
 /** A refusal goes through the app's exception filters, as a guard's does. */
@@ -35,14 +36,12 @@ const exceptionOf = (status: number, json: string) => new HttpException(JSON.par
 const onExpress = (app: Express): Platform<Request> => ({
   framework: { ...express, exceptionOf },
   trustProxy: expressProxy,
-  dialect: {
-    ignoresCase: !app.enabled('case sensitive routing'),
-    ignoresTrailingSlash: !app.enabled('strict routing'),
-  },
+  dialect: dialectOf(app),
   pathOf: ({ baseUrl, path }, isRouted) => (isRouted ? decodePath(baseUrl + path) : baseUrl + path),
   patternOf: (req) => req.route?.path,
   adopt: ({ socket, headers }) =>
     Object.create(app.request, { socket: { value: socket }, headers: { value: headers } }),
+  prepare: speedUpReads,
 })
 
 const onFastify = (app: FastifyInstance): Platform<FastifyRequest> => ({
@@ -51,7 +50,7 @@ const onFastify = (app: FastifyInstance): Platform<FastifyRequest> => ({
   ...routingOf(app),
   patternOf: (request) => request.routeOptions.config.url,
   adopt: () => undefined,
-  prepare(reply: FastifyReply) {
+  prepare(_request, reply: FastifyReply) {
     reply.hijack = hijackWithQuota
   },
 })

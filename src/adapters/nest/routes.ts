@@ -36,13 +36,13 @@ export class RouteLimiter {
   /** Decides the first stage, and leaves the second on the context. A request that no route serves has no handler. */
   admit(context: Staged, handler: Handler | undefined): boolean | Promise<boolean> {
     const [req, res] = context.getArgs<[Request, unknown]>()
+    this.platform.prepare(req, res)
     const ip = this.addresses.ofRequest(req)
     if (ip === undefined) {
       this.platform.framework.raw(res).destroy()
       return false
     }
     this.#warnOfUnservedKeys()
-    this.platform.prepare?.(res)
     req[ADMITTED] = { context, handler }
     const state = this.#begin(req, ip)
     if (state.stages[AFTER_GUARDS]) context.afterGuards = () => this.#run(state, AFTER_GUARDS, res)
