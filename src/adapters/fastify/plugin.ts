@@ -9,7 +9,7 @@ import type { Decision } from '../../limiter/decision.js'
 import type { Limiter } from '../../limiter/limiter.js'
 import type { RouteOptions } from '../../policy/policy.js'
 import { Addresses } from '../shared/addresses.js'
-import { fastify, hijackWithQuota, trustProxy } from '../shared/fastify-platform.js'
+import { fastify, keepQuotaWhenHijacked, trustProxy } from '../shared/fastify-platform.js'
 import { type Next, NodeResponder } from '../shared/node-responder.js'
 import { placeOf } from './place.js'
 import { FastifyRoutes } from './routes.js'
@@ -76,7 +76,7 @@ const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
   // Every hook takes a callback: an async one could let a denied request's handler run.
   function admit(request: FastifyRequest, reply: FastifyReply, ip: string, done: Next): void {
     const state = begin(request, ip)
-    reply.hijack = hijackWithQuota
+    keepQuotaWhenHijacked(reply)
     if (state.stages[STAGES.preValidation] || state.stages[STAGES.preHandler])
       (request as Request)[stateKey] = state
     responder.runStage(state, STAGES.onRequest, reply, done)

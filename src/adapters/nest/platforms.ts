@@ -11,7 +11,7 @@ import { dialectOf, express, trustProxy as expressProxy, speedUpReads } from '..
 import {
   fastify,
   trustProxy as fastifyProxy,
-  hijackWithQuota,
+  keepQuotaWhenHijacked,
   routingOf,
 } from '../shared/fastify-platform.js'
 import type { NodeFramework } from '../shared/node-framework.js'
@@ -50,9 +50,7 @@ const onFastify = (app: FastifyInstance): Platform<FastifyRequest> => ({
   ...routingOf(app),
   patternOf: (request) => request.routeOptions.config.url,
   adopt: () => undefined,
-  prepare(_request, reply: FastifyReply) {
-    reply.hijack = hijackWithQuota
-  },
+  prepare: (_request, reply: FastifyReply) => keepQuotaWhenHijacked(reply),
 })
 
 export function platformOf(adapter: AbstractHttpAdapter): Platform {

@@ -54,11 +54,22 @@ export function routingOf(app: FastifyInstance) {
   return { dialect, pathOf }
 }
 
-/** Fastify drops a reply's headers when it is hijacked. Setting them on the raw response always would slow every reply. */
-export function hijackWithQuota(this: FastifyReply): FastifyReply {
-  for (const name in NO_QUOTA_HEADERS) {
-    const value = this.getHeader(name)
-    if (value !== undefined && !this.raw.headersSent) this.raw.setHeader(name, value)
+const KEEPS_QUOTA = Symbol('headgate keeps quota')
+
+/**
+ * Fastify drops a reply's headers when it is hijacked, so `hijack` is wrapped, once, on the prototype that each app
+ * makes for its own replies. Setting the headers on the raw response, or anything on the reply, would slow every request.
+ */
+export function keepQuotaWhenHijacked(reply: FastifyReply): void {
+  if (KEEPS_QUOTA in reply) return
+  const prototype = Object.getPrototypeOf(reply)
+  const { hijack } = prototype as FastifyReply
+  prototype[KEEPS_QUOTA] = true
+  prototype.hijack = function (this: FastifyReply) {
+    for (const name in NO_QUOTA_HEADERS) {
+      const value = this.getHeader(name)
+      if (value !== undefined && !this.raw.headersSent) this.raw.setHeader(name, value)
+    }
+    return hijack.call(this)
   }
-  return Object.getPrototypeOf(this).hijack.call(this)
 }
