@@ -19,7 +19,7 @@ import { Refusals } from './refusal.js'
 import { RequestReader } from './request-reader.js'
 import type { HeaderChanges, Result } from './result.js'
 import { ONE_STAGE, type Stage, Stages, type Staging } from './stages.js'
-import { type HttpSubject, type RequestState, Subjects } from './subjects.js'
+import { type HttpSubject, RequestState, Subjects } from './subjects.js'
 import { warnOfUncalledFunctions } from './uncalled-functions.js'
 
 /** What an adapter reads from a request, before anything is awaited. */
@@ -114,14 +114,8 @@ export class HttpLimiter<Req, Res> {
     plan: Plan,
     moreArguments?: readonly unknown[],
   ): RequestState<Req> {
-    return {
-      req,
-      moreArguments,
-      subject,
-      plan,
-      cost: 1,
-      stages: this.#stages.of(plan, this.engine.policy.current),
-    }
+    const stages = this.#stages.of(plan, this.engine.policy.current)
+    return new RequestState(req, moreArguments, subject, plan, stages)
   }
 
   /** Decides the rules of one stage, which must be in `request.stages`. Fails if a user's function does. */

@@ -12,17 +12,20 @@ import type { Stage } from './stages.js'
 /** Starts with `ip`, `endpoint` and `method`, and gains what the user's functions give. */
 export type HttpSubject = Record<string, AttributeValue>
 
-/** One request on its way through one limiter. */
-export interface RequestState<Req = unknown> {
-  readonly req: Req
-  readonly moreArguments: readonly unknown[] | undefined
-  readonly subject: HttpSubject
-  readonly plan: Plan
-  cost: Cost
-  /** By index. A stage that has nothing to decide for this route is undefined. */
-  readonly stages: readonly (Stage | undefined)[]
+/** One request on its way through one limiter. A class, since after a burst V8 takes a literal's objects for long-lived. */
+export class RequestState<Req = unknown> {
+  cost: Cost = 1
   /** Set while the adapter cannot promise to call `finish`. */
   mayEndUnseen?: boolean
+
+  constructor(
+    readonly req: Req,
+    readonly moreArguments: readonly unknown[] | undefined,
+    readonly subject: HttpSubject,
+    readonly plan: Plan,
+    /** By index. A stage that has nothing to decide for this route is undefined. */
+    readonly stages: readonly (Stage | undefined)[],
+  ) {}
 }
 
 /** The address of requests that have none, so that they share one key. */

@@ -81,6 +81,8 @@ class Requests implements Batch {
       }
       resolve(outcomes)
     }
+    // If V8 has taken the list for long-lived, it would keep every request's objects until a full collection.
+    this.requests.length = 0
   }
 
   #learnOfLocks(reply: Reply): void {
