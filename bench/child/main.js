@@ -3,6 +3,7 @@ import { connect } from './connect.js'
 
 const modules = {
   'no limiter': 'none',
+  'bare round trips': 'bare-round-trips',
   'headers alone': 'headers-alone',
   '@nestjs/throttler': 'nestjs-throttler',
   '@fastify/rate-limit': 'fastify-rate-limit',

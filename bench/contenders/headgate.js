@@ -74,7 +74,7 @@ function httpOptionsOf(run, redis) {
 
 export async function fastify(app, run, redis) {
   const { rateLimit } = await load(run, 'fastify')
-  await app.register(rateLimit, httpOptionsOf(run, redis))
+  await app.register(rateLimit, { ...httpOptionsOf(run, redis), hook: run.hook })
   failOnOutage(app.limiter)
 }
 

@@ -31,6 +31,8 @@ export const fastify = table('Fastify', 'fastify', (one, three) => {
     { name: 'one-rule/bare', ours: oneRule.ours, against: bare({ framework }) },
     { name: 'one-rule/headers-alone', ours: oneRule.ours, against: headersAlone({ framework }) },
     { name: 'three-rules', ...threeRules, must: 2, aim: 2.5 },
+    { name: 'three-rules/floor', ...threeRules, ours: run('bare round trips', three) },
+    { name: 'three-rules/one-hook', ...threeRules, ours: headgate({ ...three, hook: 'preHandler' }), aim: 2 },
     { name: 'three-rules/cpu', ...threeRules, ...addedCpu(framework), must: 0.5, aim: 0.25 },
     // The one peer that can answer a flood without Redis.
     { name: 'flood', ours: headgate(flood), against: run(FLEXIBLE, { ...flood, tuned: true }), aim: 1 },

@@ -48,6 +48,8 @@ const defaults = {
   weighed: false,
 
   framework: undefined,
+  /** headgate's `hook` on Fastify. */
+  hook: undefined,
   connections: 64,
   /** Paces wrk. Unset: flat out. */
   perSecond: undefined,

@@ -8,7 +8,7 @@ import { type CompiledPolicy, declaredAt, definedOf, type Plan } from '../../pol
 import { routingOf } from '../shared/fastify-platform.js'
 import { servedBy } from './served.js'
 
-/** A route's endpoint and plan under one policy. */
+/** A route's endpoint and plan under the policy in force. */
 interface Resolved {
   readonly route: AppRoute
   readonly endpoint: string
@@ -17,8 +17,8 @@ interface Resolved {
 
 /** Finds the endpoint and the plan of a Fastify request. */
 export class FastifyRoutes {
-  /** By policy, so that a replaced one is not kept; then by the route's config, and by method. */
-  readonly #resolved = new WeakMap<CompiledPolicy, Map<object, Map<string, Resolved>>>()
+  /** By the route's config, and then by method. */
+  readonly #resolved = new Map<object, Map<string, Resolved>>()
   readonly #unservedKeys: UnservedKeys
   readonly #startedWithoutRules: boolean
   #served: Served[] | undefined
@@ -33,6 +33,7 @@ export class FastifyRoutes {
     this.#startedWithoutRules = !policy.unknown && policy.current.base.rules.length === 0
     const { dialect, pathOf } = routingOf(app)
     policy.useDialect(dialect)
+    policy.onChange(() => this.#resolved.clear())
     this.pathOf = pathOf
   }
 
@@ -65,7 +66,7 @@ export class FastifyRoutes {
   of(request: FastifyRequest, method: string): Pick<Resolved, 'endpoint' | 'plan'> {
     const { config } = request.routeOptions
     const policy = this.policy.current
-    let resolved = this.#resolved.get(policy)?.get(config)?.get(method)
+    let resolved = this.#resolved.get(config)?.get(method)
     if (!resolved) {
       this.warnOfUnservedKeys()
       const route = new AppRoute(method, patternOf(request, method, policy))
@@ -76,8 +77,7 @@ export class FastifyRoutes {
           ? policy.listedPlan(endpoint)
           : this.#declare(endpoint, config.rateLimit)
       resolved = { route, endpoint, plan }
-      const byConfig = this.#resolved.get(policy) ?? new Map()
-      this.#resolved.set(policy, byConfig.set(config, new Map(byConfig.get(config)).set(method, resolved)))
+      this.#resolved.set(config, new Map(this.#resolved.get(config)).set(method, resolved))
     }
     const { table } = policy
     if (config.rateLimit !== undefined || !resolved.route.isDividedBy(table)) return resolved
