@@ -29,6 +29,8 @@ const SPECIAL = /[#%|~\p{Cc}\p{Cs}\u2028-\u202e\u2066-\u2069]/u
 const EVERY_SPECIAL = new RegExp(SPECIAL, 'gu')
 
 export function keyPart(value: string): string {
+  // A search is slow on a string that is still in pieces, as `user:${id}` is. Reading a character joins them.
+  value.charCodeAt(0)
   if (!SPECIAL.test(value)) return value
   return value.replace(EVERY_SPECIAL, (char) => `%${char.charCodeAt(0).toString(16).padStart(4, '0')}`)
 }
