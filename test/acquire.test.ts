@@ -1,5 +1,6 @@
 import { getEventListeners } from 'node:events'
 import { describe, expect, test, vi } from 'vitest'
+import { Alarm } from '../src/limiter/waiting/alarm.js'
 import { STORES, useStores } from './support/stores.js'
 import { useTimeline } from './support/timeline.js'
 
@@ -474,4 +475,13 @@ test.each([
   [{ timeout: '1s' }, /no such option/],
 ])('refuses the options %j', async (options, message) => {
   await expect(world.limiter('memory', {}).acquire('a', options)).rejects.toThrow(message)
+})
+
+test('an alarm for over 24 days from now does not ring at once', async () => {
+  vi.useRealTimers()
+  const alarm = new Alarm()
+  const sleep = alarm.sleepUntil(performance.now() + 30 * 86_400_000).then(() => 'rang')
+  const pause = new Promise((resolve) => setTimeout(resolve, 20, 'still asleep'))
+  expect(await Promise.race([sleep, pause])).toBe('still asleep')
+  alarm.ring()
 })

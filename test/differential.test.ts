@@ -105,6 +105,38 @@ describe('Lua on Redis and the in-process store decide alike', () => {
     )
     await fc.assert(property, { ...runs, endOnFailure: true })
   })
+
+  // A lone request has a script for each number of rules, and small numbers are sent in a narrower form.
+  test('up to five rules, with numbers on both sides of the narrow form', async () => {
+    const rule = fc.record({
+      algorithm: fc.constantFrom(
+        'rolling-window',
+        'rolling-window',
+        'fixed-window',
+        'sliding-counter',
+        'gcra',
+      ),
+      limit: fc.constantFrom(3, 130, 400, 1000, 2 ** 32 - 1, 2 ** 32),
+      window: fc.constantFrom('1s', '1m', '1m', `${2 ** 32 - 1}ms`, `${2 ** 32}ms`),
+      dryRun: fc.constantFrom(false, false, true),
+    })
+    const rules = fc.array(rule, { minLength: 1, maxLength: 5 })
+    const property = fc.asyncProperty(rules, steps, async (list, sequence) => {
+      const policy = { rules: Object.fromEntries(list.map((each, i) => [`rule${i}`, each])) }
+      const pair = STORES.map((store) => world.limiter(store, policy))
+      for (const { action, key, gap, pick } of sequence) {
+        world.advance(Math.round(gap * 20_000))
+        const method = action === 'peek' ? 'peek' : 'consume'
+        const cost = [1, 1, 1, 2, 127, 128][pick % 6]
+        const decisions = await Promise.all(pair.map((limiter) => limiter[method](key, { cost })))
+        if (!decisions[1].allowed) pair[1].setPolicy(policy)
+        expect(decisions[1]).toEqual(decisions[0])
+      }
+      await Promise.all(pair.map((limiter) => limiter.close()))
+      world.at(0)
+    })
+    await fc.assert(property, { ...runs, numRuns: 2 * runs.numRuns, endOnFailure: true })
+  })
 })
 
 describe.each(STORES)('on %s', (store) => {
