@@ -83,7 +83,7 @@ end
 
 --@if SETS
 -- Sets are written as the batch goes, and at maxmemory Redis checks only a script's first write.
-call('SET', keys[RECEIPT], '', 'PXAT', text(now - now % RECEIPT_MS + 2 * RECEIPT_MS))
+call('SET', keys[RECEIPT], '', 'PXAT', text(receiptUntil))
 --@end
 
 --@if BATCH

@@ -25,7 +25,7 @@ const {
   Feature,
   featuresOf,
   featuresOfLone,
-  LONG_TERMS,
+  WIDE_AND_LONG,
   scriptFor,
   sourceFor,
   withConstants,
@@ -38,7 +38,7 @@ const each = [...new Set(Object.values(algorithms).map(featuresOf))]
 const all = each.reduce((sum, features) => sum | features)
 const hasNoSets = (features) => !(features & SETS)
 const withoutSets = each.filter(hasNoSets)
-const everything = BATCH | SEVERAL | LOCKS | ADJUSTS | REPEATS | LONG_TERMS
+const everything = BATCH | SEVERAL | LOCKS | ADJUSTS | REPEATS | WIDE_AND_LONG
 const cutDown = [
   ...[0, BATCH, BATCH | SEVERAL | REPEATS].flatMap((size) =>
     [0, LOCKS, ADJUSTS, LOCKS | ADJUSTS].map((more) => all | size | more),

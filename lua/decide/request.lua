@@ -1,6 +1,7 @@
 -- Goes through the checks of a lone request, and leaves their outcomes in `reply`. The tables and the loop of
 -- decide/batch.lua would be a tenth of its time, so each part marked @each is repeated for every check instead, with
--- NTH as its number. A request of several checks comes here only if it has no locks, sets or repeated keys.
+-- NTH as its number. With several checks there are no locks, sets or repeated keys: see `goesAlone` in
+-- src/stores/redis/encoder.ts.
 
 --@each
 local verdictNTH, generationNTH, usedNTH, remainingNTH, resetMsNTH, idNTH, waitMsNTH

@@ -14,10 +14,10 @@ local function write(key, value, dropAt)
 end
 
 -- A receipt lives to the end of the next half minute, so most can be written over the last, which is quicker.
+local receiptUntil = now - now % RECEIPT_MS + 2 * RECEIPT_MS
 --@inline
 local function saveReceipt(reply)
-  local from = now - now % RECEIPT_MS
-  write(keys[RECEIPT], reply, from == receiptAt - receiptAt % RECEIPT_MS and IN_PLACE or from + 2 * RECEIPT_MS)
+  write(keys[RECEIPT], reply, receiptUntil == receiptAt - receiptAt % RECEIPT_MS + 2 * RECEIPT_MS and IN_PLACE or receiptUntil)
 end
 
 --@if BATCH

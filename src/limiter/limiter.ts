@@ -167,9 +167,10 @@ export function limiterOn<Req = never>(
   ): Promise<{ degraded: boolean }> {
     requireOptions(options, RULE)
     return after(subjectIn(given, options.rule), (subject) => {
-      if (!policy.unknown || policy.current.rules.length > 0)
-        return changeAll(targetsOf(engine, subject, options.rule, blockMs === 0), blockMs)
       const { rule } = options
+      // A route may have rules of its own before the policy has come.
+      if (!policy.unknown || rulesNamed(policy.current, undefined, rule).length > 0)
+        return changeAll(targetsOf(engine, subject, rule, blockMs === 0), blockMs)
       early.keep(given, blockMs, (kept, leftMs) => change(kept, { rule }, leftMs))
       return { degraded: true }
     })

@@ -2,8 +2,10 @@ import { mkdirSync, mkdtempSync, renameSync, rmSync, symlinkSync, writeFileSync 
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { fastify } from 'fastify'
 import { afterAll, beforeAll, describe, test, vi } from 'vitest'
 import rateLimit from '../../src/express.js'
+import fastifyRateLimit from '../../src/fastify.js'
 import { createLimiter } from '../../src/index.js'
 import nodeRateLimit from '../../src/node.js'
 import { fromFile, fromRedis, publishPolicy } from '../../src/policy.js'
@@ -276,6 +278,19 @@ describe.concurrent('a policy in Redis', () => {
       expect(await limiter.peek('bob')).toMatchObject(blocked)
       expect(logger.warn).toHaveBeenLastCalledWith(expect.stringMatching(/1 of the changes.*rule is 'other'/))
       await limiter.close()
+    })
+
+    test('waits although a route has a rule of its own already', async ({ expect }) => {
+      const app = fastify()
+      const options = { redis: server.url, timeout: '10s', prefix: 'routed', logger: recorder() }
+      await app.register(fastifyRateLimit, { ...options, policy: fromRedis() })
+      app.get('/own', { config: { rateLimit: { rules: { own: { limit: 5, window: '1m' } } } } }, () => 'ok')
+      await app.ready()
+      expect(await app.limiter.block('10.0.0.1', '1h', { rule: 'own' })).toEqual({ degraded: false })
+      expect(await app.limiter.block('10.0.0.2', '1h', { rule: 'api' })).toEqual({ degraded: true })
+      app.limiter.setPolicy(policy(5))
+      expect(await app.limiter.peek('10.0.0.2')).toMatchObject(blocked)
+      await app.close()
     })
 
     test('is warned of if there are too many, or the limiter closes first', async ({ expect }) => {

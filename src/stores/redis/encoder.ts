@@ -6,7 +6,7 @@ import { clockKey, lockIndexKey, lockStart, receiptKey, setStart, stateStart } f
 import { BLOCK, DEBT, MAX_CHECKS, packed, REFUND, RENEW, RESET } from './layouts.js'
 import type { LockPlaces } from './lock-places.js'
 import type { Request } from './request.js'
-import { Feature, featuresOfLone, LONG_TERMS, MAX_LONE_CHECKS, scriptFor } from './script.js'
+import { Feature, featuresOfLone, MAX_LONE_CHECKS, scriptFor, WIDE_AND_LONG } from './script.js'
 import { isNarrow, Terms } from './terms.js'
 
 const KINDS: Readonly<Record<Adjustment['kind'], number>> = {
@@ -143,11 +143,11 @@ export class Encoder {
     let features = 0
     for (const { checks, adjustment } of requests) {
       if (checks.length > 1) features |= Feature.SEVERAL
-      if (adjustment) features |= Feature.ADJUSTS | LONG_TERMS
+      if (adjustment) features |= Feature.ADJUSTS | WIDE_AND_LONG
       for (let i = 0; i < checks.length; i++) {
         const { counter, calendar } = checks[i]!
         // Redis runs the batch before the deadline or not at all, and picks the period by its own clock.
-        if (calendar && calendar.endAfter(stamp.now) <= stamp.deadline) features |= LONG_TERMS
+        if (calendar && calendar.endAfter(stamp.now) <= stamp.deadline) features |= WIDE_AND_LONG
         if (!isNarrow(checks[i]!)) features |= Feature.WIDE_TERMS
         const { terms } = this.#prepared(counter)
         if (adjustment?.kind === 'block' || counter.blockForMs.length > 0)

@@ -4,6 +4,9 @@ import { HAS_LOCKS, IS_LONG, LONG_OUTCOME_SIZE, REPLY_HEADER_SIZE, SHORT_OUTCOME
 
 const sizeOf = (marks: number) => (marks & IS_LONG ? LONG_OUTCOME_SIZE : SHORT_OUTCOME_SIZE)
 
+/** Every client gives bytes as a Buffer. That global is a getter, which makes `Buffer.isBuffer` slow. */
+const isBytes = (reply: unknown): reply is Buffer => ArrayBuffer.isView(reply)
+
 /** What lua/decide.lua answered to a batch: see layouts.ts. */
 export class Reply {
   /** Redis's time. */
@@ -14,7 +17,7 @@ export class Reply {
 
   /** Throws if the reply is to some other command, as after a connection has lost bytes. */
   constructor(reply: unknown, serial: number) {
-    if (!Buffer.isBuffer(reply) || reply.length < REPLY_HEADER_SIZE || reply.readDoubleLE(0) !== serial) {
+    if (!isBytes(reply) || reply.length < REPLY_HEADER_SIZE || reply.readDoubleLE(0) !== serial) {
       throw new Error('a reply did not belong to its command')
     }
     this.#bytes = reply

@@ -37,17 +37,17 @@ export const Feature = {
 /** The script of a lone request has the code of each check, so there is one for each number of them. */
 export const MAX_LONE_CHECKS = 4
 const CHECKS_SHIFT = 11
-const ALGORITHM_SHIFT = 13
+const ALGORITHM_SHIFT = CHECKS_SHIFT + Math.log2(MAX_LONE_CHECKS)
 
 /** What a lone request adds to its features. */
 export const featuresOfLone = (checkCount: number) => (checkCount - 1) << CHECKS_SHIFT
 const checkCountOf = (features: number) => 1 + ((features >> CHECKS_SHIFT) % MAX_LONE_CHECKS)
 
 /** Long terms start with wide ones. */
-export const LONG_TERMS = Feature.LONG_TERMS | Feature.WIDE_TERMS
+export const WIDE_AND_LONG = Feature.LONG_TERMS | Feature.WIDE_TERMS
 
 export const featuresOf = ({ code, hasSet, family }: Traits) =>
-  (1 << (ALGORITHM_SHIFT + code)) | (hasSet ? Feature.SETS : 0) | (family === 'bucket' ? LONG_TERMS : 0)
+  (1 << (ALGORITHM_SHIFT + code)) | (hasSet ? Feature.SETS : 0) | (family === 'bucket' ? WIDE_AND_LONG : 0)
 
 /** By the name that the Lua has for each algorithm, such as ROLLING_WINDOW. */
 const eachAlgorithm = (numberOf: (traits: Traits) => number) =>
