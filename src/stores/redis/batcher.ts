@@ -82,7 +82,7 @@ class Requests implements Batch {
       resolve(outcomes)
     }
     // If V8 has taken the list for long-lived, it would keep every request's objects until a full collection.
-    this.requests.length = 0
+    while (this.requests.length > 0) this.requests.pop()
   }
 
   #learnOfLocks(reply: Reply): void {
