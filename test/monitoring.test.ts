@@ -95,6 +95,27 @@ describe('metrics', () => {
     await until(async () => (await points('headgate.breaker.open'))[''] === 0)
     stop()
   })
+
+  test('show an outage that began before they did', async () => {
+    const own = await startRedis()
+    onTestFinished(() => own.stop())
+    const limiter = limiterOf({ redis: own.url, timeout: '1s', rules })
+    await own.kill()
+    expect((await limiter.consume('a')).degraded).toBe(true)
+
+    const reader = new OnDemand()
+    onTestFinished(instrument(limiter, { meter: new MeterProvider({ readers: [reader] }).getMeter('test') }))
+    async function isOpen() {
+      const { metrics } = (await reader.collect()).resourceMetrics.scopeMetrics[0]
+      return metrics.find(({ descriptor }) => descriptor.name === 'headgate.breaker.open').dataPoints[0].value
+    }
+    expect(await isOpen()).toBe(1)
+    await own.start()
+    await until(async () => (await isOpen()) === 0)
+    const late = vi.fn()
+    limiter.on('degraded', late)
+    expect(late).not.toHaveBeenCalled()
+  })
 })
 
 describe('top', () => {

@@ -21,7 +21,7 @@ export interface LimiterEvents {
   decision: Decision
   /** A charge or settlement made by this process crossed a mark of `notifyAt`. */
   threshold: Threshold
-  /** An outage of Redis has begun, with this cause. */
+  /** An outage of Redis has begun, with this cause. A listener that is added during one is told at once. */
   degraded: Error
   /** The outage is over. */
   recovered: undefined
@@ -41,6 +41,9 @@ export class Events {
     roundtrip: [],
   }
 
+  /** The cause of the outage, while there is one. */
+  #outage: Error | undefined
+
   /** Saves each request a lookup. */
   hearsDecisions = false
 
@@ -49,6 +52,7 @@ export class Events {
   on<E extends keyof LimiterEvents>(event: E, listener: Listener<E>): void {
     if (typeof listener !== 'function') throw invalid('listener', listener, 'pass a function')
     this.#update(event, (listeners) => [...listeners, listener])
+    if (event === 'degraded' && this.#outage) this.#call(event, [listener], this.#outage as LimiterEvents[E])
   }
 
   off<E extends keyof LimiterEvents>(event: E, listener: Listener<E>): void {
@@ -56,6 +60,7 @@ export class Events {
   }
 
   emit<E extends keyof LimiterEvents>(event: E, value: LimiterEvents[E]): void {
+    if (event === 'degraded' || event === 'recovered') this.#outage = value as Error | undefined
     const listeners = this.#listeners[event]
     if (listeners.length > 0) this.#call(event, listeners, value)
   }
