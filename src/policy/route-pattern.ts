@@ -35,6 +35,9 @@ export function splitEndpoint(endpoint: string): [method: string, pattern: strin
 
 export const isOperation = (endpoint: string) => !splitEndpoint(endpoint)[1].startsWith('/')
 
+/** Whether a pattern spells a colon that starts no parameter. */
+export const escapesColon = (pattern: string) => /[:\\]:/.test(pattern)
+
 /** A pattern without the names of its parameters or their constraints. `::` and `\:` are a colon. */
 export function shapeOf(pattern: string): string {
   return pattern

@@ -1,4 +1,5 @@
 import {
+  escapesColon,
   fitsShape,
   isOperation,
   PARAMETER,
@@ -115,8 +116,11 @@ export class RouteTable {
     if (isOperation(endpoint)) return this.forEndpoint(endpoint, visit)
     const [given, path] = splitEndpoint(endpoint)
     const method = given.toUpperCase().replace(/^HEAD$/, 'GET')
-    if (/^[^?]*\/[:*]/.test(path)) {
-      const entry = this.forEndpoint(method ? `${method} ${path}` : path, visit)
+    const isPattern = /^[^?]*\/[:*]/.test(path)
+    if (isPattern || escapesColon(path)) {
+      // A path may hold `::` as well, in an IPv6 address. So alone, that only leads to a key with an escaped colon.
+      const visitIfEscaped: Visitor = (entry) => escapesColon(entry.pattern) && visit(entry)
+      const entry = this.forEndpoint(method ? `${method} ${path}` : path, isPattern ? visit : visitIfEscaped)
       if (entry) return entry
     }
     return this.forPath(method, path.replace(/[?#].*/s, ''), '', visit)

@@ -18,6 +18,14 @@ const places = {
   deny: (endpoint) => ({ rules: { api: hourly(9) }, deny: [{ method: ['GET', 'POST'], endpoint }] }),
 }
 
+test('a path with two colons in a row is still a path', async () => {
+  const limiter = createLimiter({
+    rules: { api: hourly(9) },
+    routes: { '/hosts/:ip': { rules: { api: hourly(1) } }, '/hosts/*': false },
+  })
+  expect(await limiter.peek({ ip: '192.0.2.1', endpoint: 'GET /hosts/fe80::1' })).toMatchObject({ limit: 1 })
+})
+
 describe.each(Object.keys(places))('an endpoint in %s', (place) => {
   test.each([
     [
@@ -35,7 +43,7 @@ describe.each(Object.keys(places))('an endpoint in %s', (place) => {
     ['/v:major/:from-:to', ['GET /v2/a-b'], ['GET /v/a-b', 'GET /v2/a-']],
     ['/users/:id?', ['GET /users', 'GET /users/7'], ['GET /users/7/posts']],
     ['/users{/:id}', ['GET /users', 'GET /users/7'], ['GET /users7']],
-    ['/jobs::cancel', ['POST /jobs:cancel'], ['POST /jobs:retry']],
+    ['/jobs::cancel', ['POST /jobs:cancel', 'POST /jobs::cancel'], ['POST /jobs:retry']],
     ['report.export', ['report.export'], ['report.exports', 'GET /report.export']],
     ['tools/call', ['tools/call'], ['/tools/call']],
   ])('%s matches %j, and not %j', async (pattern, matching, others) => {
