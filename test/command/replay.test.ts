@@ -115,6 +115,24 @@ describe('a log', () => {
     }
   })
 
+  test.for([
+    ['endpoint', {}],
+    ['user', { reveal: 'user' }],
+  ] as const)(
+    'has a key masked on its route, although the rule counts by %s elsewhere',
+    async ([by, flags]) => {
+      const key = 'demo_0123456789abcdefghij'
+      const path = log(times(2, (i) => json(i, { key, user: 'ann', url: '/x' })))
+      const policy = file({
+        rules: { api: { by, limit: 1, window: '1h' } },
+        routes: { '/x': { rules: { api: { by: 'key' } } } },
+      })
+      const printed = JSON.stringify(await replay([path], { policy, ...flags }))
+      expect(printed).toContain('demo…ghij#B7WNenV85igAo8dZ')
+      expect(printed).not.toContain(key)
+    },
+  )
+
   test('has its bad lines counted, and the first shown as text', async () => {
     const bad = ['\x1b[2Jcleared', common(3, '::1', `GET /${'a'.repeat(200_000)}`), '{"time":']
     const path = log([
@@ -193,6 +211,8 @@ describe('the policy', () => {
     const policy = { rules: { api: { limit: 4, window: '1h' } }, routes: { [key]: { cost: 4 }, '/*': false } }
     const lines = times(2, (i) => json(i, { method: 'POST', ...fields }))
     expect((await under(policy, lines)).data).toMatchObject({ requests: 2, denied: 1 })
+    const conditional = { rules: { api: { when: { endpoint: key }, limit: 1, window: '1h' } } }
+    expect((await under(conditional, lines)).data).toMatchObject({ requests: 2, denied: 1 })
   })
 
   test('matches a condition that is narrower than an entry of routes', async () => {
@@ -293,6 +313,21 @@ test('--suggest gives the lowest limits that leave clients alone', async () => {
     }
     expect(await deniedAt(limit)).toBe(clientsDenied)
     expect(await deniedAt(limit - 1)).toBeGreaterThan(clientsDenied)
+  }
+})
+
+test('--suggest knows that a limit above 60 rounds the times of quiet clients too', async () => {
+  const at = (second, user, count) => times(count, () => json(second, { user }))
+  // No hour holds more than 60 of Ann's, but her first 60 fall in one slice, and so count from the last of them.
+  const lines = log([...at(0, 'ann', 59), ...at(1, 'bob', 61), ...at(50, 'ann', 1), ...at(3610, 'ann', 59)])
+  const { data } = await replay([lines], { suggest: '1h', by: 'user' })
+  expect((data as { limits }).limits.at(-1)).toEqual({ percent: 100, limit: 119, clientsDenied: 0 })
+  for (const [limit, denied] of [
+    [119, 0],
+    [118, 1],
+  ]) {
+    const policy = file({ rules: { api: { by: 'user', limit, window: '1h' } } })
+    expect((await replay([lines], { policy })).data).toMatchObject({ denied })
   }
 })
 

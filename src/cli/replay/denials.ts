@@ -1,3 +1,5 @@
+import type { Counter } from '../../core/check.js'
+import { shownKey } from '../../core/client-key.js'
 import { LIMITED } from '../../core/outcome.js'
 import { withPolicyFile } from '../../sources/from-file.js'
 import { numberText, type Report, ruleText, shareText, table } from '../report.js'
@@ -5,13 +7,19 @@ import type { Fields } from './formats.js'
 import { Simulation } from './simulation.js'
 import type { Study } from './study.js'
 
+interface Client {
+  /** It says which parts of the key are secret. On a route, a rule may count by other attributes than elsewhere. */
+  readonly counter: Counter
+  denied: number
+}
+
 /** Whom a policy would have denied. */
 export class Denials implements Study {
   readonly simulation: Simulation
   #denied = 0
   #forbidden = 0
-  /** By rule, how often each client was denied. */
-  readonly #byRule = new Map<string, Map<string, number>>()
+  /** By rule, and then by key. */
+  readonly #byRule = new Map<string, Map<string, Client>>()
 
   constructor(
     policyFile: string,
@@ -33,21 +41,24 @@ export class Denials implements Study {
       check: { counter, key },
     } of outcomes) {
       const clients = verdict >= LIMITED && this.#byRule.get(counter.rule)
-      if (clients) clients.set(key, (clients.get(key) ?? 0) + 1)
+      if (!clients) continue
+      const client = clients.get(key)
+      if (client) client.denied++
+      else clients.set(key, { counter, denied: 1 })
     }
   }
 
   report(requests: number): Report & { data: object } {
     const rules = [...this.#byRule].map(([rule, clients]) => {
-      const all = [...clients].map(([key, denied]) => ({ key, denied })).sort((a, b) => b.denied - a.denied)
+      const all = [...clients].sort(([, a], [, b]) => b.denied - a.denied)
       const isDryRun = this.simulation.rules.every(({ name, options }) => name !== rule || options.dryRun)
       return {
         rule,
-        denied: all.reduce((sum, { denied }) => sum + denied, 0),
+        denied: all.reduce((sum, [, { denied }]) => sum + denied, 0),
         clients: all.length,
         top: all
           .slice(0, this.count)
-          .map(({ key, denied }) => ({ key: this.simulation.shownKey(rule, key), denied })),
+          .map(([key, { counter, denied }]) => ({ key: shownKey(counter, key), denied })),
         ...(isDryRun && { dryRun: true }),
       }
     })

@@ -1,6 +1,5 @@
 import { detached } from '../../base/detached.js'
 import { CONSUME } from '../../core/check.js'
-import { shownKey } from '../../core/client-key.js'
 import type { Outcome } from '../../core/outcome.js'
 import type { AttributeValue } from '../../core/subject.js'
 import { decodePath, methodOf } from '../../http/endpoint.js'
@@ -22,8 +21,6 @@ import type { Fields } from './formats.js'
 const DIALECT = { ignoresCase: true, ignoresTrailingSlash: true }
 /** The path of a URL, which a proxy's log may give in full. */
 const PATH = /^(?:https?:\/\/[^/?#]*)?([^?#]*)/i
-/** How a router's pattern spells a colon that starts no parameter. */
-const ESCAPED_COLON = /[:\\]:/
 const SILENT = { warn() {}, info() {} }
 
 /** A policy in the real engine, counting in this process, on the clock of a log. */
@@ -88,13 +85,6 @@ export class Simulation {
     return { decision, outcomes }
   }
 
-  /** As the other commands print it, since a log may hold API keys. */
-  shownKey(rule: string, key: string): string {
-    const parts = key.split('|').length
-    const { counters } = this.rules.find(({ name, by }) => name === rule && (by.length || 1) === parts)!
-    return shownKey(counters[0]!, key)
-  }
-
   close(): Promise<void> {
     return this.#engine.close()
   }
@@ -106,8 +96,7 @@ export class Simulation {
     if (isPresent(endpoint)) {
       this.neverSeen.delete('url')
       subject.endpoint = attributeOf(endpoint)
-      const isPattern = typeof endpoint === 'string' && ESCAPED_COLON.test(endpoint)
-      return isPattern ? policy.planAt(policy.table?.forEndpoint(endpoint)) : policy.planFor(subject.endpoint)
+      return policy.planFor(subject.endpoint)
     }
     if (typeof url !== 'string') return policy.base
     const path = decodePath(PATH.exec(url)![1] || '/')

@@ -1,15 +1,22 @@
 import { MAX_NUMBER } from '../../base/validation.js'
+import { SLICES } from '../../core/algorithms/rolling-window.js'
+import { shownKey } from '../../core/client-key.js'
 import { LIMITED } from '../../core/outcome.js'
 import { numberText, type Report, table } from '../report.js'
 import type { Fields } from './formats.js'
 import { Simulation } from './simulation.js'
 import type { Study } from './study.js'
 
-/** The default algorithm is exact up to this limit, and rounds times up to a slice of the window above it. */
-const EXACT_LIMIT = 60
 /** The shares of clients to leave alone, in thousandths. */
 const SHARES = [990, 999, 1000]
 const BAR_WIDTH = 40
+
+/** The default algorithm is exact up to a limit of `SLICES`. Under a higher one it rounds times up, for every client. */
+interface Peaks {
+  /** One more than `SLICES` if the client went beyond that. */
+  exact: number
+  sliced: number
+}
 
 /**
  * Each client's busiest window: the lowest limit that would have left it alone. Two rules of the real engine
@@ -17,7 +24,7 @@ const BAR_WIDTH = 40
  */
 export class Suggestion implements Study {
   readonly simulation: Simulation
-  readonly #peaks = new Map<string, number>()
+  readonly #peaks = new Map<string, Peaks>()
 
   constructor(
     private readonly window: string,
@@ -28,7 +35,7 @@ export class Suggestion implements Study {
     this.simulation = new Simulation(
       {
         rules: {
-          quiet: { by, window, limit: EXACT_LIMIT, dryRun: true },
+          quiet: { by, window, limit: SLICES, dryRun: true },
           busy: { by, window, limit: MAX_NUMBER },
         },
       },
@@ -40,24 +47,30 @@ export class Suggestion implements Study {
     const { outcomes } = this.simulation.decide(fields, now)
     const quiet = outcomes[0]!
     const busy = outcomes[1]!
-    const peak = this.#peaks.get(busy.check.key) ?? 0
-    const {
-      check: { limit },
-      remaining,
-    } = peak > EXACT_LIMIT || quiet.verdict >= LIMITED ? busy : quiet
-    if (limit - remaining > peak) this.#peaks.set(busy.check.key, limit - remaining)
+    let peaks = this.#peaks.get(busy.check.key)
+    if (!peaks) {
+      peaks = { exact: 0, sliced: 0 }
+      this.#peaks.set(busy.check.key, peaks)
+    }
+    peaks.exact = Math.max(peaks.exact, quiet.verdict >= LIMITED ? SLICES + 1 : quiet.used)
+    peaks.sliced = Math.max(peaks.sliced, busy.used)
   }
 
   report(): Report & { data: object } {
-    const clients = [...this.#peaks].map(([key, peak]) => ({ key, peak })).sort((a, b) => b.peak - a.peak)
+    const clients = [...this.#peaks]
+      .map(([key, { exact, sliced }]) => ({ key, peak: exact > SLICES ? sliced : exact }))
+      .sort((a, b) => b.peak - a.peak)
+    const peaks = clients.map(({ peak }) => peak)
+    const slicedPeaks = [...this.#peaks.values()].map(({ sliced }) => sliced).sort((a, b) => b - a)
     const limits = SHARES.map((share) => {
-      const { peak: limit } = clients[Math.floor((clients.length * (1000 - share)) / 1000)]!
-      return { percent: share / 10, limit, clientsDenied: clients.findIndex(({ peak }) => peak <= limit) }
+      const rank = Math.floor((clients.length * (1000 - share)) / 1000)
+      const underIt = peaks[rank]! > SLICES ? slicedPeaks : peaks
+      const limit = underIt[rank]!
+      return { percent: share / 10, limit, clientsDenied: underIt.indexOf(limit) }
     })
-    const histogram = histogramOf(clients.map(({ peak }) => peak))
-    const top = clients
-      .slice(0, this.count)
-      .map(({ key, peak }) => ({ key: this.simulation.shownKey('busy', key), peak }))
+    const histogram = histogramOf(peaks)
+    const { counter } = this.simulation.rules[0]!
+    const top = clients.slice(0, this.count).map(({ key, peak }) => ({ key: shownKey(counter, key), peak }))
     const tallest = Math.max(...histogram.map((bar) => bar.clients))
     const bars = histogram.map(({ from, to, clients }) => [
       from === to ? numberText(to) : `${numberText(from)} to ${numberText(to)}`,
