@@ -40,7 +40,8 @@ export async function setUp(contender, run, connect) {
     if (['no limiter', 'headers alone'].includes(run.contender)) return
     // hono-rate-limiter sends only IETF fields, so on Hono every contender does.
     const prefix = run.framework === 'hono' ? 'ratelimit' : 'x-ratelimit'
-    const fields = ['limit', ...(prefix === 'ratelimit' ? ['policy'] : []), 'remaining', 'reset']
+    const hasPolicy = prefix === 'ratelimit' && run.contender !== 'hitlimit'
+    const fields = ['limit', ...(hasPolicy ? ['policy'] : []), 'remaining', 'reset']
     assert.deepEqual(
       [...headers.keys()].filter((name) => /ratelimit|retry/.test(name)),
       [...(flood ? ['retry-after'] : []), ...fields.map((field) => `${prefix}-${field}`)],

@@ -47,3 +47,31 @@ export async function express(app, run, redis) {
   const { hitlimit } = await import('@joint-ops/hitlimit')
   for (const options of await stackOf(run, redis)) app.use(hitlimit(options))
 }
+
+export async function nest({ imports, providers }, run, redis) {
+  const { APP_GUARD } = await import('@nestjs/core')
+  const { HitLimitGuard, HitLimitModule } = await import('@joint-ops/hitlimit/nest')
+  const [options] = await stackOf(run, redis)
+  imports.push(HitLimitModule.register(options))
+  providers.push({ provide: APP_GUARD, useExisting: HitLimitGuard })
+}
+
+export async function hono(app, run, redis) {
+  const { hitlimit } = await import('@joint-ops/hitlimit/hono')
+  const [options] = await stackOf(run, redis)
+  // It has no policy field, which the other contenders send.
+  app.use(hitlimit({ ...options, headers: { standard: true, legacy: false } }))
+}
+
+/** No run of `node` reaches its limit, so its refusal is bare. */
+export async function node(handler, run, redis) {
+  const { createHitLimit } = await import('@joint-ops/hitlimit/node')
+  const [options] = await stackOf(run, redis)
+  const limiter = createHitLimit({ ...options, key: (request) => request.headers['x-forwarded-for'] })
+  return async (request, response) => {
+    const { allowed, headers } = await limiter.check(request)
+    for (const name in headers) response.setHeader(name, headers[name])
+    if (allowed) handler(request, response)
+    else response.writeHead(429).end()
+  }
+}

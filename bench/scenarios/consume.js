@@ -11,7 +11,8 @@ const versus = (name, work, rivals, goals) => ({
 })
 
 // The peers count in fixed windows, which cost the same however long or full they are.
-const fullWindow = headgate({ windowSeconds: 60, warmUpSeconds: 70, warmsUpOnce: true, weighed: true })
+const filled = { windowSeconds: 60, warmUpSeconds: 70, warmsUpOnce: true }
+const fullWindow = headgate({ ...filled, weighed: true })
 // A sixtieth of this window is 33 ms, and up to 450,000 calls a second no client comes back sooner.
 const onceASlice = headgate({ keys: 15_000, windowSeconds: 2, warmUpSeconds: 2.2 })
 const threeRules = { by: THREE_RULES, attributes: THREE_RULES }
@@ -26,14 +27,22 @@ export const consume = {
     // The same work without the wait, for a profile.
     { name: 'redis/full-window/quick', ours: headgate({ keys: 500, windowSeconds: 1 }), against: fastest() },
     { name: 'redis/once-a-slice', ours: onceASlice, against: fastest(), must: 1, aim: 2.5 },
-    ...ALGORITHMS.map((algorithm) => ({
-      name: `redis/${algorithm}`,
+    ...ALGORITHMS.flatMap((algorithm) => {
       // The first is the default, so that other rows share its run.
-      ours: headgate(algorithm === ALGORITHMS[0] ? {} : { algorithm }),
-      against: flexible(),
-      ...(algorithm === 'sliding-log' ? { must: 1.5, aim: 2.5 } : { must: 3, aim: 5 }),
-    })),
-    versus('redis/three-rules', threeRules, fastest, { must: 2.5, aim: 4 }),
+      const ours = headgate(algorithm === ALGORITHMS[0] ? {} : { algorithm })
+      const goals = algorithm === 'sliding-log' ? { must: 1.5, aim: 2.5 } : { must: 3, aim: 5 }
+      return [
+        { name: `redis/${algorithm}`, ours, against: flexible(), ...goals },
+        { name: `redis/${algorithm}/hitlimit`, ours, against: fastest() },
+      ]
+    }),
+    {
+      name: 'redis/three-rules',
+      ours: headgate({ ...threeRules, ...filled }),
+      against: fastest(threeRules),
+      must: 2.5,
+      aim: 4,
+    },
     versus('redis/uuid-keys', { keyShape: 'uuid' }, fastest, { must: 1, aim: 2.5 }),
     versus('redis/million-keys', millionKeys, fastest, { must: 1, aim: 2.5 }),
     versus('redis/node-redis', { store: 'node-redis' }, (work) => run(FLEXIBLE, work), { must: 1.8, aim: 3 }),

@@ -13,6 +13,9 @@ function withCpu(framework, peer) {
   return [row, { name: `${name}/cpu`, ours, against, over: bare({ framework }), measure: 'cpuUs', aim: 0.5 }]
 }
 
+/** hitlimit is not the usual limiter of any framework, but it may be the fastest. */
+const againstHitlimit = (framework) => ({ ...oneRule(framework, 'hitlimit+'), name: `${framework}/hitlimit` })
+
 export const frameworks = {
   title: 'Other frameworks',
   rows: [
@@ -21,5 +24,6 @@ export const frameworks = {
     ...withCpu('koa', 'koa-ratelimit+'),
     oneRule('node', `${FLEXIBLE}+`),
     oneRule('fetch', `${FLEXIBLE}+`),
+    ...['nest', 'hono', 'node'].map(againstHitlimit),
   ],
 }
