@@ -1,6 +1,5 @@
 // Redis as hosted services offer it. Each must work with no option.
 import { execFile } from 'node:child_process'
-import { randomInt } from 'node:crypto'
 import { setTimeout } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import { promisify } from 'node:util'
@@ -8,6 +7,7 @@ import { afterAll, beforeAll, describe, expect, vi } from 'vitest'
 import { fromRedis, publishPolicy } from '../../src/policy.js'
 import { clientNamed, singleClients } from '../support/clients.js'
 import { makeCertificate, startTlsFront, startTwemproxy } from '../support/fronts.js'
+import { claimPort } from '../support/ports.js'
 import { startCluster, startRedis, startSlotEnforcing } from '../support/redis.js'
 import { burst, tally, test } from '../support/rig.js'
 import { until } from '../support/until.js'
@@ -33,7 +33,7 @@ beforeAll(async () => {
   for (const node of cluster.nodes) {
     // A port that is taken is refused, and another is tried.
     await until(() => {
-      tlsPorts.set(node, randomInt(10_000, 12_000))
+      tlsPorts.set(node, claimPort())
       return node.call('CONFIG', 'SET', 'tls-port', tlsPorts.get(node)).catch(() => false)
     })
   }

@@ -1,12 +1,12 @@
 // What hosted services put in front of Redis: a sharding proxy, or TLS that goes by the server's name.
 import { execFileSync, spawn } from 'node:child_process'
-import { randomInt } from 'node:crypto'
 import { once } from 'node:events'
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { connect } from 'node:net'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { createServer } from 'node:tls'
+import { claimPort } from './ports.js'
 import { until } from './until.js'
 
 const host = '127.0.0.1'
@@ -21,7 +21,7 @@ export async function startTwemproxy(servers: { port: number }[]) {
     [...pool, ...servers.map(({ port }) => `    - ${host}:${port}:1`), ''].join('\n'),
   )
   const env = { PATH: `${process.env.PATH}:/usr/sbin` }
-  const stats = ['--stats-addr', host, '--stats-port', String(randomInt(10_000, 12_000))]
+  const stats = ['--stats-addr', host, '--stats-port', String(claimPort())]
   const child = spawn('nutcracker', ['--conf-file', join(dir, 'conf'), ...stats], { env, stdio: 'ignore' })
   await once(child, 'spawn')
   const closed = once(child, 'close')

@@ -1,11 +1,11 @@
 // Real Redis servers for the tests: on loopback, without persistence, and open to abuse by signal.
 import { execFileSync, spawn } from 'node:child_process'
-import { randomInt } from 'node:crypto'
 import { once } from 'node:events'
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { Redis } from 'ioredis'
+import { claimPort } from './ports.js'
 import { until } from './until.js'
 
 const host = '127.0.0.1'
@@ -34,9 +34,7 @@ export class RedisServer {
   /** Starts on a free port the first time, and on that same port afterwards. */
   async start() {
     for (let triesLeft = 20; ; triesLeft--) {
-      // Below the ephemeral range, Cluster's bus (port + 10,000) included, so that no outgoing
-      // connection takes the port while the server is down.
-      const port = this.port || randomInt(12_000, 22_000)
+      const port = this.port || claimPort()
       const failure = await this.#launch(port)
       if (failure === undefined) {
         this.port = port
