@@ -2,6 +2,7 @@ import { printable } from '../base/errors.js'
 import { BUILT_IN } from '../core/subject.js'
 import { afreshMessage, type RulePlace, startingAfresh } from '../policy/afresh.js'
 import { compileAlone } from '../policy/alone.js'
+import type { CompiledPolicy } from '../policy/compile.js'
 import type { Policy } from '../policy/policy.js'
 import { withPublished } from '../sources/format-1-policy.js'
 import { withPolicyFile } from '../sources/from-file.js'
@@ -18,9 +19,9 @@ export async function policyCommand(
   if (command === 'policy check') return check(file!)
   const { withRedis } = await import('./redis.js')
   if (command === 'policy push') {
-    const { policy, needs } = load(file!)
+    const { policy, compiled, needs } = load(file!)
     return withRedis(flags, async (session) => {
-      const afresh = await afreshUnder(policy, session)
+      const afresh = await afreshUnder(compiled, session)
       const version = await publishPolicy(session.redis, policy, { prefix: session.prefix })
       return {
         data: { version, ...(afresh.length > 0 && { afresh }) },
@@ -40,12 +41,10 @@ export async function policyCommand(
   return { data: { version, policy }, lines: [jsonText(policy)], notes: [`This is version ${version}.`] }
 }
 
-async function afreshUnder(policy: Policy, { connection, prefix }: Session): Promise<RulePlace[]> {
+async function afreshUnder(next: CompiledPolicy, { connection, prefix }: Session): Promise<RulePlace[]> {
   try {
     const published = await readPublished(connection, prefix)
-    return published
-      ? startingAfresh(withPublished(published.document!, compileAlone), compileAlone(policy))
-      : []
+    return published ? startingAfresh(withPublished(published.document!, compileAlone), next) : []
   } catch {
     // A damaged policy is one that a push must be able to replace. If Redis is at fault, the push says so.
     return []
@@ -62,12 +61,16 @@ function check(file: string): Report {
 }
 
 /** A valid policy, and what only the app can check: the attributes that it needs. */
-function load(file: string): { policy: Policy; attributes: string[]; needs: string } {
+function load(file: string): {
+  policy: Policy
+  compiled: CompiledPolicy
+  attributes: string[]
+  needs: string
+} {
   return withPolicyFile(file, (policy) => {
-    const attributes = compileAlone(policy)
-      .attributes.filter((attribute) => !BUILT_IN.includes(attribute))
-      .sort()
+    const compiled = compileAlone(policy)
+    const attributes = compiled.attributes.filter((attribute) => !BUILT_IN.includes(attribute)).sort()
     const needs = attributes.length > 0 ? `The app's \`identify\` must supply ${attributes.join(', ')}.` : ''
-    return { policy: policy as Policy, attributes, needs }
+    return { policy: policy as Policy, compiled, attributes, needs }
   })
 }

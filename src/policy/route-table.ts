@@ -40,8 +40,10 @@ class Node {
   childFor(shape: string): Node {
     if (!this.children.has(shape)) {
       this.children.set(shape, new Node())
-      if (rankOf(shape) > TEXT) this.shapes.push(shape)
-      this.shapes.sort((a, b) => rankOf(a) - rankOf(b) || b.length - a.length)
+      if (rankOf(shape) > TEXT) {
+        this.shapes.push(shape)
+        this.shapes.sort((a, b) => rankOf(a) - rankOf(b) || b.length - a.length)
+      }
     }
     return this.children.get(shape)!
   }

@@ -58,7 +58,10 @@ export class KnownLockouts {
   }
 
   #confirm(): void {
-    for (const [id, check] of [...this.#watched].slice(0, CONFIRMED_AT_ONCE)) {
+    // Each one goes to the back of the map, so the loop must stop before it meets them again.
+    let left = Math.min(this.#watched.size, CONFIRMED_AT_ONCE)
+    for (const [id, check] of this.#watched) {
+      if (left-- === 0) break
       this.#watched.delete(id)
       if (this.memory.blockedMs(check) === 0) continue
       this.#watched.set(id, check)

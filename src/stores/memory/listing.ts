@@ -14,15 +14,17 @@ export class MemoryListing implements Listing {
     for (const counter of counters) {
       const now = Math.floor(this.clock())
       const found: Listed[] = []
+      const isMeant = (key: string) => matches(counter, storedKey(counter, key))
       for (const [key, lock] of this.store.locks.get(counter.lockIdentity)?.entries(now) ?? []) {
-        found.push({ counter, key, shownKey: lock.shownKey, blockedMs: Math.max(0, lock.endsAt - now) })
+        if (isMeant(key))
+          found.push({ counter, key, shownKey: lock.shownKey, blockedMs: Math.max(0, lock.endsAt - now) })
       }
       const states = locksOnly ? undefined : this.store.states.get(counter.identity)
       for (const [key, { generation }] of states?.entries(now) ?? []) {
-        if (generation < GENERATIONS)
+        if (generation < GENERATIONS && isMeant(key))
           found.push({ counter, key, shownKey: shownKey(counter, key), blockedMs: 0 })
       }
-      yield found.filter(({ key }) => matches(counter, storedKey(counter, key)))
+      yield found
     }
   }
 }

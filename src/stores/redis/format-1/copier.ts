@@ -117,7 +117,7 @@ export class Copier {
     let copy = this.#copies.get(id)
     if (!copy?.value.equals(value)) {
       const needsSet = target.counter.traits.hasSet && parsed.state !== undefined && !copy?.withSet
-      const done = needsSet ? this.#writeWithSet(old, target) : this.#write(value, undefined, target)
+      const done = needsSet ? this.#writeWithSet(old, target) : this.#write(parsed, undefined, target)
       // A copy of the bytes, since a reply shares its memory with many others.
       copy = { value: Buffer.from(value), withSet: needsSet || copy?.withSet === true, done }
       this.#copies.set(id, copy)
@@ -135,11 +135,14 @@ export class Copier {
     const client = hiddenClientOf(old.client)
     if (value!.length === 0 && client !== old.client) return this.#copy({ ...old, client }, target)
     const members = flat.flatMap((member, i): Member[] => (i % 2 ? [] : [[member, Number(flat[i + 1])]]))
-    return this.#write(value!, members, target)
+    return this.#write(parseOldValue(value!), members, target)
   }
 
-  async #write(value: Buffer, members: readonly Member[] | undefined, target: Target): Promise<unknown> {
-    const old = parseOldValue(value)
+  async #write(
+    old: OldValue | undefined,
+    members: readonly Member[] | undefined,
+    target: Target,
+  ): Promise<unknown> {
     if (!old) return
     const { counter, key } = target
     const record = copyRecordKey(this.homeOf(target).start, counter, storedKey(counter, key))
