@@ -1,6 +1,6 @@
 import type { IPv4, IPv6 } from 'ipaddr.js'
 import { carriedIpv4 } from './carried-ipv4.js'
-import { LRUCache } from './lru-cache.js'
+import { lruOf } from './lru-cache.js'
 import { ipaddr } from './on-demand.cjs'
 
 interface Address {
@@ -27,7 +27,7 @@ const MAX_LENGTH = 100
 const DOTTED_QUAD = /^(?:(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)\.){3}(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)$/
 
 // Parsing takes microseconds, and the same clients come back.
-const parsed = new LRUCache<string, Address>({ maxSize: 20_000, sizeCalculation: () => 1 })
+const parsed = lruOf<Address>(20_000)
 
 /** `reported` without port or zone, if it is an address at all. */
 export function cleanAddress(reported: unknown): string | undefined {

@@ -1,6 +1,6 @@
 import { cleanAddress } from '../base/address.js'
 import { printable } from '../base/errors.js'
-import { keyPart, standIn } from '../core/client-key.js'
+import { escapeUnit, keyPart, standIn } from '../core/client-key.js'
 import { BUILT_IN } from '../core/subject.js'
 import { countedBy, havingParts, havingSomePart, type Selection } from '../limiter/monitoring/clients.js'
 import { UsageError } from './arguments.js'
@@ -35,8 +35,7 @@ export class ClientNames {
 
   /** Escapes whatever could not be seen, or would be taken for an option or an attribute. */
   readonly textOf = (key: string): string => {
-    const escaped = (char: string) =>
-      char.replace(/[\s\S]/g, (unit) => `%${unit.charCodeAt(0).toString(16).padStart(4, '0')}`)
+    const escaped = (char: string) => char.replace(/[\s\S]/g, escapeUnit)
     const text = key.replace(/^[- ]| $|[^ -~]/gu, (char) =>
       char > '~' && printable(char) === char ? char : escaped(char),
     )

@@ -62,9 +62,12 @@ export const hiddenIdentity = (identity: string) => `#${idOf(identity)}`
 
 export const usesRedis = ({ scope }: Counter) => scope === 'shared' || scope === 'leased'
 
-/** Whether the cost is more than the rule can ever hold. A queue holds `burst` besides the one that is leaving. */
-export function neverFits({ counter, limit, burst, cost }: Check): boolean {
-  return limit === 0 || (cost > burst && (cost > burst + 1 || !counter.traits.queues))
+/** A queue holds `burst` besides the one that is leaving. */
+export const capacityOf = ({ counter, burst }: Check) => (counter.traits.queues ? burst + 1 : burst)
+
+/** Whether the cost is more than the rule can ever hold. */
+export function neverFits(check: Check): boolean {
+  return check.limit === 0 || check.cost > capacityOf(check)
 }
 
 /** The check as one of `instances` processes makes it, with its share of the limit. */

@@ -28,11 +28,13 @@ const HINT_LENGTH = 4
 const SPECIAL = /[#%|~\p{Cc}\p{Cs}\u2028-\u202e\u2066-\u2069]/u
 const EVERY_SPECIAL = new RegExp(SPECIAL, 'gu')
 
+export const escapeUnit = (unit: string) => `%${unit.charCodeAt(0).toString(16).padStart(4, '0')}`
+
 export function keyPart(value: string): string {
   // A search is slow on a string that is still in pieces, as `user:${id}` is. Reading a character joins them.
   value.charCodeAt(0)
   if (!SPECIAL.test(value)) return value
-  return value.replace(EVERY_SPECIAL, (char) => `%${char.charCodeAt(0).toString(16).padStart(4, '0')}`)
+  return value.replace(EVERY_SPECIAL, escapeUnit)
 }
 
 /** Stands in for an attribute that the caller lacks, and equals no real value. */

@@ -3,6 +3,8 @@ import { invalid } from '../base/errors.js'
 /** Counted as text. `undefined`, `null` and `''` mean that the caller lacks the attribute. */
 export type AttributeValue = string | number | bigint | boolean | Date | readonly string[] | null | undefined
 
+export const isAbsent = (value: unknown) => value === undefined || value === null || value === ''
+
 /** The attributes of one caller, such as `{ ip, endpoint, user }`. */
 export type Subject = Readonly<Record<string, AttributeValue>>
 

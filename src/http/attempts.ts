@@ -1,4 +1,4 @@
-import type { Counter } from '../core/check.js'
+import { type Counter, capacityOf } from '../core/check.js'
 import { BLOCKED, LIMITED, type Outcome } from '../core/outcome.js'
 
 /** What a client is told to wait when room may come back at any moment. */
@@ -23,12 +23,12 @@ export class OpenAttempts {
   /** The same outcome, with a short wait if it is a denial that would not be one without the open attempts or slots. */
   withShortWait(outcome: Outcome): Outcome {
     const { verdict, used, waitMs, check } = outcome
-    const { counter, key, cost, burst } = check
+    const { counter, key, cost } = check
     const isLong = waitMs > SOON_MS
     // The wait for a slot is the time until one would expire, but any running request may free one now.
     if (counter.traits.family === 'slots' && verdict === LIMITED && isLong)
       return { ...outcome, waitMs: SOON_MS }
-    const excess = used + cost - (counter.traits.queues ? burst + 1 : burst)
+    const excess = used + cost - capacityOf(check)
     // A refund lifts only the lockout that a full count has started.
     const canLift = verdict === LIMITED || (verdict === BLOCKED && counter.locksWhenFull)
     const open = canLift && excess > 0 ? (this.#costs.get(counter)?.get(key) ?? 0) : 0

@@ -1,5 +1,5 @@
 import { invalid } from '../base/errors.js'
-import type { Counter } from '../core/check.js'
+import { type Counter, capacityOf } from '../core/check.js'
 import { denies, isCounted, NEVER, type Outcome } from '../core/outcome.js'
 import { tightestOf } from '../limiter/decision.js'
 import { ruleOf } from '../policy/rule.js'
@@ -79,10 +79,10 @@ function ietfList(remainingKey: string, resetKey: string): Format {
 /** The IETF reset. A bucket's `resetMs` is the time until it is full, but it gains its next unit sooner. */
 function untilMoreQuotaMs(outcome: Outcome): number {
   const { used, resetMs } = outcome
-  const { counter, limit, burst } = outcome.check
+  const { counter, limit } = outcome.check
   if (denies(outcome) && outcome.verdict !== NEVER) return outcome.waitMs
   if (counter.traits.family !== 'bucket' || limit === 0) return resetMs
-  const laterUnits = Math.max(0, Math.min(used, counter.traits.queues ? burst + 1 : burst) - 1)
+  const laterUnits = Math.max(0, Math.min(used, capacityOf(outcome.check)) - 1)
   return Math.max(0, Math.floor(resetMs - (laterUnits * counter.windowMs) / limit))
 }
 

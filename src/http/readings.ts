@@ -38,5 +38,3 @@ export function withoutRepeats(readings: readonly Reading[]): Reading[] {
     return true
   })
 }
-
-export const isAbsent = (value: unknown) => value === undefined || value === null || value === ''

@@ -1,12 +1,12 @@
 import { cleanAddress } from '../base/address.js'
 import { invalid, messageOf } from '../base/errors.js'
 import { isThenable } from '../base/synchronous.js'
-import { type AttributeValue, hide } from '../core/subject.js'
+import { type AttributeValue, hide, isAbsent } from '../core/subject.js'
 import type { Engine } from '../limiter/engine.js'
 import type { Plan } from '../policy/compile.js'
 import { type Cost, requireCost } from '../policy/cost.js'
 import type { CompiledRule } from '../policy/rule.js'
-import { isAbsent, type Reading } from './readings.js'
+import type { Reading } from './readings.js'
 import type { Stage } from './stages.js'
 
 /** Starts with `ip`, `endpoint` and `method`, and gains what the user's functions give. */
@@ -60,7 +60,7 @@ export class Subjects {
   ): Promise<void> | undefined {
     for (let i = from; i < readings.length; i++) {
       const reading = readings[i]!
-      if (i === stage.rulesFrom && this.#isDeniedOrExempt(request.subject)) return
+      if (i === stage.rulesFrom && this.engine.policy.current.deniesOrExempts(request.subject)) return
       try {
         if (done?.has(reading.attribute) || reading.isNeeded?.(request.subject) === false) continue
         // Only a reading that is not always needed can be in the list twice.
@@ -89,11 +89,6 @@ export class Subjects {
     this.engine.log.warnOnce(
       `requests arrive without an address, as on a Unix socket, so they share one key: ${fix}`,
     )
-  }
-
-  #isDeniedOrExempt(subject: HttpSubject): boolean {
-    const { deny, exempt } = this.engine.policy.current
-    return Boolean(deny?.matches(subject) || exempt?.matches(subject))
   }
 
   #keep(

@@ -22,11 +22,8 @@ export function waitMsOf(response: UpstreamResponse): number {
 }
 
 /** The checks to block, under those of a call's rules that hold up the fewest other callers. It needs no limit. */
-export function checksToHold(
-  { deny, exempt }: CompiledPolicy,
-  { subject, attributes, plan }: Question,
-): Check[] {
-  if (deny?.matches(attributes) || exempt?.matches(attributes)) return []
+export function checksToHold(policy: CompiledPolicy, { subject, attributes, plan }: Question): Check[] {
+  if (policy.deniesOrExempts(attributes)) return []
   const targets = plan.rules.flatMap((rule) => {
     // Under a plain plan, a string subject comes without attributes, and only its key can rule it out.
     if (rule.options.dryRun || (!plan.plain && rule.applies?.(attributes) === false)) return []

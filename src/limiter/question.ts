@@ -12,7 +12,6 @@ import { type Engine, Question } from './engine.js'
 // From what a caller of the limiter passes to what the engine decides. On HTTP, http/http-limiter.ts does this.
 
 const NO_ATTRIBUTES: Subject = {}
-export const NO_NEEDS = () => []
 const ALL_NEEDS = ({ needs }: CompiledRule) => needs
 
 export function requireSubject(subject: unknown): Subject | string {
@@ -36,32 +35,20 @@ export function questionOf(engine: Engine, given: unknown, cost: unknown, mode: 
   const plain = plan.plain && !policy.deny && !policy.exempt
   let attributes =
     typeof subject !== 'string' ? subject : plain ? NO_ATTRIBUTES : standingFor(plan.by, subject)
-  if (
-    plan.hasFunctions &&
-    !plan.plain &&
-    !policy.deny?.matches(attributes) &&
-    !policy.exempt?.matches(attributes)
-  ) {
+  if (plan.hasFunctions && !plan.plain && !policy.deniesOrExempts(attributes)) {
     attributes = attributesOf(engine, attributes, plan.rules, ALL_NEEDS)
   }
   const charged = cost === undefined ? routeCostOf(plan) : requireCost(cost, engine.policy.units)
   return new Question(subject, attributes, plan, charged, mode)
 }
 
-/** A string stands for every attribute that a rule counts by. Outside HTTP, a rule's functions get the subject. */
+/** Outside HTTP, a rule's functions get the subject. */
 export function attributesOf(
   engine: Engine,
-  subject: Subject | string,
+  given: Subject,
   rules: readonly CompiledRule[],
   needsOf: (rule: CompiledRule) => readonly Need[],
 ): Subject {
-  const given =
-    typeof subject === 'string'
-      ? standingFor(
-          rules.flatMap(({ by }) => by),
-          subject,
-        )
-      : subject
   if (engine.context.supplied) return given
   let attributes: Record<string, unknown> = given
   for (const rule of rules) {
@@ -79,7 +66,8 @@ export function attributesOf(
   return attributes as Subject
 }
 
-function standingFor(names: readonly string[], subject: string): Subject {
+/** A string stands for every attribute that a rule counts by. */
+export function standingFor(names: readonly string[], subject: string): Subject {
   const attributes: Record<string, string> = {}
   for (const name of names) attributes[name] = subject
   return attributes

@@ -5,7 +5,7 @@ import { type Subject, textOf } from '../core/subject.js'
 import type { CompiledPolicy } from '../policy/compile.js'
 import type { CompiledRule } from '../policy/rule.js'
 import type { Engine } from './engine.js'
-import { attributesOf, requireSubject } from './question.js'
+import { attributesOf } from './question.js'
 
 /** With an `endpoint`, the rule of that name as it applies there; without, on every route. */
 export function rulesNamed(
@@ -34,12 +34,11 @@ export const endpointOf = (subject: Subject | string) =>
  */
 export function targetsOf(
   engine: Engine,
-  given: unknown,
+  subject: Subject | string,
   name: string | undefined,
   ignoresEmpty: boolean,
 ): Check[] {
   engine.requireOpen()
-  const subject = requireSubject(given)
   if (engine.context.supplied) refuseRange(typeof subject === 'string' ? subject : subject.ip)
   const policy = engine.policy.current
   const rules = rulesNamed(policy, endpointOf(subject), name)

@@ -6,7 +6,7 @@ import type { Subject } from '../core/subject.js'
 import type { CompiledPolicy } from '../policy/compile.js'
 import type { CompiledRule, Lookup } from '../policy/rule.js'
 import type { Engine } from './engine.js'
-import { attributesOf, callFor, NO_NEEDS } from './question.js'
+import { callFor, standingFor } from './question.js'
 import { endpointOf, noSuchRule } from './targets.js'
 
 /** How much a caller has used under one rule. */
@@ -59,7 +59,7 @@ export async function usageOf(
 
 /** Leaves out the result of any function that reads an attribute which the subject lacks. */
 function attributesWithoutGuessing(engine: Engine, subject: Subject | string, rule: CompiledRule): Subject {
-  const given = attributesOf(engine, subject, [rule], NO_NEEDS)
+  const given = typeof subject === 'string' ? standingFor(rule.by, subject) : subject
   if (engine.context.supplied) return given
   const attributes: Record<string, unknown> = { ...given }
   for (const { attribute, read, isNeeded } of rule.needsForUsage) {

@@ -3,6 +3,7 @@ import { DAY_MS } from '../base/duration.js'
 import { invalid } from '../base/errors.js'
 import type { Calendar } from '../core/algorithms/algorithm.js'
 import type { Period } from '../core/check.js'
+import { isAbsent } from '../core/subject.js'
 import { ANCHOR_FIX, type Anchor, isInRange, parseAnchor, timeOf } from './anchor.js'
 import { TIME_ZONE_FIX, type TimeZone, timeZoneNamed } from './time-zone.js'
 
@@ -122,7 +123,7 @@ export class Calendars {
     const ms = timeOf(anchor)
     if (ms !== undefined && isInRange(ms)) return new DeferredCalendar(this, inZone, ms)
 
-    const given = isMissing(anchor) ? DEFAULT_ANCHOR : anchor
+    const given = isAbsent(anchor) ? DEFAULT_ANCHOR : anchor
     const known = typeof given === 'string' && inZone.byAnchor.get(given)
     if (known) return known
     const parsed = parseAnchor(given, inZone.zone)
@@ -139,7 +140,7 @@ export class Calendars {
   }
 
   #addZone(name: unknown): InZone {
-    const zone = timeZoneNamed(isMissing(name) ? 'UTC' : name)
+    const zone = timeZoneNamed(isAbsent(name) ? 'UTC' : name)
     if (!zone) throw invalid(`the timeZone of rule '${this.rule}'`, name, TIME_ZONE_FIX)
     if (this.#byZone.size >= MAX_ZONE_NAMES) this.#forgetAll()
     const inZone = { zone, byAnchor: new Map() }
@@ -159,5 +160,3 @@ export class Calendars {
     this.#size = 0
   }
 }
-
-const isMissing = (value: unknown) => value === undefined || value === null || value === ''

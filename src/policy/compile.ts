@@ -150,6 +150,10 @@ export class CompiledPolicy {
     return plan
   }
 
+  deniesOrExempts(attributes: Subject): boolean {
+    return Boolean(this.deny?.matches(attributes) || this.exempt?.matches(attributes))
+  }
+
   planFor(endpoint: unknown): Plan {
     if (typeof endpoint !== 'string' || this.#routes.size + this.#declared.size === 0) return this.base
     let plan = this.#byEndpoint.get(endpoint)

@@ -198,7 +198,7 @@ export class CompiledRule {
 
   /** For a reset or a block: a check for each of the rule's counters, since overrides may have windows of their own. */
   checkAll(key: string): Check[] {
-    return [...this.#counters.values()].map((counter) => this.#checkOf(counter, key, 1, 1, 0, {}))
+    return this.counters.map((counter) => this.#checkOf(counter, key, 1, 1, 0, {}))
   }
 
   /** Whether the subject supplies all of `by`, and `when` does not rule it out on every endpoint. */

@@ -1,6 +1,6 @@
 import { detached } from '../base/detached.js'
 import { after, asIs, type Eventually } from '../base/eventually.js'
-import { LRUCache } from '../base/lru-cache.js'
+import { lruOf } from '../base/lru-cache.js'
 import type { Adjusted, Adjustment } from '../core/adjustment.js'
 import { type Check, LOCKS_OUT, type Mode } from '../core/check.js'
 import { denies, NEVER, type Outcome, outcomeOf } from '../core/outcome.js'
@@ -31,12 +31,12 @@ const MAX_KEY_LENGTH = 2000
  * Only the very same checks are answered so: any other request could have another outcome or retry time.
  */
 export class RememberedDenials implements Store {
-  /** By the client key that was denied. `maxSize`, unlike `max`, allocates as it fills. */
-  readonly #denials = new LRUCache<string, Denial[]>({ maxSize: MAX_KEYS, sizeCalculation: () => 1 })
+  /** By the client key that was denied. */
+  readonly #denials = lruOf<Denial[]>(MAX_KEYS)
   /** When the last remembered denial expires. */
   #expiresAt = 0
   /** When each key was last refunded or the like, and when all was last forgotten. Older answers are stale. */
-  readonly #changedAt = new LRUCache<string, number>({ maxSize: MAX_KEYS, sizeCalculation: () => 1 })
+  readonly #changedAt = lruOf<number>(MAX_KEYS)
   #clearedAt = -1
 
   constructor(private readonly store: Store) {}

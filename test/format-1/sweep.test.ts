@@ -3,6 +3,7 @@ import { Redis } from 'ioredis'
 import { afterAll, beforeAll, beforeEach, describe, expect, vi } from 'vitest'
 import { fromRedis } from '../../src/policy.js'
 import { hiddenClientOf, parseOldName } from '../../src/stores/redis/format-1/names.js'
+import { Steps } from '../../src/stores/redis/format-1/steps.js'
 import { Survey } from '../../src/stores/redis/format-1/survey.js'
 import { startRedis } from '../support/redis.js'
 import { burst, charged, test } from '../support/rig.js'
@@ -182,10 +183,8 @@ describe('a key that another server renames', () => {
   test('between the scan and the reading of its value is still known to be left', async () => {
     const ours = Object.entries(stored).filter(([name]) => name.endsWith(`:${API_KEY}`))
     await restore(redis, Object.fromEntries(ours))
-    const steps = {
-      start: 'app:',
-      run: async (_, [name]) => [(await redis.getBuffer(name)) ?? Buffer.alloc(0)],
-    }
+    const steps = new Steps(undefined, 'app:')
+    steps.run = async (_, [name]) => [(await redis.getBuffer(name)) ?? Buffer.alloc(0)]
     const keys = ours.map(([name]) => parseOldName(0, name.slice('app:'.length)))
     await renameAll()
     const survey = new Survey([steps])

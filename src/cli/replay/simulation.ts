@@ -1,8 +1,8 @@
 import { detached } from '../../base/detached.js'
 import { CONSUME } from '../../core/check.js'
 import type { Outcome } from '../../core/outcome.js'
-import type { AttributeValue } from '../../core/subject.js'
-import { decodePath, methodOf } from '../../http/endpoint.js'
+import { type AttributeValue, isAbsent } from '../../core/subject.js'
+import { decodePath, LENIENT, methodOf } from '../../http/endpoint.js'
 import { Finisher } from '../../http/finish.js'
 import { backendOf } from '../../limiter/backend.js'
 import { isSlot } from '../../limiter/charges.js'
@@ -17,8 +17,6 @@ import { type CompiledRule, ruleOf } from '../../policy/rule.js'
 import { Addresses } from './addresses.js'
 import type { Fields } from './formats.js'
 
-/** As Express routes by default. Under a stricter router, the other spellings were only 404s. */
-const DIALECT = { ignoresCase: true, ignoresTrailingSlash: true }
 /** The path of a URL, which a proxy's log may give in full. */
 const PATH = /^(?:https?:\/\/[^/?#]*)?([^?#]*)/i
 const SILENT = { warn() {}, info() {} }
@@ -47,7 +45,8 @@ export class Simulation {
     } as const
     this.#engine = new Engine(options, backendOf(options))
     this.#engine.policy.set(policy)
-    this.#engine.policy.useDialect(DIALECT)
+    // As Express routes by default. Under a stricter router, the other spellings were only 404s.
+    this.#engine.policy.useDialect(LENIENT)
     const { rules, attributes, table } = this.#engine.policy.current
     const read = new Set(attributes)
     this.rules = rules
@@ -102,7 +101,7 @@ export class Simulation {
     const path = decodePath(PATH.exec(url)![1] || '/')
     const entry = policy.table?.forPath(method, path)
     if (this.#readsEndpoint) subject.endpoint = attributeOf(`${method} ${entry?.pattern ?? path}`)
-    if (policy.readsPaths) notePath(subject, path, DIALECT, false)
+    if (policy.readsPaths) notePath(subject, path, LENIENT, false)
     return policy.planAt(entry)
   }
 }
@@ -115,4 +114,4 @@ function attributeOf(value: unknown): AttributeValue {
 const awaitsEnd = (outcome: Outcome) => isSlot(outcome) || countsByOutcome(ruleOf(outcome).options)
 
 /** Servers write a hyphen for what they lack. */
-const isPresent = (value: unknown) => value !== undefined && value !== null && value !== '' && value !== '-'
+const isPresent = (value: unknown) => !isAbsent(value) && value !== '-'

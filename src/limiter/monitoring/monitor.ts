@@ -8,7 +8,7 @@ import type { CompiledRule } from '../../policy/rule.js'
 import { MemoryListing } from '../../stores/memory/listing.js'
 import type { Engine } from '../engine.js'
 import { requireOptions } from '../question.js'
-import { noSuchRule } from '../targets.js'
+import { noSuchRule, rulesNamed } from '../targets.js'
 import {
   type BlockedEntry,
   clientsOf,
@@ -68,14 +68,14 @@ export function monitoringOf<Req>(
   const { backend, clock, rejections: recorder } = engine
   const inProcess = new MemoryListing(engine.memory, clock)
 
-  async function rulesNamed(wanted: string | undefined): Promise<CompiledRule[]> {
+  async function requireRules(wanted: string | undefined): Promise<CompiledRule[]> {
     await prepare(wanted)
     engine.requireOpen()
     if (engine.policy.unknown) throw new Error('headgate: the policy has not been read yet')
-    const { rules } = engine.policy.current
-    const named = rules.filter((rule) => wanted === undefined || rule.name === wanted)
+    const policy = engine.policy.current
+    const named = rulesNamed(policy, undefined, wanted)
     if (wanted === undefined || named.length > 0) return named
-    throw noSuchRule(wanted, rules)
+    throw noSuchRule(wanted, policy.rules)
   }
 
   async function pastOf(since: Duration | undefined, byDefault: number): Promise<Past> {
@@ -121,7 +121,7 @@ export function monitoringOf<Req>(
       validate(rejectionsSchema, options, 'the options')
       const selections = selectionsFor(
         engine,
-        await rulesNamed(options.rule),
+        await requireRules(options.rule),
         await subjectIn(subject, options.rule),
       )
       const past = await pastOf(options.since, recorder.keptMinutes)
@@ -134,12 +134,12 @@ export function monitoringOf<Req>(
 
     async blocked(options = {}) {
       requireOptions(options, ['rule'])
-      return lockouts(sourcesOf((await rulesNamed(options.rule)).map(everyoneUnder)))
+      return lockouts(sourcesOf((await requireRules(options.rule)).map(everyoneUnder)))
     },
 
     async resetAll(options = {}) {
       requireOptions(options, ['rule', 'where'])
-      const rules = await rulesNamed(options.rule)
+      const rules = await requireRules(options.rule)
       const selections = 'where' in options ? selectionsWhere(rules, options.where) : rules.map(everyoneUnder)
       // What this process holds goes first, or a block that waits could reach Redis behind the scan. What it
       // counted in an outage goes too, or it would be back in the next.

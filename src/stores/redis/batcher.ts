@@ -135,7 +135,12 @@ export class Batcher implements Store {
   /** Under a hash tag, callers go on to other batchers, whose batches are small already. */
   readonly #isTagged: boolean
 
-  constructor(connection: Connection, start: string, timeoutMs: number, listener: ChannelListener) {
+  constructor(
+    connection: Connection,
+    readonly start: string,
+    timeoutMs: number,
+    listener: ChannelListener,
+  ) {
     this.#encoder = new Encoder(start, randomBytes(9).toString('base64url'), this.#lockPlaces)
     this.#isTagged = start.includes('{')
     const newProbe = () => new Probe(this.#encoder, this.#lockPlaces, clockKey(start))

@@ -61,3 +61,6 @@ export const catalogKeys = (prefix: string) => [
 ]
 export const catalogMarkKey = (prefix: string, list: string) =>
   `${monitoringStart(prefix)}added:${digest(list).slice(0, 16)}`
+
+/** Text that stands for itself in a pattern for SCAN. */
+export const globEscaped = (text: string) => text.replace(/[*?[\]\\]/g, '\\$&')

@@ -3,7 +3,7 @@ import { GENERATIONS } from '../../core/judge.js'
 import type { Listed, Listing, Search } from '../../core/listing.js'
 import { cannotRead } from './causes.js'
 import type { Connection } from './connection.js'
-import { lockIndexKey, parseClientKey } from './keys.js'
+import { globEscaped, lockIndexKey, parseClientKey } from './keys.js'
 import { LOCK, LOCK_SIZE } from './layouts.js'
 import { SCAN, SCAN_READ } from './lua.generated.js'
 
@@ -35,7 +35,7 @@ export class RedisListing implements Listing {
     const states = new Map(counters.map((counter) => [idOf(counter.identity), counter]))
     const locks = new Map(counters.map((counter) => [idOf(counter.lockIdentity), counter]))
     const starts = await this.starts()
-    const pattern = `${this.prefix.replace(/[*?[\]\\]/g, '\\$&')}:*`
+    const pattern = `${globEscaped(this.prefix)}:*`
     // A server has several hash tags, and its scan shows which. They need no scan of their own.
     const scanned = new Set<string>()
     for (const start of starts) {

@@ -5,29 +5,18 @@ import { storedKey } from '../../core/client-key.js'
 import type { Outcome } from '../../core/outcome.js'
 import type { Health, Store } from '../../core/store.js'
 import { partsOf, Spread } from '../spread.js'
-import { Batcher } from './batcher.js'
+import type { Batcher } from './batcher.js'
 import type { Connection } from './connection.js'
-import { keyStart, TAGS, tagIndex } from './keys.js'
+import { tagIndex } from './keys.js'
 import { type ShardSettings, Shards } from './shards.js'
-
-export interface RedisStoreSettings extends ShardSettings {
-  readonly timeoutMs: number
-}
 
 /** The store on Redis. It hands each check to the batcher of its key. */
 export class RedisStore implements Store {
-  readonly shards: Shards<Batcher>
+  readonly shards: Shards
   readonly #spread = new Spread()
 
-  constructor(
-    connection: Connection,
-    private readonly settings: RedisStoreSettings,
-  ) {
-    this.shards = new Shards(
-      connection,
-      settings,
-      (start, listener) => new Batcher(connection, start, settings.timeoutMs, listener),
-    )
+  constructor(connection: Connection, settings: ShardSettings) {
+    this.shards = new Shards(connection, settings)
   }
 
   decide(checks: readonly Check[], mode: Mode): Eventually<readonly Outcome[]> {
@@ -49,8 +38,7 @@ export class RedisStore implements Store {
 
   /** What the keys of each batcher start with, as far as is known now. */
   get starts(): string[] {
-    const tags = this.shards.all.length === 1 ? [undefined] : TAGS
-    return tags.map((tag) => keyStart(this.settings.prefix, tag))
+    return this.shards.all.map(({ start }) => start)
   }
 
   async keyStarts(): Promise<string[]> {

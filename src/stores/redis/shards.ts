@@ -1,13 +1,15 @@
 import type { Log } from '../../base/log.js'
 import type { Health } from '../../core/store.js'
+import { Batcher } from './batcher.js'
 import { explain } from './causes.js'
-import type { Channel, ChannelListener } from './channel.js'
+import type { ChannelListener } from './channel.js'
 import type { Connection } from './connection.js'
 import { keyStart, TAGS } from './keys.js'
 import { Outage, type OutageEvents } from './outage.js'
 
 export interface ShardSettings {
   readonly prefix: string
+  readonly timeoutMs: number
   readonly log: Log
   readonly events: OutageEvents & { emit(event: 'roundtrip', ms: number): void }
 }
@@ -16,18 +18,15 @@ export interface ShardSettings {
  * The batchers of one limiter: a single one, or one per hash tag where a script's keys must share a slot. Behind a
  * URL or a plain client, only the server's answer to a first script shows which it is.
  */
-export class Shards<Batcher extends { readonly channel: Channel }> {
+export class Shards {
   /** In the order of `TAGS`, if there are several. Read it only when `starting` gives nothing. */
   all: readonly Batcher[]
   #started: boolean
   #starting: Promise<void> | undefined
 
-  /** `open` makes the batcher whose keys begin with `start`. */
-  constructor(
-    connection: Connection,
-    { prefix, log, events }: ShardSettings,
-    open: (start: string, listener: ChannelListener) => Batcher,
-  ) {
+  constructor(connection: Connection, { prefix, timeoutMs, log, events }: ShardSettings) {
+    const open = (start: string, listener: ChannelListener) =>
+      new Batcher(connection, start, timeoutMs, listener)
     const outage = new Outage(log, events)
     const listener: ChannelListener = {
       down: (channel, cause) => outage.down(channel, cause),

@@ -1,4 +1,4 @@
-import { LRUCache } from '../../../base/lru-cache.js'
+import { lruOf } from '../../../base/lru-cache.js'
 import { SLICES } from '../../../core/algorithms/rolling-window.js'
 import type { Counter } from '../../../core/check.js'
 import { shownKey, storedKey } from '../../../core/client-key.js'
@@ -44,7 +44,7 @@ function mergeOf({ traits }: Counter): string {
  */
 export class Copier {
   /** The last copy that this process made of each old key, by the names of both. */
-  readonly #copies = new LRUCache<string, Copy>({ maxSize: MAX_REMEMBERED, sizeCalculation: () => 1 })
+  readonly #copies = lruOf<Copy>(MAX_REMEMBERED)
 
   constructor(private readonly shards: () => readonly Steps[]) {}
 
@@ -76,7 +76,7 @@ export class Copier {
   /** Copies only the lockout of a key under another window or algorithm. The key stays, with its count. */
   async copyLock(old: OldKey, target: Target): Promise<void> {
     const from = this.shards()[old.shard]!
-    const value = parseOldValue((await from.run('read', [namesOf(from.start, old)[0]]))[0]!)
+    const value = parseOldValue(await from.read(old))
     if (!value?.lock) return
     const record = lockRecordKey(this.homeOf(target).start, old, storedKey(target.counter, target.key))
     await this.#send({ ...value, state: undefined }, undefined, target, record)
@@ -100,7 +100,7 @@ export class Copier {
   /** For how much longer an old key locks its client out. Undefined if it holds nothing. */
   async blockedMsOf(old: OldKey): Promise<number | undefined> {
     const from = this.shards()[old.shard]!
-    const value = parseOldValue((await from.run('read', [namesOf(from.start, old)[0]]))[0]!)
+    const value = parseOldValue(await from.read(old))
     if (!value?.lock) return value && 0
     return Math.max(0, endOf(value.lock) - (await from.now()))
   }
@@ -109,7 +109,7 @@ export class Copier {
   async #copy(old: OldKey, target: Target): Promise<Buffer> {
     const from = this.shards()[old.shard]!
     const names = namesOf(from.start, old)
-    const value = (await from.run('read', [names[0]]))[0]!
+    const value = await from.read(old)
     const parsed = parseOldValue(value)
     if (!parsed) return value
 

@@ -113,7 +113,7 @@ export class Migration implements Store {
   #shards(): readonly Steps[] {
     const { all } = this.store.shards
     if (this.#steps.length !== all.length)
-      this.#steps = this.store.starts.map((start, i) => new Steps(all[i]!.channel, start))
+      this.#steps = all.map(({ channel, start }) => new Steps(channel, start))
     return this.#steps
   }
 }

@@ -1,6 +1,6 @@
 import { isRefusedInScript } from '../causes.js'
 import type { Connection } from '../connection.js'
-import { lockIndexKey, monitoringStart } from '../keys.js'
+import { globEscaped, lockIndexKey, monitoringStart } from '../keys.js'
 import { FORMAT_1_DROP_TALLIES, FORMAT_1_FIRST_LOOK, FORMAT_1_STATUS, SCAN } from '../lua.generated.js'
 import type { RedisStore } from '../redis-store.js'
 import { isId, type Leftovers } from './leftovers.js'
@@ -103,7 +103,7 @@ export class Scanner {
   #stepOf(shard: number, cursor: string): [string, string[]] {
     const start = this.#starts()[shard]!
     const key = lockIndexKey(start)
-    return [key, [key, cursor, `${start.replace(/[*?[\]\\]/g, '\\$&')}*[:+]*`, String(KEYS_PER_STEP)]]
+    return [key, [key, cursor, `${globEscaped(start)}*[:+]*`, String(KEYS_PER_STEP)]]
   }
 
   async #page(shard: number, cursor: string): Promise<Page> {

@@ -3,6 +3,7 @@ import type { Channel } from '../channel.js'
 import { lockIndexKey } from '../keys.js'
 import { FORMAT_1_STEPS } from '../lua.generated.js'
 import { withConstants } from '../script.js'
+import { namesOf, type OldKey } from './names.js'
 
 /** The functions of lua/format-1/steps.lua, each with its share of the time that one script may hold Redis. */
 const WEIGHTS = { now: 1, read: 1, lifeMs: 1, readWithSet: 32, copy: 4, remove: 2, forget: 1, rename: 4 }
@@ -73,6 +74,11 @@ export class Steps {
     // The channel learns it from the store's own script.
     await this.channel.check()
     return Number(await this.run('now', []))
+  }
+
+  /** An old key's value, which is empty if there is none. */
+  async read(old: OldKey): Promise<Buffer> {
+    return (await this.run('read', [namesOf(this.start, old)[0]]))[0]!
   }
 
   /** Rejects with `NO_ANSWER` while Redis is down. */

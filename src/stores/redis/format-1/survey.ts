@@ -6,9 +6,8 @@ import { parseOldValue } from './values.js'
 
 /** An app's own key can have a name like ours. */
 export async function isOurs(steps: Steps, key: Page['keys'][number]): Promise<boolean> {
-  const names = namesOf(steps.start, key)
-  if (key.isSet) return (await steps.run('readWithSet', names, ['log'])).length > 1
-  return parseOldValue((await steps.run('read', [names[0]]))[0]!) !== undefined
+  if (key.isSet) return (await steps.run('readWithSet', namesOf(steps.start, key), ['log'])).length > 1
+  return parseOldValue(await steps.read(key)) !== undefined
 }
 
 /** What some pages of a scan add up to. */

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { messageOf } from '../../../base/errors.js'
 import type { Log } from '../../../base/log.js'
-import { LRUCache } from '../../../base/lru-cache.js'
+import { type Lru, lruOf } from '../../../base/lru-cache.js'
 import type { Counter } from '../../../core/check.js'
 import { elapsedMs, setTimeout } from '../timers.js'
 import type { Copier, Target } from './copier.js'
@@ -46,7 +46,7 @@ export class Sweep {
   /** Undefined while anything may be there. */
   #left: Leftovers | undefined
   /** Only where SCAN is refused: the clients that were found to have no old key since the last round. */
-  #absent: LRUCache<string, true> | undefined
+  #absent: Lru<true> | undefined
   /** The counters that this limiter has used, by their old ids, and those of them that it has moved. */
   readonly #counters = new Map<string, Counter>()
   readonly #moved = new Set<string>()
@@ -142,7 +142,7 @@ export class Sweep {
     const { published, pages } = await this.scanner.firstLook()
     if (!Array.isArray(pages)) {
       if (!this.#absent && published?.size !== 0) this.#warnOfNoScan(pages)
-      this.#absent = new LRUCache({ maxSize: MAX_ABSENT, sizeCalculation: () => 1 })
+      this.#absent = lruOf(MAX_ABSENT)
       return published
     }
     this.#absent = undefined

@@ -6,7 +6,8 @@ import { unanswered } from '../../../core/outcome.js'
 import type { Health, Store } from '../../../core/store.js'
 import type { Connection } from '../connection.js'
 import { RedisListing } from '../listing.js'
-import { RedisStore, type RedisStoreSettings } from '../redis-store.js'
+import { RedisStore } from '../redis-store.js'
+import type { ShardSettings } from '../shards.js'
 import { clearTimeout, setTimeout } from '../timers.js'
 import type { Migration } from './migration.js'
 import { Scanner, showsNothingOld } from './scanner.js'
@@ -36,7 +37,7 @@ export class UpgradingStore implements Store {
 
   constructor(
     private readonly connection: Connection,
-    private readonly settings: RedisStoreSettings & SweepSettings,
+    private readonly settings: ShardSettings & SweepSettings,
   ) {
     this.#store = new RedisStore(connection, settings)
     this.#scanner = new Scanner(connection, settings.prefix, this.#store)
