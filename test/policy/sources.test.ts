@@ -220,13 +220,17 @@ describe.concurrent('a policy in Redis', () => {
   })
 
   test('until there is one, inline rules serve, or else onStoreError', async ({ expect }) => {
-    const limiters = [{ limit: 3 }, {}, { onStoreError: 'closed' }].map((options) =>
+    const logger = recorder()
+    const limiters = [{ limit: 3, logger }, {}, { onStoreError: 'closed' }].map((options) =>
       follower('none', options),
     )
     expect(await Promise.all(limiters.map((limiter) => limiter.consume('a')))).toMatchObject([
       { allowed: true, degraded: false, limit: 3 },
       { allowed: true, degraded: true },
       { allowed: false, degraded: true, reason: 'store-error' },
+    ])
+    expect(logger.warn.mock.calls.flat()).toEqual([
+      expect.stringContaining('no policy is published at none:policy'),
     ])
     await publishPolicy(server.url, policy(7), { prefix: 'none' })
     await expect.poll(() => Promise.all(limiters.map(limitOf)), { timeout: 2000 }).toEqual([7, 7, 7])
