@@ -1,4 +1,5 @@
 // Finding, explaining and clearing clients from code. test/command/ has the same from the command.
+
 import fc from 'fast-check'
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest'
 import { MAX_RECORD_BYTES, recordOf, rejectedIn } from '../src/core/history.js'
@@ -9,14 +10,12 @@ import { MemoryHistory } from '../src/stores/memory/history.js'
 import { RedisCatalog } from '../src/stores/redis/catalog.js'
 import { Connection } from '../src/stores/redis/connection.js'
 import { RedisHistory } from '../src/stores/redis/history.js'
+import { documentedAcl } from './support/acl.js'
 import { clientNamed } from './support/clients.js'
 import { startCluster, startRedis } from './support/redis.js'
 import { passes } from './support/stores.js'
 import { until } from './support/until.js'
 
-/** As docs/operations.md gives it. */
-const ACL =
-  'on >secret ~hg* +@read +@write +@scripting -@dangerous +time +info +cluster|slots +cluster|info +asking'
 const user = { username: 'headgate', password: 'secret' }
 const API_KEY = 'demo_0123456789abcdefghij'
 const HOUR = 3_600_000
@@ -25,8 +24,7 @@ let server
 let cluster
 beforeAll(async () => {
   ;[server, cluster] = await Promise.all([startRedis(), startCluster()])
-  for (const node of [server, ...cluster.nodes])
-    await node.call('ACL', 'SETUSER', 'headgate', ...ACL.split(' '))
+  for (const node of [server, ...cluster.nodes]) for (const line of documentedAcl) await node.call(...line)
 })
 afterAll(() => Promise.all([server.stop(), cluster.stop()]))
 
@@ -35,7 +33,7 @@ function limiterOf(options, client?) {
   const logger = { warn: vi.fn(), info() {} }
   const limiter = createLimiter({
     redis: client?.redis,
-    prefix: `hg[${prefixes++}]*`,
+    prefix: `hg:[${prefixes++}]*`,
     timeout: '10s',
     logger,
     ...options,

@@ -1,22 +1,18 @@
 // Quotas as they are deployed: built, bundled, written in files, and in an outage.
+
 import { execFileSync } from 'node:child_process'
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
-import { tmpdir } from 'node:os'
-import { join } from 'node:path'
+import { readFileSync } from 'node:fs'
 import { Ajv } from 'ajv'
 import { build } from 'esbuild'
 import { load } from 'js-yaml'
 import { expect } from 'vitest'
 import { createLimiter } from '../src/index.js'
 import { fromFile } from '../src/policy.js'
+import { scratchFiles } from './support/command.js'
 import { runExample } from './support/example.js'
 import { test } from './support/rig.js'
 
-function scratchFile(rig, name) {
-  const folder = mkdtempSync(join(tmpdir(), 'headgate-'))
-  rig.defer(() => rmSync(folder, { recursive: true }))
-  return join(folder, name)
-}
+const write = scratchFiles()
 
 test.for(['import', 'require'])(
   'by %s, only a zone other than UTC loads the time-zone library',
@@ -27,8 +23,8 @@ test.for(['import', 'require'])(
   },
 )
 
-test('zones work in a bundle that has no node_modules beside it', async ({ rig }) => {
-  const outfile = scratchFile(rig, 'app.cjs')
+test('zones work in a bundle that has no node_modules beside it', async () => {
+  const outfile = write('', 'app.cjs')
   const contents = `import { createLimiter } from 'headgate'
     createLimiter({ window: 'day', timeZone: 'Asia/Kolkata', clock: () => 0 }).consume('a').then(({ resetMs }) => console.log(String(resetMs)))`
   await build({ stdin: { contents, resolveDir: '.' }, bundle: true, platform: 'node', outfile })
@@ -69,8 +65,7 @@ test('a policy file can hold all of it, and the JSON Schema agrees', async ({ ri
     ),
   ).toEqual([true, false, false])
 
-  const file = scratchFile(rig, 'limits.yaml')
-  writeFileSync(file, text)
+  const file = write(text, 'limits.yaml')
   const limiter = createLimiter({ policy: fromFile(file), clock: () => Date.UTC(2026, 0, 13) })
   rig.defer(() => limiter.close())
   const subject = { user: 'ada', quota: 100, zone: 'Asia/Tokyo', endpoint: 'chat.complete' }

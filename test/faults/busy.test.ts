@@ -87,7 +87,7 @@ test('a Redis that turns slow, within the timeout, is asked once for a request, 
   rig,
 }) => {
   const proxy = await rig.proxy(await rig.redis())
-  const limiter = rig.limiter({ redis: `redis://${proxy.host}:${proxy.port}`, ...ten })
+  const limiter = rig.limiter({ redis: proxy.url, ...ten })
   await limiter.peek('ann')
   proxy.delayMs = 120
   const roundTrip = vi.fn()
@@ -105,7 +105,7 @@ test.for([
   rig.defer(() => longestPause.mockRestore())
   const proxy = await rig.proxy(await rig.redis())
   const limiter = rig.limiter({
-    redis: `redis://${proxy.host}:${proxy.port}`,
+    redis: proxy.url,
     ...ten,
     algorithm: 'sliding-log',
   })

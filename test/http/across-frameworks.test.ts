@@ -1,11 +1,10 @@
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
-import { tmpdir } from 'node:os'
-import { join } from 'node:path'
-import { expect, onTestFinished, test } from 'vitest'
+import { expect, test } from 'vitest'
 import { fromFile } from '../../src/policy.js'
 import { frameworks, header, limitHeaders, serve, useStores } from '../support/apps.js'
+import { scratchFiles } from '../support/command.js'
 
 const storeOptions = useStores()
+const write = scratchFiles()
 
 const POLICY = `
 rules:
@@ -15,10 +14,7 @@ routes:
 `
 
 test('services on every framework, with one policy file and one Redis, share counts and answer alike', async () => {
-  const folder = mkdtempSync(join(tmpdir(), 'headgate-'))
-  onTestFinished(() => rmSync(folder, { recursive: true }))
-  const file = join(folder, 'policy.yaml')
-  writeFileSync(file, POLICY)
+  const file = write(POLICY, 'policy.yaml')
   const options = {
     ...storeOptions('on Redis'),
     identify: { user: header('user') },

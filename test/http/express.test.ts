@@ -1,16 +1,13 @@
-import { describe, expect, onTestFinished, test } from 'vitest'
+import { describe, expect, test } from 'vitest'
 import rateLimit from '../../src/express.js'
 import { expresses, listen, recordingLogger, remaining, useStores } from '../support/apps.js'
+import { closing } from '../support/frameworks.js'
 
 const storeOptions = useStores()
 const hourly = (limit, rest = {}) => ({ limit, window: '1h', ...rest })
 const answer = (req, res) => res.json({ endpoint: req.rateLimit?.subject.endpoint })
 
-function limit(options) {
-  const middleware = rateLimit({ logger: recordingLogger().logger, ...options })
-  onTestFinished(() => middleware.limiter.close())
-  return middleware
-}
+const limit = (options) => closing(rateLimit({ logger: recordingLogger().logger, ...options }))
 
 describe.each(Object.entries(expresses))('%s', (name, express) => {
   const wildcard = name === 'Express 4' ? '*' : '*rest'

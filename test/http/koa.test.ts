@@ -1,14 +1,11 @@
 import Router from '@koa/router'
 import Koa from 'koa'
-import { expect, onTestFinished, test, vi } from 'vitest'
+import { expect, test, vi } from 'vitest'
 import rateLimit from '../../src/koa.js'
 import { listen, recordingLogger } from '../support/apps.js'
+import { closing } from '../support/frameworks.js'
 
-function limit(options) {
-  const middleware = rateLimit({ window: '1h', logger: recordingLogger().logger, ...options })
-  onTestFinished(() => middleware.limiter.close())
-  return middleware
-}
+const limit = (options) => closing(rateLimit({ window: '1h', logger: recordingLogger().logger, ...options }))
 
 const quietApp = () => new Koa().on('error', () => {})
 const answer = (ctx) => void Object.assign(ctx, { body: ctx.state.rateLimit.subject })

@@ -1,12 +1,13 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import express51 from 'express51'
 import Fastify from 'fastify'
-import { describe, expect, onTestFinished, test } from 'vitest'
+import { describe, expect, test } from 'vitest'
 import rateLimit from '../../src/express.js'
 import fastifyRateLimit from '../../src/fastify.js'
 import { outcomesOf } from '../../src/limiter/decision.js'
 import { ruleOf } from '../../src/policy/rule.js'
 import { expresses, listen, recordingLogger, useStores } from '../support/apps.js'
+import { closing } from '../support/frameworks.js'
 
 // Unnamed rules on Redis are told apart by where they are mounted.
 
@@ -16,11 +17,7 @@ const originOf = (req) => ruleOf(outcomesOf(req.rateLimit).at(-1)).origin
 const answer = (req, res) => res.json({ endpoint: req.rateLimit.subject.endpoint, ...originOf(req) })
 const showError = (error, _req, res, _next) => res.status(500).json(error.message)
 
-function limit(options) {
-  const middleware = rateLimit(options)
-  onTestFinished(() => middleware.limiter.close())
-  return middleware
-}
+const limit = (options) => closing(rateLimit(options))
 
 /** Replaces every handle with a wrapper that forwards its properties, as OpenTelemetry's instrumentation does. */
 function traced(app) {

@@ -1,22 +1,17 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { Hono } from 'hono'
 import { cors } from 'hono/cors'
-import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import { describe, expect, test, vi } from 'vitest'
 import fetchRateLimit from '../../src/fetch.js'
 import honoRateLimit from '../../src/hono.js'
 import { listen, recordingLogger } from '../support/apps.js'
-import { listenerOf } from '../support/frameworks.js'
+import { closing, listenerOf } from '../support/frameworks.js'
 
 // Without Node's request and response, as on Bun and Deno and in Next.js.
 
 const once = { limit: 1, window: '1h', by: 'global' }
 const slot = { ...once, algorithm: 'concurrency' }
 const request = (init = {}) => new Request('http://app.test/', init)
-
-function closing(middleware) {
-  onTestFinished(() => middleware.limiter.close())
-  return middleware
-}
 
 const wrappers = {
   fetch: (options, handler) => closing(fetchRateLimit(options))(handler),

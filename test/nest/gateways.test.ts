@@ -144,12 +144,10 @@ test('in an app without an HTTP server, as a microservice is, messages are limit
   class Alone {
     @SubscribeMessage('send') @RateLimit(hourly(1)) send() {}
   }
-  const root = { module: class Root {}, imports: [RateLimitModule.forRoot()], providers: [Alone] }
-  const app = await NestFactory.createApplicationContext(root, { logger: false, abortOnError: false })
-  onTestFinished(() => app.close())
+  await withoutHttp(undefined, [Alone])
   const [guard] = Reflect.getMetadata('__guards__', Alone)
   async function call(type) {
-    const client = { request: { headers: {}, socket: { remoteAddress: '203.0.113.9' } } }
+    const client = { request: requestFrom('203.0.113.9') }
     const context = new ExecutionContextHost([client], Alone, Alone.prototype.send)
     context.setType(type)
     return guard.canActivate(context)

@@ -19,7 +19,7 @@ const login = { ...five, blockFor: '1d' }
 /** Two servers of one app. The test can cut the first off from Redis. */
 async function twoServers(rig, options) {
   const proxy = await rig.proxy(server)
-  const here = rig.limiter({ ...options, redis: `redis://${proxy.host}:${proxy.port}` })
+  const here = rig.limiter({ ...options, redis: proxy.url })
   const there = rig.limiter({ ...options, redis: server.url })
   await here.health()
   return {

@@ -74,7 +74,7 @@ describe.concurrent('a lockout that this process has seen holds when Redis goes 
     ['earned through another process', (other) => burst(other, 'mallory', 6)],
   ])('%s', async ([, lockOut], { rig }) => {
     const proxy = await rig.proxy(server)
-    const limiter = rig.limiter({ ...guard, redis: `redis://${proxy.host}:${proxy.port}` })
+    const limiter = rig.limiter({ ...guard, redis: proxy.url })
     await lockOut(rig.limiter({ ...guard, redis: server.url }))
     expect(await limiter.consume('mallory')).toMatchObject({ reason: 'blocked', degraded: false })
 

@@ -1,11 +1,11 @@
 // What the user is told when Redis cannot be used: at set-up, in the log, and by health().
-import { spawnSync } from 'node:child_process'
-import { fileURLToPath } from 'node:url'
+
 import { inspect } from 'node:util'
 import { afterAll, beforeAll, describe, expect, vi } from 'vitest'
 import { createLimiter } from '../../src/index.js'
 import { publishPolicy } from '../../src/policy.js'
 import { clientNamed, singleClients } from '../support/clients.js'
+import { runCommand } from '../support/command.js'
 import { startRedis } from '../support/redis.js'
 import { charged, test } from '../support/rig.js'
 import { until } from '../support/until.js'
@@ -67,10 +67,9 @@ describe('at set-up', () => {
     ['top', 'URL'],
     ['policy', 'check', 'URL'],
     ['top', '--redis', 'URL/x'],
-  ])('the command does not show a URL that is wrong or out of place: %s %s', (words) => {
-    const command = fileURLToPath(new URL('../../dist/esm/cli/main.js', import.meta.url))
+  ])('the command does not show a URL that is wrong or out of place: %s %s', async (words) => {
     const args = words.map((word) => word.replace('URL', 'redis://:hunter2@127.0.0.1'))
-    const { stderr } = spawnSync(process.execPath, [command, ...args], { encoding: 'utf8' })
+    const { stderr } = await runCommand(args)
     expect(stderr).toContain('***')
     expect(stderr).not.toContain('hunter2')
   })

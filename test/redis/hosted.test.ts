@@ -97,7 +97,7 @@ describe('one endpoint that enforces hash slots', () => {
   test('is recognised when it was out of reach at the start', async ({ rig }) => {
     const proxy = await rig.proxy(enforcing)
     proxy.refuse()
-    const limiter = rig.limiter({ redis: `redis://${proxy.host}:${proxy.port}`, ...five })
+    const limiter = rig.limiter({ redis: proxy.url, ...five })
     expect(await limiter.peek('ann')).toMatchObject({ degraded: true })
     proxy.fix()
     await until(() => rig.notices.length > 0)
@@ -245,7 +245,7 @@ describe('a URL', () => {
 
   test('gives a new limiter a fresh try, while an older one waits to retry', async ({ rig }) => {
     const proxy = await rig.proxy(shards[0])
-    const redis = `redis://${proxy.host}:${proxy.port}`
+    const redis = proxy.url
     proxy.refuse()
     expect(await rig.limiter({ redis, ...five }).health()).toMatchObject({ ok: false })
     proxy.fix()

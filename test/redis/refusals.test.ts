@@ -1,7 +1,8 @@
 // Redis is up, and says no.
-import { readFileSync } from 'node:fs'
+
 import { describe, expect, vi } from 'vitest'
 import { fromRedis, publishPolicy } from '../../src/policy.js'
+import { documentedAcl } from '../support/acl.js'
 import { clientNamed, singleClients } from '../support/clients.js'
 import { burst, charged, tally, test } from '../support/rig.js'
 import { until } from '../support/until.js'
@@ -86,8 +87,7 @@ test('a sliding log does not write past maxmemory', async ({ rig }) => {
 })
 
 describe.concurrent('the ACL in docs/operations.md', () => {
-  const page = readFileSync(new URL('../../docs/operations.md', import.meta.url), 'utf8')
-  const [single, cluster] = page.match(/^ACL SETUSER .*$/gm).map((line) => line.split(' '))
+  const [single, cluster] = documentedAcl
   const login = { username: 'headgate', password: 'secret' }
 
   async function useEveryFeature(rig, redis) {

@@ -161,10 +161,15 @@ function buildFetch({ stack, routes, limiters, errors, watch, handle }) {
 /** On demand, since Nest is slow to load. */
 const buildNest = async (shape) => (await import('./nest.js')).buildNest(shape)
 
-function kept(middleware, limiters) {
-  limiters.push(middleware.limiter)
+/** Closes its limiter when the test ends. */
+export function closing(middleware) {
   onTestFinished(() => middleware.limiter.close())
   return middleware
+}
+
+function kept(middleware, limiters) {
+  limiters.push(middleware.limiter)
+  return closing(middleware)
 }
 
 /** On Redis, these adapters ask for the name of the top-level rule. */

@@ -45,9 +45,11 @@ export async function startProxy(target: { host: string; port: number }) {
   })
   await once(server.listen(0, host), 'listening')
 
+  const { port } = server.address() as { port: number }
   const proxy = {
     host,
-    port: (server.address() as { port: number }).port,
+    port,
+    url: `redis://${host}:${port}`,
     swallowedBytes: 0,
     lostReplies: 0,
     /** How long commands take to reach Redis. */
