@@ -66,8 +66,9 @@ export async function limiter(run, redis) {
 }
 
 function httpOptionsOf(run, redis) {
+  const reader = (name) => (run.asyncIdentify ? async (request) => readers[name](request) : readers[name])
   const identify = Object.fromEntries(
-    run.by.filter((name) => name !== 'ip').map((name) => [name, readers[name]]),
+    run.by.filter((name) => name !== 'ip').map((name) => [name, reader(name)]),
   )
   return { ...optionsOf(run, redis), identify }
 }

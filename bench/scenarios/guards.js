@@ -18,5 +18,12 @@ export const guards = {
     twice('settle', FLEXIBLE, { job: 'settle' }),
     twice('concurrency', 'bottleneck', { ...keyEach, job: 'concurrency', limit: 256 }),
     twice('acquire', 'bottleneck', { ...keyEach, job: 'acquire' }),
+    twice('acquire-paced', 'bottleneck', {
+      ...keyEach,
+      job: 'acquire',
+      algorithm: 'leaky-bucket',
+      limit: 1000,
+      windowSeconds: 1,
+    }),
   ],
 }

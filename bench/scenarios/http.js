@@ -1,4 +1,4 @@
-import { bare, FLEXIBLE, headgate, peers, run, THREE_RULES } from './runs.js'
+import { bare, FLEXIBLE, flat, headgate, peers, run, THREE_RULES } from './runs.js'
 
 const plugins = { fastify: '@fastify/rate-limit', express: 'express-rate-limit' }
 
@@ -10,6 +10,27 @@ const versus = (work, ...fastest) => ({
 const addedCpu = (framework) => ({ over: bare({ framework }), measure: 'cpuUs' })
 
 const headersAlone = (work) => run('headers alone', { ...work, store: 'process' })
+
+const floodOn = (one) => ({ ...one, keys: 1, limit: 100 })
+
+function floodAndModerateLoad(one) {
+  const { framework } = one
+  const flood = floodOn(one)
+  const moderate = { framework, perSecond: 2000, leastSeconds: 3 }
+  return [
+    // The one peer that can answer a flood without Redis.
+    { name: 'flood', ours: headgate(flood), against: run(FLEXIBLE, { ...flood, tuned: true }), aim: 1 },
+    { name: 'flood/bare', ours: headgate(flood), against: bare({ framework }), must: 0.9, aim: 1 },
+    {
+      name: 'moderate-load',
+      ours: headgate({ ...one, ...moderate }),
+      over: bare(moderate),
+      measure: 'p99Ms',
+      absolute: true,
+      must: 1,
+    },
+  ]
+}
 
 const table = (title, framework, rowsOf) => ({
   title,
@@ -23,8 +44,6 @@ export const fastify = table('Fastify', 'fastify', (one, three) => {
   const { framework } = one
   const oneRule = versus(one, '@fastify/rate-limit+', 'hitlimit+')
   const threeRules = versus(three, 'hitlimit+')
-  const flood = { ...one, keys: 1, limit: 100 }
-  const moderate = { framework, perSecond: 2000, leastSeconds: 2 }
   return [
     { name: 'one-rule', ...oneRule, must: 1.25 },
     { name: 'one-rule/cpu', ...oneRule, ...addedCpu(framework), must: 0.5, aim: 0.25 },
@@ -34,18 +53,17 @@ export const fastify = table('Fastify', 'fastify', (one, three) => {
     { name: 'three-rules/floor', ...threeRules, ours: run('bare round trips', three) },
     { name: 'three-rules/one-hook', ...threeRules, ours: headgate({ ...three, hook: 'preHandler' }), aim: 2 },
     { name: 'three-rules/cpu', ...threeRules, ...addedCpu(framework), must: 0.5, aim: 0.25 },
-    // The one peer that can answer a flood without Redis.
-    { name: 'flood', ours: headgate(flood), against: run(FLEXIBLE, { ...flood, tuned: true }), aim: 1 },
+    ...floodAndModerateLoad(one),
     // A remembered denial lasts a second, and rejections are reported every three.
-    { name: 'flood/commands', ours: headgate(flood), measure: 'scriptsPerSecond', absolute: true, must: 3 },
     {
-      name: 'moderate-load',
-      ours: headgate({ ...one, ...moderate }),
-      over: bare(moderate),
-      measure: 'p99Ms',
+      name: 'flood/commands',
+      ours: headgate({ ...floodOn(one), leastSeconds: 3 }),
+      measure: 'scriptsPerSecond',
       absolute: true,
-      must: 1,
+      must: 2,
     },
+    flat('ipv6', one, { keyShape: 'ipv6' }),
+    flat('async-identify', three, { asyncIdentify: true }),
   ]
 })
 
@@ -58,6 +76,7 @@ export const express = table('Express', 'express', (one, three) => {
     { name: 'one-rule/headers-alone', ours: oneRule.ours, against: headersAlone({ framework }), must: 0.96 },
     { name: 'one-rule/cpu', ...oneRule, ...addedCpu(framework) },
     { name: 'three-rules', ...versus(three, 'hitlimit+') },
+    ...floodAndModerateLoad(one),
     {
       name: '500-routes',
       // With a policy of `routes`, so that the limiter has to work out each request's endpoint.

@@ -10,6 +10,7 @@ import { consume } from './consume.js'
 import { fleets } from './fleets.js'
 import { footprint } from './footprint.js'
 import { frameworks } from './frameworks.js'
+import { growth } from './growth.js'
 import { guards } from './guards.js'
 import { express, fastify } from './http.js'
 import { inProcess } from './in-process.js'
@@ -26,6 +27,7 @@ export const tables = [
   fastify,
   express,
   frameworks,
+  growth,
   policy,
   quotas,
   guards,

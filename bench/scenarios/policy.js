@@ -1,8 +1,14 @@
-import { flat } from './runs.js'
+import { bare, flat, IN_PROCESS } from './runs.js'
 
+const large = { policy: ['overrides', 'ranges', 'routes'] }
+const app = { routes: 500, framework: 'fastify' }
 const direct = { routes: 500, attributes: ['ip', 'user', 'endpoint'] }
 
 export const policy = {
   title: '10,000 overrides, 1,000 address ranges and 500 routes, against none',
-  rows: [flat('policy/redis', direct, { policy: ['overrides', 'ranges', 'routes'] })],
+  rows: [
+    flat('policy/redis', direct, large),
+    flat('policy/process', { ...direct, ...IN_PROCESS }, large),
+    { ...flat('policy/fastify', app, large), over: bare(app) },
+  ],
 }

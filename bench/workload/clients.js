@@ -2,7 +2,7 @@
 import { hash } from 'node:crypto'
 import { routePath, routePattern } from './routes.js'
 
-const ipv4 = (client) => `10.${(client >> 16) & 255}.${(client >> 8) & 255}.${client & 255}`
+export const ipv4 = (client) => `10.${(client >> 16) & 255}.${(client >> 8) & 255}.${client & 255}`
 const ipv6 = (client) =>
   `2001:db8:${(client >> 16).toString(16)}:${(client & 0xffff).toString(16)}:8a2e:370:7334:1`
 
@@ -18,6 +18,9 @@ function uuid(client) {
 
 export const userOf = (client) => `user-${client}`
 
+const padding = 'x'.repeat(500)
+const userMakers = { uuid, long: (client) => padding + client }
+
 const ZONES = Intl.supportedValuesOf('timeZone')
 
 const attributeMakers = ({ keyShape, routes, limit }) => ({
@@ -26,7 +29,7 @@ const attributeMakers = ({ keyShape, routes, limit }) => ({
   billedSince: (client) => new Date(Date.UTC(2020, 0, 15) + client * 1_893_451),
   zone: (client) => ZONES[client % ZONES.length],
   ip: keyShape === 'ipv6' ? ipv6 : ipv4,
-  user: keyShape === 'uuid' ? uuid : userOf,
+  user: userMakers[keyShape] ?? userOf,
   tenant: (client) => `org-${client}`,
   endpoint: (client) => `GET ${routePattern(client % routes)}`,
 })

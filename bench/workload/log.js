@@ -1,5 +1,6 @@
 import { createWriteStream } from 'node:fs'
 import { pipeline } from 'node:stream/promises'
+import { ipv4 } from './clients.js'
 
 const START = Date.UTC(2026, 2, 1)
 const LINES_PER_SECOND = 200
@@ -23,8 +24,7 @@ function* secondsOf({ lines, keys }) {
     for (let i = from; i < Math.min(lines, from + LINES_PER_SECOND); i++) {
       // One line in eleven comes from a client who is over the limit. The others take turns.
       const client = i % 11 === 0 ? 0 : (i * 7919) % keys
-      const ip = `10.${client >> 16}.${(client >> 8) & 255}.${client & 255}`
-      text += combined(date, ip, i % 3 === 0 ? `/orders/${i}` : `/search?q=${i}`)
+      text += combined(date, ipv4(client), i % 3 === 0 ? `/orders/${i}` : `/search?q=${i}`)
     }
     yield text
   }

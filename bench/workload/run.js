@@ -28,7 +28,7 @@ const defaults = {
   keys: 10_000,
   /** Each client is replaced by a new one after this many calls. */
   callsEach: undefined,
-  /** 'ipv6' or 'uuid'. */
+  /** 'ipv6', 'uuid' or 'long'. */
   keyShape: undefined,
   /** Attributes that a direct call passes, as an object. Unset: the key of the one rule, as a string. */
   attributes: undefined,
@@ -54,6 +54,7 @@ const defaults = {
   /** Paces wrk. Unset: flat out. */
   perSecond: undefined,
   routes: 1,
+  asyncIdentify: false,
 
   /** Node's arguments, for the `command` driver. */
   args: undefined,
