@@ -22,3 +22,9 @@ export function assertCharged(run, used, { passed, withinWindow = passed, elapse
   const most = scope === 'leased' ? limit : due(run, passed) + inFlight
   assert(used >= least && used <= most, `It holds ${used} against a client, not ${least} to ${most}.`)
 }
+
+/** Calls that wait all pass in the end, so what shows that they were limited is how many passed in the time. */
+export function assertPaced({ limit, windowSeconds }, passed, elapsedMs) {
+  const most = limit * Math.ceil(elapsedMs / 1000 / windowSeconds)
+  assert(passed <= most, `It let ${passed} calls of one client pass, and its rate allows ${most}.`)
+}

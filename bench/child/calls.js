@@ -3,12 +3,15 @@ import assert from 'node:assert/strict'
 import { createHistogram } from 'node:perf_hooks'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { callsPerClient, clientAt, subjectMaker } from '../workload/clients.js'
-import { assertCharged } from './audit.js'
+import { assertCharged, assertPaced } from './audit.js'
 import { stopwatch } from './stopwatch.js'
 
 // Reading the clock costs as much as a decision in process, so few calls are timed. A prime, so that
 // they fall on every position in a batch.
 const TIMED_ONE_IN = 61
+
+// A slot is freed at once, and `acquire` waits for its turn, so more calls than the limit can pass.
+const NEVER_REFUSED = ['block', 'concurrency', 'acquire']
 
 /**
  * A contender's `limiter(run, redis)` gives:
@@ -65,13 +68,15 @@ export async function setUp(contender, run, connect) {
     const madeBefore = stretches.find(({ startedAt }) => startedAt > windowStart)?.made ?? made
     const passingOf = (count) =>
       callsPerClient(run, count).map((calls) =>
-        ['block', 'concurrency'].includes(run.job) ? calls : Math.min(calls, run.limit),
+        NEVER_REFUSED.includes(run.job) ? calls : Math.min(calls, run.limit),
       )
     const passing = passingOf(made)
     const due = passing.reduce((total, calls) => total + calls)
     assert.equal(admitted, due, `It admitted ${admitted} of ${made} calls, and should have admitted ${due}.`)
     const withinWindow = passing[0] - (passingOf(madeBefore)[0] ?? 0)
-    assertCharged(run, held, { passed: passing[0], withinWindow, elapsedMs: sinceSetUp().elapsedMs })
+    const { elapsedMs } = sinceSetUp()
+    assertCharged(run, held, { passed: passing[0], withinWindow, elapsedMs })
+    if (run.job === 'acquire') assertPaced(run, passing[0], elapsedMs)
   }
 
   function heapBytes() {
