@@ -140,12 +140,11 @@ describe.each(STORES)('on %s', (store) => {
 test('a server that reads no locks obeys a ban that another makes, and stops reading them once it is over', async () => {
   const options = { prefix: randomUUID(), name: 'api', limit: 100 }
   const [busy, other] = [1, 2].map(() => world.limiter('redis', options))
-  const evalsha = vi.spyOn(world.redis, 'evalshaBuffer')
+  const sendCommand = vi.spyOn(world.redis, 'sendCommand')
   const readsLock = async () => {
     for (let i = 0; i < 3; i++) await busy.consume('alice')
-    return evalsha.mock.calls
-      .findLast(([, , rest]) => /=alice/.test(rest))[2]
-      .some((key) => /!alice$/.test(key))
+    const [{ args }] = sendCommand.mock.calls.findLast(([command]) => /=alice/.test(command.args))
+    return args.some((key) => /!alice$/.test(key))
   }
   expect(await readsLock()).toBe(false)
   await other.block('mallory', '10s')

@@ -1,5 +1,7 @@
 // What record.js had release 0.1.0 do, and what the tests then ask of today's code.
+
 import { hash } from 'node:crypto'
+import { interceptScripts } from '../support/scripts.js'
 
 /** Far off, so that by Redis's real clock nothing expires. */
 export const START = Date.UTC(2100, 0, 1)
@@ -158,24 +160,19 @@ export function clockOn(client) {
       clock.ms = ms
     },
   }
-  const [evalBuffer, evalshaBuffer] = [client.evalBuffer.bind(client), client.evalshaBuffer.bind(client)]
   const told = `local real = redis.call
     local redis = { call = function(command, ...)
       if command == 'TIME' then return { math.floor(ARGV[#ARGV] / 1000), ARGV[#ARGV] % 1000 * 1000 } end
       return real(command, ...)
     end }
   `
-  const isDecision = (rest) => /[:}](sent|reply):/.test(rest[1])
   const scripts = new Map()
-  client.evalBuffer = (script, keyCount, rest) => {
-    if (!isDecision(rest)) return evalBuffer(script, keyCount, rest)
+  interceptScripts(client, (call, send) => {
+    if (!/[:}](sent|reply):/.test(call.keys[1])) return send(call)
+    const script = call.name === 'eval' ? call.script : scripts.get(call.script)
+    if (!script) return Promise.reject(new Error('NOSCRIPT'))
     scripts.set(hash('sha1', script), script)
-    return evalBuffer(told + script, keyCount, [...rest, START + clock.ms])
-  }
-  client.evalshaBuffer = (sha, keyCount, rest) => {
-    if (!isDecision(rest)) return evalshaBuffer(sha, keyCount, rest)
-    if (!scripts.has(sha)) return Promise.reject(new Error('NOSCRIPT'))
-    return client.evalBuffer(scripts.get(sha), keyCount, rest)
-  }
+    return send({ ...call, name: 'eval', script: told + script, args: [...call.args, START + clock.ms] })
+  })
   return clock
 }

@@ -1,4 +1,5 @@
 // What looking for format 1 costs, what the sweep leaves alone, and how both take an outage.
+
 import { Redis } from 'ioredis'
 import { afterAll, beforeAll, beforeEach, describe, expect, vi } from 'vitest'
 import { fromRedis } from '../../src/policy.js'
@@ -7,6 +8,7 @@ import { Steps } from '../../src/stores/redis/format-1/steps.js'
 import { Survey } from '../../src/stores/redis/format-1/survey.js'
 import { startRedis } from '../support/redis.js'
 import { burst, charged, test } from '../support/rig.js'
+import { interceptScripts } from '../support/scripts.js'
 import { until } from '../support/until.js'
 import { everythingIn, keysIn, oldServer, recorded, restore } from './restore.js'
 import { API_KEY, clockOn, counters, otherService, policy, START } from './scenarios.js'
@@ -160,14 +162,11 @@ describe('a key that another server renames', () => {
     const client = new Redis(server.url)
     rig.defer(() => client.disconnect())
     let acting: Promise<unknown> | undefined
-    for (const method of ['evalBuffer', 'evalshaBuffer']) {
-      const send = client[method].bind(client)
-      client[method] = async (...args) => {
-        if (args.flat().includes(step)) acting ??= act()
-        await acting
-        return send(...args)
-      }
-    }
+    interceptScripts(client, async (call, send) => {
+      if (call.args.includes(step)) acting ??= act()
+      await acting
+      return send(call)
+    })
     return { client, hasActed: () => acting !== undefined }
   }
 

@@ -1,4 +1,5 @@
 // A Redis that is reached, but slowly, with replies out of step, or only for a while.
+
 import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Redis } from 'ioredis'
@@ -6,6 +7,7 @@ import { afterAll, beforeAll, describe, expect } from 'vitest'
 import { clientNamed } from '../support/clients.js'
 import { type RedisServer, startRedis } from '../support/redis.js'
 import { burst, charged, test } from '../support/rig.js'
+import { interceptScripts } from '../support/scripts.js'
 
 let server: RedisServer
 beforeAll(async () => {
@@ -42,10 +44,7 @@ test('a Redis that keeps answering, behind a queue longer than the timeout, deci
 test('a batch that reaches Redis twice is charged once', async ({ rig }) => {
   const redis = new Redis(server.url)
   rig.defer(() => redis.disconnect())
-  for (const command of ['evalBuffer', 'evalshaBuffer']) {
-    const run = redis[command].bind(redis)
-    redis[command] = (...args) => run(...args).then(() => run(...args))
-  }
+  interceptScripts(redis, (call, send) => send(call).then(() => send(call)))
   const limiter = rig.limiter({ redis, limit: 10, window: '1h', timeout: '5s' })
   expect(await burst(limiter, 'ann', 3)).toEqual({ allowed: 3, degraded: 0 })
   expect(await charged(limiter, 'ann')).toBe(3)
@@ -95,11 +94,11 @@ describe('a proxy that hangs up on a script that is sent whole', () => {
     const redis = rig.open(clientNamed('ioredis 6'), own).redis
     const limiter = rig.limiter({ redis, limit: 5, window: '1h', timeout: '200ms' })
     expect(await limiter.health()).toEqual({ ok: true })
-    const evalBuffer = redis.evalBuffer.bind(redis)
-    redis.evalBuffer = (script, count, rest) =>
-      rest[1]?.includes('reply:') && hangsUpOn(script)
+    interceptScripts(redis, (call, send) =>
+      call.name === 'eval' && call.keys[1]?.includes('reply:') && hangsUpOn(call.script)
         ? Promise.reject(new Error('Connection is closed.'))
-        : evalBuffer(script, count, rest)
+        : send(call),
+    )
     return limiter
   }
 

@@ -1,9 +1,11 @@
 // Both stores on one fake clock. For Redis, the real script runs on a real server that is told the time.
+
 import { hash } from 'node:crypto'
 import { Redis } from 'ioredis'
 import { afterAll, afterEach, beforeAll, beforeEach, expect, vi } from 'vitest'
 import { createLimiter } from '../../src/index.js'
 import { startRedis } from './redis.js'
+import { interceptScripts } from './scripts.js'
 
 /** A whole hour, and the first of a month. */
 export const START = Date.UTC(2031, 0, 1)
@@ -36,18 +38,14 @@ end }
 
 /** Makes every decision that goes through this client run at `world.now`. */
 export function tellTheTime(client, world) {
-  const [evalBuffer, evalshaBuffer] = [client.evalBuffer.bind(client), client.evalshaBuffer.bind(client)]
-  const isDecision = (rest) => /[:}]reply:/.test(rest[1])
   const shas = new Map()
-  client.evalBuffer = (script, keyCount, rest) => {
-    if (!isDecision(rest)) return evalBuffer(script, keyCount, rest)
-    shas.set(hash('sha1', script), hash('sha1', TOLD_THE_TIME + script))
-    return evalBuffer(TOLD_THE_TIME + script, keyCount, [...rest, world.now])
-  }
-  client.evalshaBuffer = (sha, keyCount, rest) =>
-    isDecision(rest)
-      ? evalshaBuffer(shas.get(sha), keyCount, [...rest, world.now])
-      : evalshaBuffer(sha, keyCount, rest)
+  interceptScripts(client, (call, send) => {
+    if (!/[:}]reply:/.test(call.keys[1])) return send(call)
+    const args = [...call.args, world.now]
+    if (call.name === 'evalsha') return send({ ...call, script: shas.get(call.script), args })
+    shas.set(hash('sha1', call.script), hash('sha1', TOLD_THE_TIME + call.script))
+    return send({ ...call, script: TOLD_THE_TIME + call.script, args })
+  })
 }
 
 export const STORES = ['memory', 'redis']

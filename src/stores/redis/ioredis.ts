@@ -3,10 +3,14 @@ import { slotOf } from '../../base/on-demand.cjs'
 import { type Client, Watch } from './client.js'
 import { leaveFormerMaster, type SentinelClient } from './sentinel.js'
 
-type Run = (script: string, keyCount: number, rest: (string | Buffer)[]) => Promise<unknown>
+interface Command {
+  readonly args: readonly unknown[]
+}
+
+type CommandClass = new (name: string, args: unknown[], options: { keyPrefix?: string }) => Command
 
 interface Sent {
-  readonly command: { readonly args: readonly unknown[] }
+  readonly command: Command
 }
 
 /** One connection. `commandQueue` holds the commands that await a reply, oldest first. */
@@ -20,7 +24,6 @@ export interface IoRedis extends SentinelClient, Node {
   readonly status: string
   readonly isCluster: boolean
   readonly options: { readonly keyPrefix?: string; readonly sentinels?: unknown; readonly role?: string }
-  readonly autoPipelineQueueSize: number
   readonly slots?: readonly (readonly string[] | undefined)[]
   readonly connectionPool?: { getInstanceByKey(address: string | undefined): Node | undefined }
   readonly retryAttempts?: number
@@ -28,8 +31,8 @@ export interface IoRedis extends SentinelClient, Node {
   connect(): Promise<unknown>
   refreshSlotsCache?(): void
   nodes?(role: 'master'): Node[]
-  evalshaBuffer: Run
-  evalBuffer: Run
+  pipeline(): { evalBuffer(): unknown }
+  sendCommand(command: Command): Promise<unknown>
 }
 
 export function fromIoRedis(redis: IoRedis): Client {
@@ -50,8 +53,7 @@ export function fromIoRedis(redis: IoRedis): Client {
       // It reports no error when a server hangs up in good order, as a full one does.
       if (redis.retryAttempts) return new Error('Connection is closed by the server')
     },
-    run: (command, script, keys, args) =>
-      redis[command === 'eval' ? 'evalBuffer' : 'evalshaBuffer'](script, keys.length, [...keys, ...args]),
+    run: runnerOf(redis),
     follow: (key, argument) => follow(redis, key, argument),
     holdWrites() {
       const streams = redis.nodes?.('master').map(({ stream }) => stream) ?? []
@@ -76,6 +78,29 @@ export function fromIoRedis(redis: IoRedis): Client {
   }
 }
 
+/**
+ * Not `evalshaBuffer`: ioredis flattens the arguments of a command, which on Node 20 is a tenth of a decision's CPU.
+ * These are flat already, and say so.
+ */
+function runnerOf(redis: IoRedis): Client['run'] {
+  const Command = commandClassOf(redis)
+  return (name, script, keys, args) => {
+    const all = [script, String(keys.length), ...keys, ...args]
+    all.flat = alreadyFlat
+    return redis.sendCommand(new Command(name, all, { keyPrefix: redis.options.keyPrefix }))
+  }
+}
+
+/** A client takes only commands from its own copy of ioredis. A pipeline that is never run makes one to look at. */
+function commandClassOf(redis: IoRedis): CommandClass {
+  const sendCommand = (command: Command) => command.constructor
+  return Object.assign(redis.pipeline(), { sendCommand }).evalBuffer() as CommandClass
+}
+
+function alreadyFlat<List>(this: List): never {
+  return this as never
+}
+
 function follow(redis: IoRedis, key: string, argument: string): () => boolean {
   const slot = redis.isCluster ? slotOf((redis.options.keyPrefix ?? '') + key) : 0
   let ahead: Sent[] = []
@@ -89,12 +114,10 @@ function follow(redis: IoRedis, key: string, argument: string): () => boolean {
     front = ahead.indexOf(first, before)
     if (front >= 0) return front > before
 
-    // Ours may be in no queue: lost with a connection, or held back until the last automatic pipeline is answered.
+    // If ours was lost with a connection, it is in no queue, and nothing is ahead of it.
     const waiting = queue.toArray()
-    const ours = waiting.findIndex(({ command }) => command.args.includes(argument))
-    const wasHeldBack = ahead.length > 0 && !ahead.at(-1)!.command.args.includes(argument)
-    ahead = ours < 0 && redis.autoPipelineQueueSize > 0 ? waiting : waiting.slice(0, ours + 1)
+    ahead = waiting.slice(0, waiting.findIndex(({ command }) => command.args.includes(argument)) + 1)
     front = 0
-    return wasHeldBack && ours >= 0
+    return false
   }
 }
