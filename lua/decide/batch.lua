@@ -1,7 +1,8 @@
 -- Goes through the checks of a batch, and leaves their outcomes in `reply`. It writes each key once, when everything
 -- is decided.
 
-local outcomes = { pack(REPLY_HEADER, serial, now), nil, nil, nil }
+local outcomes = withRoomFor(checkCount + 1)
+outcomes[1] = pack(REPLY_HEADER, serial, now)
 
 --@if SEVERAL
 -- The checks of a request are charged as they come. If a later one denies, that is undone, and the earlier ones go

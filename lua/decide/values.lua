@@ -21,9 +21,14 @@ local function saveReceipt(reply)
 end
 
 --@if BATCH
+-- An empty list. Each time that one grows, it costs as much as reading a key.
+--@inline
+local function withRoomFor(size)
+  return { spread({}, 1, size) }
+end
+
 -- For each key that has changed, its `dropAt`.
--- These tables start with room for a request of three rules: growing one costs as much as reading a key.
-local drops = { nil, nil, nil, nil, nil }
+local drops = withRoomFor(lastLock)
 -- What the request in hand has replaced, in case a later check of it denies: slot, value, dropAt, and so on.
 local replaced, replacedCount, undoable = { nil, nil, nil, nil, nil, nil }, 0, false --@if SEVERAL
 
