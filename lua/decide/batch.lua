@@ -10,6 +10,8 @@ outcomes[1] = pack(REPLY_HEADER, serial, now)
 local first, last, passes = 1, nil, true
 -- A write to a set cannot be undone, so a check with one only looks until its request has passed.
 local putOff = false
+-- For decide/read-terms.lua, by the number of the terms.
+local unpacked = { nil, nil, nil, nil }
 --@end
 
 local index, knownTerms, byte = 1, 0, string.byte

@@ -1,22 +1,33 @@
 -- Reads the terms at `from` into the variables of decide/terms.lua. They are the batch's `termsNumber`th.
 
---@if WIDE_TERMS
-local place, algorithm, termsFlags, windowLow, windowHigh, limitLow, limitHigh, costLow, costHigh, burstLow, burstHigh =
-  unpack(WIDE_FORMAT, batch, from)
-cost = costLow + 2 * costHigh
-limit = limitLow + 2 * limitHigh
-burst = burstLow + 2 * burstHigh
---@else
-local place, algorithm, termsFlags, windowLow, windowHigh, limitLow, limitHigh, smallCost = unpack(NARROW_FORMAT, batch, from)
-cost = smallCost
-limit = limitLow + 2 * limitHigh
-burst = limit
+local place, algorithm
+--@if BATCH and SEVERAL
+-- The rules of a request take turns, and unpacking their terms anew each time was a twentieth of the batch.
+if unpacked[termsNumber] then
+  place, algorithm, flags, windowMs, limit, cost, burst, grainMs = spread(unpacked[termsNumber])
+else
 --@end
-windowMs = windowLow + 2 * windowHigh
-flags = termsFlags
+  local windowHigh, limitHigh
+  --@if WIDE_TERMS
+  local costHigh, burstHigh
+  place, algorithm, flags, windowMs, windowHigh, limit, limitHigh, cost, costHigh, burst, burstHigh = unpack(WIDE_FORMAT, batch, from)
+  limit = limit + 2 * limitHigh
+  cost = cost + 2 * costHigh
+  burst = burst + 2 * burstHigh
+  --@else
+  place, algorithm, flags, windowMs, windowHigh, limit, limitHigh, cost = unpack(NARROW_FORMAT, batch, from)
+  limit = limit + 2 * limitHigh
+  burst = limit
+  --@end
+  windowMs = windowMs + 2 * windowHigh
+  -- Redis drops a key at a multiple of this, so that most charges need not move its expiry.
+  grainMs = windowMs >= 60 and (windowMs - windowMs % 60) / 60 or 1
+--@if BATCH and SEVERAL
+  -- Terms that all requests share come with the first. Later ones are mostly one caller's own.
+  if first == 1 then unpacked[termsNumber] = { place, algorithm, flags, windowMs, limit, cost, burst, grainMs } end
+end
+--@end
 queues = algorithm == LEAKY_BUCKET --@if LEAKY_BUCKET
--- Redis drops a key at a multiple of this, so that most charges need not move its expiry.
-grainMs = windowMs >= 60 and (windowMs - windowMs % 60) / 60 or 1
 take = takes[algorithm] --@if MIXED
 give = gives[algorithm] --@if MIXED and ADJUSTS
 maxDelayMs = numberIn(batch, from + MAX_DELAY_AT) --@if TOKEN_BUCKET or LEAKY_BUCKET
