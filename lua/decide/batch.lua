@@ -38,7 +38,7 @@ while index <= checkCount do
 
   --@include decide/check.lua
 
-  if waitMs == 0 and remaining >= 0 and resetMs >= 0 and used + remaining + resetMs < 2 ^ 32 and id < 2 ^ 48 then
+  if isShort then
     outcomes[index + 1] = pack(SHORT_OUTCOME, verdict + marks, generation, used, remaining, resetMs, id)
   else
     outcomes[index + 1] = pack(LONG_OUTCOME, verdict + marks + IS_LONG, generation, used, remaining, resetMs, id, waitMs)

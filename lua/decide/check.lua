@@ -1,6 +1,6 @@
 -- Decides the check in hand: the twin of src/stores/memory/memory-store.ts. It reads the state at `slot` and the lock
 -- at `lockSlot`, asks `judge` or `adjust` for the `operation`, and saves what has changed. It leaves the outcome in
--- verdict, marks, generation, used, remaining, resetMs, id and waitMs.
+-- verdict, marks, generation, used, remaining, resetMs, id and waitMs, and tells whether that `isShort`.
 
 -- A value that has expired or makes no sense counts as absent. One that a reset has emptied keeps its expiry.
 local state, expiresAt, count = values[slot], nil, nil
@@ -72,3 +72,4 @@ local marks = 0
 if keptLock ~= lock then saveLock(lockSlot, keptLock) end
 if unpack('>I6', lockIndex, 1 + 6 * lockPlace) > now then marks = HAS_LOCKS end
 --@end
+local isShort = waitMs == 0 and remaining >= 0 and resetMs >= 0 and used + remaining + resetMs < 2 ^ 32 and id < 2 ^ 48

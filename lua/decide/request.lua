@@ -7,6 +7,7 @@
 local verdictNTH, generationNTH, usedNTH, remainingNTH, resetMsNTH, idNTH, waitMsNTH
 local valueNTH, dropAtNTH --@if SEVERAL
 --@again
+local allShort = true
 
 --@if SEVERAL
 -- If one check denies, nothing is written, and all go round again without charging.
@@ -21,13 +22,14 @@ repeat
     valueNTH = nil --@if SEVERAL
     --@include decide/read-terms.lua
     --@include decide/check.lua
-    verdictNTH = verdict + marks + IS_LONG
+    verdictNTH = verdict + marks
     generationNTH = generation
     usedNTH = used
     remainingNTH = remaining
     resetMsNTH = resetMs
     idNTH = id
     waitMsNTH = waitMs
+    allShort = allShort and isShort
     if verdict >= LIMITED and flags % 2 ~= DRY_RUN then passes = false end --@if SEVERAL
   end
   --@again
@@ -37,11 +39,20 @@ repeat
 until isDecided
 --@end
 
-local reply = pack(REQUEST_REPLY, serial, now
-  --@each
-  , verdictNTH, generationNTH, usedNTH, remainingNTH, resetMsNTH, idNTH, waitMsNTH
-  --@again
-)
+local reply
+if allShort then
+  reply = pack(SHORT_REPLY, serial, now
+    --@each
+    , verdictNTH, generationNTH, usedNTH, remainingNTH, resetMsNTH, idNTH
+    --@again
+  )
+else
+  reply = pack(LONG_REPLY, serial, now
+    --@each
+    , verdictNTH + IS_LONG, generationNTH, usedNTH, remainingNTH, resetMsNTH, idNTH, waitMsNTH
+    --@again
+  )
+end
 saveReceipt(reply)
 --@if SEVERAL
 --@each

@@ -91,7 +91,8 @@ export function sourceFor(features: number): string {
   return withConstants(partsFor(DECIDE, withImplied(features)), {
     ...CONSTANTS,
     CHECK_COUNT: checkCount,
-    REQUEST_REPLY: layouts.REPLY_HEADER + layouts.LONG_OUTCOME.repeat(checkCount),
+    SHORT_REPLY: layouts.REPLY_HEADER + layouts.SHORT_OUTCOME.repeat(checkCount),
+    LONG_REPLY: layouts.REPLY_HEADER + layouts.LONG_OUTCOME.repeat(checkCount),
     TERMS_SIZE: termsSizeOf(features),
   })
 }
