@@ -105,12 +105,18 @@ export class Engine {
   decideThen<T>(question: Question, next: (decision: Decision) => T): Eventually<T> {
     const { sole, scope } = question.plan
     const store = this.stores.byScope[scope]
-    if (sole && store === this.memory) return next(this.#decideOne(sole, question))
-    return this.#decideAll(store, question, next)
+    if (!sole || store !== this.memory) return this.#decideAll(store, question, next)
+    return next(this.#decideOne(sole, question.subject, question.attributes, question.cost, question.mode))
   }
 
   /** The steps of `#decideAll` without its lists, which are a sixth of the time of one rule in process. */
-  #decideOne(rule: CompiledRule, { subject, attributes, cost, mode }: Question): Decision {
+  #decideOne(
+    rule: CompiledRule,
+    subject: Subject | string,
+    attributes: Subject,
+    cost: Cost,
+    mode: Mode,
+  ): Decision {
     this.#begin(mode)
     const check = rule.check(subject, attributes, cost)
     if (!check) return this.#report(uncounted(subject), mode)

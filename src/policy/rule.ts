@@ -76,6 +76,8 @@ export class CompiledRule {
   readonly #overrides: Overrides | undefined
   readonly #ipv4Prefix: number | undefined
   readonly #ipv6Prefix: number
+  /** The check of every caller at a cost of 1, but for its key. Undefined if it depends on more. */
+  readonly #usual: RuleCheck | undefined
   /** By window. */
   readonly #counters = new Map<Window, Counter>()
 
@@ -131,6 +133,8 @@ export class CompiledRule {
         this.#counters.set(window, counterOf(this, window))
     }
     this.counter = this.#counters.get(own)!
+    if (typeof limit === 'number' && !when && !this.#overrides && !this.counter.period)
+      this.#usual = this.#checkUnder(undefined, '', limit, {}, 1)
   }
 
   /** Its own, and then those of overrides with other windows. */
@@ -154,15 +158,13 @@ export class CompiledRule {
 
   /** Undefined when the rule does not apply. `attributes` is the subject, or what a string subject stands for. */
   check(subject: Subject | string, attributes: Subject, cost: Cost): Check | undefined {
-    if (this.#when && !this.#when.matches(attributes)) return
-    const quota = this.#overrides?.firstMatch(attributes)
-    if (quota?.limit === 'unlimited') return
-    const key = this.keyOf(typeof subject === 'string' ? subject : attributes)
+    const keyed = typeof subject === 'string' ? subject : attributes
+    const usual = this.#usual
+    if (!usual || cost !== 1) return this.#checkFor(keyed, attributes, cost)
+    const key = this.keyOf(keyed)
     if (key === undefined) return
-    const limit = quota?.limit ?? this.#limit ?? this.#perCaller.limitFor(attributes)
-    if (limit === 'unlimited') return
-    if (this.#perCaller.readsCalendar) this.#perCaller.requireCalendar(attributes)
-    return this.#checkUnder(quota, key, limit, attributes, cost)
+    const { counter, limit, burst, cost: amount, needsRoom } = usual
+    return new RuleCheck(counter, key, limit, burst, amount, needsRoom, undefined, this)
   }
 
   /**
@@ -208,13 +210,7 @@ export class CompiledRule {
 
   /** Undefined for a caller whom an optional rule skips. */
   keyOf(subject: Subject | string): string | undefined {
-    let key: string | undefined
-    for (let i = 0; i < this.by.length; i++) {
-      const part = this.#partOf(subject, this.by[i]!)
-      if (part === undefined) return
-      key = joinParts(key, part)
-    }
-    return key ?? 'global'
+    return this.by.length === 1 ? this.#partOf(subject, this.by[0]!) : this.#joinedKeyOf(subject)
   }
 
   #reading(matchesWhen: Test | undefined): Reading {
@@ -236,7 +232,25 @@ export class CompiledRule {
     return this.#looseWhen!.firstPossible(attributes, unknown) !== undefined
   }
 
-  #checkUnder(quota: Quota | undefined, key: string, limit: number, attributes: Subject, cost: Cost): Check {
+  #checkFor(keyed: Subject | string, attributes: Subject, cost: Cost): Check | undefined {
+    if (this.#when && !this.#when.matches(attributes)) return
+    const quota = this.#overrides?.firstMatch(attributes)
+    if (quota?.limit === 'unlimited') return
+    const key = this.keyOf(keyed)
+    if (key === undefined) return
+    const limit = quota?.limit ?? this.#limit ?? this.#perCaller.limitFor(attributes)
+    if (limit === 'unlimited') return
+    if (this.#perCaller.readsCalendar) this.#perCaller.requireCalendar(attributes)
+    return this.#checkUnder(quota, key, limit, attributes, cost)
+  }
+
+  #checkUnder(
+    quota: Quota | undefined,
+    key: string,
+    limit: number,
+    attributes: Subject,
+    cost: Cost,
+  ): RuleCheck {
     const counter = quota?.window === undefined ? this.counter : this.#counters.get(quota.window)!
     const burst = limit && (quota?.burst ?? this.#burst ?? limit)
     const amount = this.fixedCost ?? amountIn(cost, this.unit) ?? (this.unit === undefined ? 1 : undefined)
@@ -254,6 +268,16 @@ export class CompiledRule {
   ): RuleCheck {
     const calendar = counter.period && this.#perCaller.calendarFor(counter.period, attributes)
     return new RuleCheck(counter, key, limit, burst, amount ?? 0, amount === undefined, calendar, this)
+  }
+
+  #joinedKeyOf(subject: Subject | string): string | undefined {
+    let key: string | undefined
+    for (let i = 0; i < this.by.length; i++) {
+      const part = this.#partOf(subject, this.by[i]!)
+      if (part === undefined) return
+      key = joinParts(key, part)
+    }
+    return key ?? 'global'
   }
 
   #partOf(subject: Subject | string, attribute: string): string | undefined {

@@ -10,7 +10,6 @@ interface Window extends State {
 
 /** Up to this many units in a window, each keeps its own time. Above it, those of one slice of the window share one. */
 export const SLICES = 60
-const NONE: readonly number[] = []
 
 const sliceOf = (at: number, windowMs: number) => Math.floor((at * SLICES) / windowMs)
 
@@ -22,46 +21,70 @@ function merges(at: number, otherAt: number, sliced: boolean, windowMs: number):
   return at === otherAt || (sliced && sliceOf(at, windowMs) === sliceOf(otherAt, windowMs))
 }
 
+const emptyAt = (now: number, windowMs: number): Window => ({
+  expiresAt: now + windowMs,
+  generation: 0,
+  pressure: 0,
+  used: 0,
+  newest: 0,
+  older: undefined,
+})
+
+/** How many places at the front of `older` hold entries that have left the window. */
+function placesGone(older: readonly number[], windowMs: number, now: number): number {
+  let first = 0
+  while (first < older.length && older[first]! + windowMs <= now) first += 2
+  return first
+}
+
+function countBefore(older: readonly number[], first: number): number {
+  let count = 0
+  for (let entry = 0; entry < first; entry += 2) count += older[entry + 1]!
+  return count
+}
+
+/** When `units` more will have left the window, counting from the entry at `first`. */
+function leftAt({ older, expiresAt }: Window, first: number, units: number, windowMs: number): number {
+  for (let entry = first; older && entry < older.length; entry += 2) {
+    units -= older[entry + 1]!
+    if (units <= 0) return older[entry]! + windowMs
+  }
+  return expiresAt
+}
+
+/** Makes the newest entry one of the older. */
+function close(window: Window, sliced: boolean, windowMs: number): void {
+  const newestAt = window.expiresAt - windowMs
+  // Redis need not store a time that is the end of a slice. The oldest is stored anyway, so it stays exact.
+  const closedAt = sliced ? endOfSlice(sliceOf(newestAt, windowMs), windowMs) : newestAt
+  if (window.older?.length) window.older.push(closedAt, window.newest)
+  else window.older = [newestAt, window.newest]
+  window.newest = 0
+}
+
 export const rollingWindow: Algorithm<Window> = {
   take(state, { limit, counter: { windowMs } }, now, cost, patienceMs) {
-    const newestAt = state ? state.expiresAt - windowMs : now
-    const older = state?.older ?? NONE
-    let used = state ? state.used : 0
-    let first = 0
-    for (; first < older.length && older[first]! + windowMs <= now; first += 2) used -= older[first + 1]!
+    const window = state ?? emptyAt(now, windowMs)
+    const { older } = window
+    const first = older ? placesGone(older, windowMs, now) : 0
+    let used = first > 0 ? window.used - countBefore(older!, first) : window.used
 
-    let waitMs = 0
-    for (let excess = used + cost - limit, entry = first; excess > 0; entry += 2) {
-      waitMs = (older[entry] ?? newestAt) + windowMs - now
-      excess -= older[entry + 1] ?? excess
-    }
-    if (waitMs > patienceMs) {
-      return standing(waitMs, used, limit - used, used > 0 ? (older[first] ?? newestAt) + windowMs - now : 0)
-    }
+    const excess = used + cost - limit
+    const waitMs = excess > 0 ? leftAt(window, first, excess, windowMs) - now : 0
+    if (waitMs > patienceMs)
+      return standing(waitMs, used, limit - used, used > 0 ? leftAt(window, first, 0, windowMs) - now : 0)
 
+    const newestAt = window.expiresAt - windowMs
     const at = Math.max(now, newestAt)
     const added = Math.min(cost, MAX_COUNT - used)
-    const window = state ?? { expiresAt: 0, generation: 0, pressure: 0, used: 0, newest: 0, older: undefined }
-    if (first > 0) window.older!.splice(0, first)
     const sliced = limit > SLICES || used > SLICES
-    if (window.newest > 0 && !merges(at, newestAt, sliced, windowMs)) {
-      // Redis need not store a time that is the end of a slice. The oldest is stored anyway, so it stays exact.
-      const closedAt = sliced ? endOfSlice(sliceOf(newestAt, windowMs), windowMs) : newestAt
-      if (window.older?.length) window.older.push(closedAt, window.newest)
-      else window.older = [newestAt, window.newest]
-      window.newest = 0
-    }
+    if (first > 0) older!.splice(0, first)
+    if (window.newest > 0 && !merges(at, newestAt, sliced, windowMs)) close(window, sliced, windowMs)
+    used += added
     window.expiresAt = at + windowMs
-    window.used = used + added
+    window.used = used
     window.newest += added
-    return standing(
-      0,
-      window.used,
-      limit - window.used,
-      (window.older?.[0] ?? at) + windowMs - now,
-      window,
-      at,
-    )
+    return standing(0, used, limit - used, leftAt(window, 0, 0, windowMs) - now, window, at)
   },
 
   give(window, { limit, counter: { windowMs } }, now, amount, { chargeId }) {
