@@ -38,7 +38,9 @@ while index <= checkCount do
 
   --@include decide/check.lua
 
-  if isShort then
+  if isShort and id == now and used + remaining == limit then
+    outcomes[index + 1] = pack(BRIEF_OUTCOME, verdict + marks + IS_BRIEF, generation, used, resetMs)
+  elseif isShort then
     outcomes[index + 1] = pack(SHORT_OUTCOME, verdict + marks, generation, used, remaining, resetMs, id)
   else
     outcomes[index + 1] = pack(LONG_OUTCOME, verdict + marks + IS_LONG, generation, used, remaining, resetMs, id, waitMs)

@@ -20,7 +20,7 @@ import { nextTick } from './timers.js'
 /** A batch leaves at this weight, so that Node and Redis work side by side and Redis is never held long. */
 const BATCH_WEIGHT = MAX_CHECKS
 /** With nothing in flight, it leaves at this many requests, and Redis decides them while Node reads the rest. */
-const IDLE_BATCH_REQUESTS = 24
+const IDLE_BATCH_REQUESTS = 32
 
 /** A smaller batch is not worth a script call of its own. */
 const MIN_HALF = 2

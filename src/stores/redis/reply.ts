@@ -1,8 +1,17 @@
 import type { Check } from '../../core/check.js'
-import { CHARGED, type Outcome, outcomeOf, receiptOf } from '../../core/outcome.js'
-import { HAS_LOCKS, IS_LONG, LONG_OUTCOME_SIZE, REPLY_HEADER_SIZE, SHORT_OUTCOME_SIZE } from './layouts.js'
+import { CHARGED, type Outcome, outcomeOf, type Receipt, receiptOf } from '../../core/outcome.js'
+import {
+  BRIEF_OUTCOME_SIZE,
+  HAS_LOCKS,
+  IS_BRIEF,
+  IS_LONG,
+  LONG_OUTCOME_SIZE,
+  REPLY_HEADER_SIZE,
+  SHORT_OUTCOME_SIZE,
+} from './layouts.js'
 
-const sizeOf = (marks: number) => (marks & IS_LONG ? LONG_OUTCOME_SIZE : SHORT_OUTCOME_SIZE)
+const sizeOf = (marks: number) =>
+  marks & IS_BRIEF ? BRIEF_OUTCOME_SIZE : marks & IS_LONG ? LONG_OUTCOME_SIZE : SHORT_OUTCOME_SIZE
 
 /** Every client gives bytes as a Buffer. That global is a getter, which makes `Buffer.isBuffer` slow. */
 const isBytes = (reply: unknown): reply is Buffer => ArrayBuffer.isView(reply)
@@ -38,19 +47,23 @@ export class Reply {
   nextOutcome(check: Check): Outcome {
     const bytes = this.#bytes
     const at = this.#at
-    const marks = bytes.readUInt8(at)
+    const marks = bytes[at]!
     const verdict = marks % HAS_LOCKS
     const isLong = (marks & IS_LONG) !== 0
+    const used = isLong ? bytes.readDoubleLE(at + 2) : bytes.readUInt32LE(at + 2)
     this.#at += sizeOf(marks)
-    const chargeId = isLong ? bytes.readDoubleLE(at + 26) : bytes.readUIntLE(at + 14, 6)
+    if (marks & IS_BRIEF) {
+      const receipt = this.#receipt(verdict, at, this.now)
+      return outcomeOf(check, verdict, used, check.limit - used, bytes.readUInt32LE(at + 6), 0, receipt)
+    }
     return outcomeOf(
       check,
       verdict,
-      isLong ? bytes.readDoubleLE(at + 2) : bytes.readUInt32LE(at + 2),
+      used,
       isLong ? bytes.readDoubleLE(at + 10) : bytes.readUInt32LE(at + 6),
       isLong ? bytes.readDoubleLE(at + 18) : bytes.readUInt32LE(at + 10),
       isLong ? bytes.readDoubleLE(at + 34) : 0,
-      verdict === CHARGED ? receiptOf(this.now, chargeId, bytes.readUInt8(at + 1)) : undefined,
+      this.#receipt(verdict, at, isLong ? bytes.readDoubleLE(at + 26) : bytes.readUIntLE(at + 14, 6)),
     )
   }
 
@@ -59,5 +72,9 @@ export class Reply {
     for (let at = REPLY_HEADER_SIZE; ; at += sizeOf(this.#bytes.readUInt8(at))) {
       yield (this.#bytes.readUInt8(at) & HAS_LOCKS) !== 0
     }
+  }
+
+  #receipt(verdict: number, at: number, chargeId: number): Receipt | undefined {
+    return verdict === CHARGED ? receiptOf(this.now, chargeId, this.#bytes[at + 1]!) : undefined
   }
 }

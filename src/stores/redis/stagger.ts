@@ -1,7 +1,7 @@
 import { setImmediate } from './timers.js'
 
 /** A reply of this many bytes answers enough requests to keep Redis busy with what their callers ask next. */
-const LARGE_BYTES = 1000
+const LARGE_BYTES = 500
 
 /**
  * For a client that writes only at the end of a turn of the event loop. If all its replies were handed on in one
