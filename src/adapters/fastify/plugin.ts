@@ -95,7 +95,12 @@ const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
     else if (policy.loading) policy.loading.then(() => admit(request, reply, ip, done)).catch(done)
     else admit(request, reply, ip, done)
   })
-  app.addHook('preValidation', resumeAt(STAGES.preValidation))
+  app.addHook('onRoute', (route) => routes.declare(route))
+
+  // A hook costs every request, so with `hook` set only that one is added.
+  const { hook } = options
+  if (!hook || hook === 'preValidation') app.addHook('preValidation', resumeAt(STAGES.preValidation))
+  if (hook && hook !== 'preHandler') return
   app.addHook('preHandler', (request, reply, done) => {
     if (
       !(request as Request)[stateKey]?.stages[STAGES.preHandler] ||
@@ -109,7 +114,6 @@ const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
     resumeLate(request, reply, done)
   })
   app.addHook('onRoute', function (route) {
-    routes.declare(route)
     route.config = Object.assign({ [hookedKey]: true }, route.config)
     // Later, so as to come after the hooks that other plugins add in their onRoute.
     this.after(() => {
