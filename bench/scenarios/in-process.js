@@ -11,6 +11,7 @@ export const inProcess = {
   title: '`consume` in process',
   rows: [
     versus('consume', FLEXIBLE, {}, { must: 1.4, aim: 2 }),
+    { ...versus('consume/floor', FLEXIBLE), ours: run('bare decision', IN_PROCESS) },
     versus('consume/hitlimit', 'hitlimit'),
     versus('uuid-keys', FLEXIBLE, { keyShape: 'uuid' }, { must: 1, aim: 2 }),
     versus('million-keys', FLEXIBLE, { keys: 1e6, prefill: 1e6, warmsUpOnce: true }, { must: 1, aim: 2 }),
