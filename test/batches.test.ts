@@ -77,3 +77,29 @@ test.each(SEEDS)(
     expect(made.length).toBeGreaterThan(0)
   },
 )
+
+test('later requests of a batch get the burst of each rule, as the first does', async () => {
+  const bucket = { algorithm: 'token-bucket', limit: 1, window: '1h' }
+  const limiter = world.limiter('redis', {
+    rules: { a: { ...bucket, burst: 5 }, b: { ...bucket, burst: 3 } },
+  })
+  const decisions = await Promise.all(Array.from({ length: 4 }, () => limiter.consume('ann')))
+  expect(decisions.map(({ rules }) => rules.map(({ remaining }) => remaining))).toEqual([
+    [4, 2],
+    [3, 1],
+    [2, 0],
+    [2, 0],
+  ])
+  expect(decisions.map(({ allowed }) => allowed)).toEqual([true, true, true, false])
+})
+
+test('a lockout that starts late in a batch reaches a server that expects none under that rule', async () => {
+  const [wide, narrow] = [100, 1].map((limit) => ({ limit, window: '1m' }))
+  const prefix = 'late-lockout'
+  const locking = world.limiter('redis', { prefix, rules: { wide, narrow: { ...narrow, blockFor: '1h' } } })
+  const other = world.limiter('redis', { prefix, rules: { narrow } })
+  expect((await other.peek('bob')).allowed).toBe(true)
+  expect((await other.peek('bob')).allowed).toBe(true)
+  await Promise.all(['ann', 'bob', 'bob'].map((user) => locking.consume(user)))
+  expect(await other.peek('bob')).toMatchObject({ reason: 'blocked', retryAfterMs: 3_600_000 })
+})
