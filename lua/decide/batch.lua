@@ -39,7 +39,7 @@ while index <= checkCount do
   --@include decide/check.lua
 
   if isShort and id == now and used + remaining == limit then
-    outcomes[index + 1] = pack(BRIEF_OUTCOME, verdict + marks + IS_BRIEF, generation, used, resetMs)
+    outcomes[index + 1] = pack(TINY_OUTCOME, verdict + marks + IS_TINY, generation, used, resetMs)
   elseif isShort then
     outcomes[index + 1] = pack(SHORT_OUTCOME, verdict + marks, generation, used, remaining, resetMs, id)
   else

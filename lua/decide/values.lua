@@ -21,7 +21,7 @@ local function saveReceipt(reply)
 end
 
 --@if BATCH
--- An empty list. Each time that one grows, it costs as much as reading a key.
+-- An empty list that can take `size` items without growing. Growing once costs as much as reading a key.
 --@inline
 local function withRoomFor(size)
   return { spread({}, 1, size) }

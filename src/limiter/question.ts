@@ -30,7 +30,8 @@ export function requireOptions(options: unknown, known: readonly string[]): void
 
 export function questionOf(engine: Engine, given: unknown, cost: unknown, mode: Mode): Question {
   const { base } = engine.policy.current
-  // A string under one plain rule needs no reading. Apart from the rest, V8 inlines it: 20 ns in process.
+  // A string needs no reading under a sole, plain rule, which means that nobody is exempt or denied either.
+  // Kept small, this function is inlined, which saves 20 ns in process.
   return typeof given === 'string' && given !== '' && cost === undefined && base.sole && base.plain
     ? new Question(given, NO_ATTRIBUTES, base, 1, mode)
     : readQuestion(engine, requireSubject(given), cost, mode)

@@ -149,6 +149,40 @@ test.for(tunings)('%s counts exactly with %j', async ([name, options], { rig }) 
   expect(await limiter.consume('ann')).toMatchObject({ limit: 5, remaining: 4, degraded: false })
 })
 
+const wrappers = {
+  'whose commands are all made async': (redis) =>
+    new Proxy(redis, {
+      get: (target, name) =>
+        /^(eval|pipeline|sendCommand)/.test(String(name))
+          ? async (...args) => target[name](...args)
+          : target[name],
+    }),
+  'that forbids pipelines': (redis) =>
+    Object.assign(redis, {
+      pipeline() {
+        throw new Error('no pipelines here')
+      },
+    }),
+}
+
+test.for(Object.keys(wrappers))('an ioredis client %s counts exactly', async (name, { rig }) => {
+  const kind = clientNamed('ioredis 6')
+  const redis = wrappers[name](rig.open(kind, targets[kind.topology]).redis)
+  await expectFiveEach(rig.limiter({ redis, ...five }))
+})
+
+test.for(['ioredis 6', 'ioredis 5', 'ioredis 6 Cluster', 'ioredis 5 Cluster'])(
+  '%s is spared the flattening of arguments',
+  async (name, { rig }) => {
+    const kind = clientNamed(name)
+    const { redis } = rig.open(kind, targets[kind.topology])
+    const sendCommand = vi.spyOn(redis, 'sendCommand')
+    await expectFiveEach(rig.limiter({ redis, ...five }))
+    const [{ args }] = sendCommand.mock.calls.findLast(([command]) => command.name === 'evalsha')
+    expect(args.flat()).toBe(args)
+  },
+)
+
 const prefixable = [...singleClients.slice(1), ...clusterClients]
 
 describe.for(['app:', '{app}:'])('with the keyPrefix %s', (keyPrefix) => {

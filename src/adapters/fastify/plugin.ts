@@ -97,7 +97,7 @@ const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
   })
   app.addHook('onRoute', (route) => routes.declare(route))
 
-  // A hook costs every request, so with `hook` set only that one is added.
+  // A hook costs every request, so the later ones are added only if a rule can be decided in them.
   const { hook } = options
   if (!hook || hook === 'preValidation') app.addHook('preValidation', resumeAt(STAGES.preValidation))
   if (hook && hook !== 'preHandler') return

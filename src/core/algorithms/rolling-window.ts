@@ -43,7 +43,7 @@ function countBefore(older: readonly number[], first: number): number {
   return count
 }
 
-/** When `units` more will have left the window, counting from the entry at `first`. */
+/** When the entry at `first` leaves the window, and as many after it as it takes to free `units`. */
 function leftAt({ older, expiresAt }: Window, first: number, units: number, windowMs: number): number {
   for (let entry = first; older && entry < older.length; entry += 2) {
     units -= older[entry + 1]!

@@ -1,16 +1,11 @@
 import type { Socket } from 'node:net'
 import { slotOf } from '../../base/on-demand.cjs'
 import { type Client, Watch } from './client.js'
+import { type Commander, runnerOf } from './ioredis-commands.js'
 import { leaveFormerMaster, type SentinelClient } from './sentinel.js'
 
-interface Command {
-  readonly args: readonly unknown[]
-}
-
-type CommandClass = new (name: string, args: unknown[], options: { keyPrefix?: string }) => Command
-
 interface Sent {
-  readonly command: Command
+  readonly command: { readonly args: readonly unknown[] }
 }
 
 /** One connection. `commandQueue` holds the commands that await a reply, oldest first. */
@@ -20,7 +15,7 @@ interface Node {
 }
 
 /** An ioredis `Redis` or `Cluster`, version 5 or 6. What it does not document is optional here. */
-export interface IoRedis extends SentinelClient, Node {
+export interface IoRedis extends SentinelClient, Commander, Node {
   readonly status: string
   readonly isCluster: boolean
   readonly options: { readonly keyPrefix?: string; readonly sentinels?: unknown; readonly role?: string }
@@ -31,8 +26,6 @@ export interface IoRedis extends SentinelClient, Node {
   connect(): Promise<unknown>
   refreshSlotsCache?(): void
   nodes?(role: 'master'): Node[]
-  pipeline(): { evalBuffer(): unknown }
-  sendCommand(command: Command): Promise<unknown>
 }
 
 export function fromIoRedis(redis: IoRedis): Client {
@@ -76,29 +69,6 @@ export function fromIoRedis(redis: IoRedis): Client {
     },
     close: () => watch.release(),
   }
-}
-
-/**
- * Not `evalshaBuffer`: ioredis flattens the arguments of a command, which on Node 20 is a tenth of a decision's CPU.
- * These are flat already, and say so.
- */
-function runnerOf(redis: IoRedis): Client['run'] {
-  const Command = commandClassOf(redis)
-  return (name, script, keys, args) => {
-    const all = [script, String(keys.length), ...keys, ...args]
-    all.flat = alreadyFlat
-    return redis.sendCommand(new Command(name, all, { keyPrefix: redis.options.keyPrefix }))
-  }
-}
-
-/** A client takes only commands from its own copy of ioredis. A pipeline that is never run makes one to look at. */
-function commandClassOf(redis: IoRedis): CommandClass {
-  const sendCommand = (command: Command) => command.constructor
-  return Object.assign(redis.pipeline(), { sendCommand }).evalBuffer() as CommandClass
-}
-
-function alreadyFlat<List>(this: List): never {
-  return this as never
 }
 
 function follow(redis: IoRedis, key: string, argument: string): () => boolean {

@@ -79,15 +79,15 @@ export const REPLY_HEADER_SIZE = 16
  */
 export const SHORT_OUTCOME = '<BBI4I4I4I6'
 export const SHORT_OUTCOME_SIZE = 20
-/** Only used and resetMs: the rest of the limit remains, and the charge's id is the time, as in a rolling window. */
-export const BRIEF_OUTCOME = '<BBI4I4'
-export const BRIEF_OUTCOME_SIZE = 10
+/** Leaves out remaining, when that is the rest of the limit, and the id, when that is the time. */
+export const TINY_OUTCOME = '<BBI4I4'
+export const TINY_OUTCOME_SIZE = 10
 export const LONG_OUTCOME = '<BBddddd'
 export const LONG_OUTCOME_SIZE = 42
 /** The rule may have locks. Only a batch with locks is told. */
 export const HAS_LOCKS = 8
 export const IS_LONG = 16
-export const IS_BRIEF = 32
+export const IS_TINY = 32
 
 /** Stands for a key's expiry when a write leaves it as it is. */
 export const IN_PLACE = -1

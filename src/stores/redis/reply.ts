@@ -1,17 +1,17 @@
 import type { Check } from '../../core/check.js'
 import { CHARGED, type Outcome, outcomeOf, type Receipt, receiptOf } from '../../core/outcome.js'
 import {
-  BRIEF_OUTCOME_SIZE,
   HAS_LOCKS,
-  IS_BRIEF,
   IS_LONG,
+  IS_TINY,
   LONG_OUTCOME_SIZE,
   REPLY_HEADER_SIZE,
   SHORT_OUTCOME_SIZE,
+  TINY_OUTCOME_SIZE,
 } from './layouts.js'
 
 const sizeOf = (marks: number) =>
-  marks & IS_BRIEF ? BRIEF_OUTCOME_SIZE : marks & IS_LONG ? LONG_OUTCOME_SIZE : SHORT_OUTCOME_SIZE
+  marks & IS_TINY ? TINY_OUTCOME_SIZE : marks & IS_LONG ? LONG_OUTCOME_SIZE : SHORT_OUTCOME_SIZE
 
 /** Every client gives bytes as a Buffer. That global is a getter, which makes `Buffer.isBuffer` slow. */
 const isBytes = (reply: unknown): reply is Buffer => ArrayBuffer.isView(reply)
@@ -52,7 +52,7 @@ export class Reply {
     const isLong = (marks & IS_LONG) !== 0
     const used = isLong ? bytes.readDoubleLE(at + 2) : bytes.readUInt32LE(at + 2)
     this.#at += sizeOf(marks)
-    if (marks & IS_BRIEF) {
+    if (marks & IS_TINY) {
       const receipt = this.#receipt(verdict, at, this.now)
       return outcomeOf(check, verdict, used, check.limit - used, bytes.readUInt32LE(at + 6), 0, receipt)
     }
