@@ -1,10 +1,12 @@
+import { execFile } from 'node:child_process'
 import { setImmediate } from 'node:timers/promises'
+import { promisify } from 'node:util'
 import { setFlagsFromString } from 'node:v8'
 import { runInNewContext } from 'node:vm'
 import { afterEach, expect, onTestFinished, test, vi } from 'vitest'
 import { createLimiter } from '../src/index.js'
 import { MemoryStore } from '../src/stores/memory/memory-store.js'
-import { Table } from '../src/stores/memory/table.js'
+import { HAS_ROOM, SPENT, Table } from '../src/stores/memory/table.js'
 import { passes } from './support/stores.js'
 
 afterEach(() => vi.useRealTimers())
@@ -52,6 +54,47 @@ test('a table holds at most maxKeys, and sweeping drops what has expired', () =>
   table.sweep(989, 100)
   expect(table.size).toBe(10)
 })
+
+test('a state that is replaced keeps its place, evicts nobody, and no longer counts under its old pressure', () => {
+  const table = new Table(10)
+  const keys = () => [...table.entries(0)].map(([key]) => key).join('')
+  for (const key of 'abcdefghij') table.set(key, { expiresAt: 1, pressure: HAS_ROOM })
+  for (const key of 'jihgfedcb') table.set(key, { expiresAt: 2, pressure: SPENT })
+  expect(keys()).toBe('abcdefghij')
+  expect(table.get('e', 1)).toEqual({ expiresAt: 2, pressure: SPENT })
+
+  // Only a tenth of the table has room now, so that one is spared.
+  table.set('k', { expiresAt: 1, pressure: HAS_ROOM })
+  expect(keys()).toBe('acdefghijk')
+})
+
+test('in a full table, a lockout that was renewed outlasts those that were not', async () => {
+  const limiter = limiterOf({ limit: 3, window: '1h', maxKeys: 3 })
+  for (const key of ['renewed', 'second', 'third', 'renewed', 'fourth']) await limiter.block(key, '1h')
+  expect((await limiter.peek('renewed')).reason).toBe('blocked')
+  expect((await limiter.peek('second')).allowed).toBe(true)
+})
+
+// V8 converts an object whose class has changed shape, which costs three times as much as a decision.
+test.each(['rolling-window', 'fixed-window', 'sliding-counter', 'sliding-log', 'token-bucket'])(
+  'under %s, a large count makes V8 convert the states that exist, and not each new one',
+  async (algorithm) => {
+    const clients = 20_000
+    const { stdout } = await promisify(execFile)(
+      process.execPath,
+      [
+        '--trace-migration',
+        '--no-concurrent-recompilation',
+        'test/support/processes/returning-clients.js',
+        JSON.stringify({ algorithm, clients, calls: 60_000 }),
+      ],
+      { maxBuffer: 2 ** 24 },
+    )
+    const conversions = stdout.split('[migrating]').length - 1
+    expect(conversions).toBeGreaterThan(0)
+    expect(conversions).toBeLessThan(1.1 * clients)
+  },
+)
 
 test('once every key has expired, no timer is left', async () => {
   vi.useFakeTimers()

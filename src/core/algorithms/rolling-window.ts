@@ -1,11 +1,18 @@
 import { type Algorithm, MAX_COUNT, type State, standing } from './algorithm.js'
 
-/** A log of (time, count) entries. It expires with its newest entry, which gives that entry's time. */
-interface Window extends State {
-  used: number
-  newest: number
+/**
+ * A log of (time, count) entries. It expires with its newest entry, which gives that entry's time. A class, since
+ * after one count that is no small integer, V8 would build a literal in its old shape and convert every copy.
+ */
+class Window implements State {
+  generation = 0
+  pressure = 0
+  used = 0
+  newest = 0
   /** The other entries, oldest first, flat: time, count, time, count. */
-  older: number[] | undefined
+  older: number[] | undefined = undefined
+
+  constructor(public expiresAt: number) {}
 }
 
 /** Up to this many units in a window, each keeps its own time. Above it, those of one slice of the window share one. */
@@ -21,15 +28,6 @@ function merges(at: number, otherAt: number, sliced: boolean, windowMs: number):
   return at === otherAt || (sliced && sliceOf(at, windowMs) === sliceOf(otherAt, windowMs))
 }
 
-const emptyAt = (now: number, windowMs: number): Window => ({
-  expiresAt: now + windowMs,
-  generation: 0,
-  pressure: 0,
-  used: 0,
-  newest: 0,
-  older: undefined,
-})
-
 /** How many places at the front of `older` hold entries that have left the window. */
 function placesGone(older: readonly number[], windowMs: number, now: number): number {
   let first = 0
@@ -40,7 +38,8 @@ function placesGone(older: readonly number[], windowMs: number, now: number): nu
 function countBefore(older: readonly number[], first: number): number {
   let count = 0
   for (let entry = 0; entry < first; entry += 2) count += older[entry + 1]!
-  return count
+  // Beside the times, the counts are floats to V8. Without `trunc` it would box the count of every key.
+  return Math.trunc(count)
 }
 
 /** When the entry at `first` leaves the window, and as many after it as it takes to free `units`. */
@@ -64,7 +63,7 @@ function close(window: Window, sliced: boolean, windowMs: number): void {
 
 export const rollingWindow: Algorithm<Window> = {
   take(state, { limit, counter: { windowMs } }, now, cost, patienceMs) {
-    const window = state ?? emptyAt(now, windowMs)
+    const window = state ?? new Window(now + windowMs)
     const { older } = window
     const first = older ? placesGone(older, windowMs, now) : 0
     let used = first > 0 ? window.used - countBefore(older!, first) : window.used

@@ -116,10 +116,9 @@ export class MemoryStore implements Store {
       this.#tableOf(this.states, counter.identity).set(detached(key), ruling.state)
     if (ruling.lock === lock) return
     const locks = this.#tableOf(this.locks, counter.lockIdentity)
-    if (!ruling.lock) {
-      locks.delete(key)
-      return
-    }
+    // A renewed lockout goes to the back, where it is evicted last.
+    locks.delete(key)
+    if (!ruling.lock) return
     const { expiresAt, endsAt, strikes, full } = ruling.lock
     const kept = detached(key)
     const shown = shownKey(counter, check.key)

@@ -53,9 +53,11 @@ export class Table<S extends Entry> {
     for (const entry of this.#states) if (entry[1].expiresAt > now) yield entry
   }
 
+  /** A key that is there keeps its place. In V8, deleting and adding one key over and over takes longer each time. */
   set(key: string, state: S): void {
-    this.delete(key)
-    if (this.#states.size >= this.maxKeys) this.#evict()
+    const replaced = this.#states.get(key)
+    if (replaced) this.#sizes[replaced.pressure]!--
+    else if (this.#states.size >= this.maxKeys) this.#evict()
     this.#states.set(key, state)
     this.#sizes[state.pressure]!++
   }
