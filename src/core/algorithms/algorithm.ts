@@ -1,4 +1,7 @@
-/** What an algorithm keeps for one key. From `expiresAt` on it is the same as no state. */
+/**
+ * What an algorithm keeps for one key. From `expiresAt` on it is the same as no state. A state with counts is a class:
+ * once any count has been stored as a float, V8 may go on building a literal in its outdated shape, and convert each one.
+ */
 export interface State {
   expiresAt: number
   /** Counts the key's resets, so that a refund from before one does nothing. `judge` sets it. */

@@ -5,13 +5,17 @@ import { mulDiv } from './mul-div.js'
  * The token bucket, GCRA and the leaky bucket are one level that falls at limit ÷ window. At time `at` it
  * stood at `used` − `credit` ÷ window. Keeping what is used, not what is left, lets the limit change freely.
  */
-interface Bucket extends State {
-  at: number
-  used: number
-  credit: number
+class Bucket implements State {
+  generation = 0
+  pressure = 0
+  expiresAt = 0
+  used = 0
+  credit = 0
   /** Everything charged since the level was last 0, which was `busyMs` before `at`. Refunds need both. */
-  total: number
-  busyMs: number
+  total = 0
+  busyMs = 0
+
+  constructor(public at: number) {}
 }
 
 interface Level {
@@ -80,16 +84,7 @@ function bucket(queues: boolean): Algorithm<Bucket> {
         )
       }
 
-      const next = live ?? {
-        expiresAt: 0,
-        generation: 0,
-        pressure: 0,
-        at,
-        used: 0,
-        credit: 0,
-        total: 0,
-        busyMs: 0,
-      }
+      const next = live ?? new Bucket(at)
       level.used = Math.min(level.used + cost, MAX_COUNT)
       next.total = Math.trunc((next.total + cost) % WRAP)
       save(next, at, level, terms)

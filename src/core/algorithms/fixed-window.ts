@@ -1,8 +1,12 @@
 import { type Algorithm, MAX_COUNT, type State, standing, type Terms } from './algorithm.js'
 
 /** Expires when its window ends. */
-interface Window extends State {
-  used: number
+class Window implements State {
+  generation = 0
+  pressure = 0
+  used = 0
+
+  constructor(public expiresAt: number) {}
 }
 
 function endOfWindow({ calendar, counter: { windowMs } }: Terms, now: number): number {
@@ -12,7 +16,7 @@ function endOfWindow({ calendar, counter: { windowMs } }: Terms, now: number): n
 export const fixedWindow: Algorithm<Window> = {
   take(state, terms, now, cost, patienceMs) {
     const { limit } = terms
-    const window = state ?? { expiresAt: endOfWindow(terms, now), generation: 0, pressure: 0, used: 0 }
+    const window = state ?? new Window(endOfWindow(terms, now))
     const resetMs = window.expiresAt - now
     const waitMs = window.used + cost > limit ? resetMs : 0
     if (waitMs > patienceMs) return standing(waitMs, window.used, limit - window.used, resetMs)

@@ -1,9 +1,6 @@
 import { type Algorithm, MAX_COUNT, type State, standing } from './algorithm.js'
 
-/**
- * A log of (time, count) entries. It expires with its newest entry, which gives that entry's time. A class, since
- * after one count that is no small integer, V8 would build a literal in its old shape and convert every copy.
- */
+/** A log of (time, count) entries. It expires with its newest entry, which gives that entry's time. */
 class Window implements State {
   generation = 0
   pressure = 0
@@ -38,7 +35,7 @@ function placesGone(older: readonly number[], windowMs: number, now: number): nu
 function countBefore(older: readonly number[], first: number): number {
   let count = 0
   for (let entry = 0; entry < first; entry += 2) count += older[entry + 1]!
-  // Beside the times, the counts are floats to V8. Without `trunc` it would box the count of every key.
+  // `older` also holds times, so V8 reads its counts as floats. Without `trunc`, it would box `used` in every window.
   return Math.trunc(count)
 }
 

@@ -2,9 +2,12 @@ import { type Algorithm, MAX_COUNT, type State, standing } from './algorithm.js'
 import { mulDiv } from './mul-div.js'
 
 /** Expires one window after the current one ends. */
-interface Counters extends State {
-  current: number
-  previous: number
+class Counters implements State {
+  generation = 0
+  pressure = 0
+  expiresAt = 0
+  current = 0
+  previous = 0
 }
 
 /** How much of a window may still be ahead for `count`, weighted by that part, to be at most `room`. */
@@ -33,7 +36,7 @@ export const slidingCounter: Algorithm<Counters> = {
     else if (carried > room) waitMs = resetMs - aheadMs(previous, room, windowMs)
     if (waitMs > patienceMs) return standing(waitMs, carried + current, limit - carried - current, resetMs)
 
-    const counters = state ?? { expiresAt: 0, generation: 0, pressure: 0, current, previous }
+    const counters = state ?? new Counters()
     counters.expiresAt = endsAt + windowMs
     counters.current = Math.min(current + cost, MAX_COUNT)
     counters.previous = previous

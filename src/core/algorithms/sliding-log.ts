@@ -4,13 +4,20 @@ import { type Algorithm, MAX_COUNT, type State, standing } from './algorithm.js'
  * One entry per millisecond that saw a charge. Each holds the running total up to itself, so the weight of
  * any stretch is a subtraction and no check walks the log.
  */
-interface Log extends State {
-  used: number
-  total: number
+class Log implements State {
+  generation = 0
+  pressure = 0
+  expiresAt = 0
+  used = 0
+  total = 0
   /** How many entries at the front have left the window but are not removed yet. */
-  dead: number
+  dead = 0
   /** Flat, oldest first: time, total, time, total. */
-  entries: number[]
+  readonly entries: number[]
+
+  constructor(at: number) {
+    this.entries = [at, 0]
+  }
 }
 
 /** Running totals wrap here, well above any count. */
@@ -55,15 +62,7 @@ export const slidingLog: Algorithm<Log> = {
 
     const at = live ? Math.max(now, live.expiresAt - windowMs) : now
     const added = Math.min(cost, MAX_COUNT - used)
-    const log = live ?? {
-      expiresAt: 0,
-      generation: 0,
-      pressure: 0,
-      used: 0,
-      total: 0,
-      dead: 0,
-      entries: [at, 0],
-    }
+    const log = live ?? new Log(at)
     const { entries } = log
     log.expiresAt = at + windowMs
     log.used = used + added
