@@ -63,16 +63,33 @@ test('a state that is replaced keeps its place, evicts nobody, and no longer cou
   expect(keys()).toBe('abcdefghij')
   expect(table.get('e', 1)).toEqual({ expiresAt: 2, pressure: SPENT })
 
-  // Only a tenth of the table has room now, so that one is spared.
+  // Only a tenth of the table has room now, so `a` is spared.
   table.set('k', { expiresAt: 1, pressure: HAS_ROOM })
   expect(keys()).toBe('acdefghijk')
 })
 
-test('in a full table, a lockout that was renewed outlasts those that were not', async () => {
-  const limiter = limiterOf({ limit: 3, window: '1h', maxKeys: 3 })
-  for (const key of ['renewed', 'second', 'third', 'renewed', 'fourth']) await limiter.block(key, '1h')
-  expect((await limiter.peek('renewed')).reason).toBe('blocked')
-  expect((await limiter.peek('second')).allowed).toBe(true)
+test('in a full table, a running lockout outlasts newer ones that have ended', async () => {
+  vi.useFakeTimers()
+  const limiter = limiterOf({ limit: 1, window: '1s', blockFor: ['1s', '1m'], maxKeys: 100 })
+  await limiter.block('long', '30d')
+  for (let i = 0; i < 300; i++) {
+    expect(await passes(limiter, 2, `other ${i}`)).toBe(1)
+    await vi.advanceTimersByTimeAsync(5000)
+  }
+  expect((await limiter.peek('long')).reason).toBe('blocked')
+})
+
+test.each([
+  ...['rolling-window', 'fixed-window', 'sliding-counter', 'sliding-log', 'gcra'].map((algorithm) => ({
+    algorithm,
+  })),
+  // Its queue is cut short by `maxDelay`, well below `burst`.
+  { algorithm: 'leaky-bucket', maxDelay: '1h', burst: 100 },
+])('under $algorithm, a client in debt is still limited after 5,000 others', async (rule) => {
+  const limiter = limiterOf({ ...rule, limit: 3, window: '1h', maxKeys: 100, clock: () => 1.8e12 })
+  await limiter.settle(await limiter.consume('debtor'), 50)
+  await flood(limiter, 5000)
+  expect(await passes(limiter, 1, 'debtor')).toBe(0)
 })
 
 // V8 converts an object whose class has changed shape, which costs three times as much as a decision.

@@ -9,7 +9,7 @@ import type { Store } from '../../core/store.js'
 import { DENIED, type Entry, HAS_ROOM, SPENT, Table } from './table.js'
 
 /** A lock, with the client key as it may be shown. */
-export interface KeptLock extends Lock, Entry {
+export interface KeptLock extends Lock, Omit<Entry, 'endsAt'> {
   readonly shownKey: string
 }
 
@@ -62,6 +62,10 @@ export class MemoryStore implements Store {
     const lock = this.#lockOf(check, key, now)
     const ruling = adjust(state, lock, adjustment, now)
     this.#keep(check, key, state, lock, ruling)
+    if (adjustment.kind === 'debt' && ruling.state?.pressure === HAS_ROOM) {
+      const { remaining } = this.#judge(check, now, PEEK)
+      if (remaining === 0) this.#statesOf(check.counter).press(ruling.state, SPENT)
+    }
     return ruling.answer
   }
 
@@ -116,9 +120,10 @@ export class MemoryStore implements Store {
       this.#tableOf(this.states, counter.identity).set(detached(key), ruling.state)
     if (ruling.lock === lock) return
     const locks = this.#tableOf(this.locks, counter.lockIdentity)
-    // A renewed lockout goes to the back, where it is evicted last.
-    locks.delete(key)
-    if (!ruling.lock) return
+    if (!ruling.lock) {
+      locks.delete(key)
+      return
+    }
     const { expiresAt, endsAt, strikes, full } = ruling.lock
     const kept = detached(key)
     const shown = shownKey(counter, check.key)
@@ -127,7 +132,7 @@ export class MemoryStore implements Store {
       endsAt,
       strikes,
       full,
-      pressure: 0,
+      pressure: DENIED,
       shownKey: shown === key ? kept : detached(shown),
     })
   }

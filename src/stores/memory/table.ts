@@ -1,6 +1,8 @@
 /** What a table needs of a state or a lock. */
 export interface Entry {
   readonly expiresAt: number
+  /** For a lock: from then on it only remembers strikes, so its client has room. */
+  readonly endsAt?: number
   pressure: number
 }
 
@@ -53,7 +55,7 @@ export class Table<S extends Entry> {
     for (const entry of this.#states) if (entry[1].expiresAt > now) yield entry
   }
 
-  /** A key that is there keeps its place. In V8, deleting and adding one key over and over takes longer each time. */
+  /** A known key keeps its place: in V8, deleting and adding one key over and over slows down with the map's size. */
   set(key: string, state: S): void {
     const replaced = this.#states.get(key)
     if (replaced) this.#sizes[replaced.pressure]!--
@@ -76,12 +78,13 @@ export class Table<S extends Entry> {
     state.pressure = pressure
   }
 
-  /** Looks at up to `budget` states and drops those that have expired. */
+  /** Looks at up to `budget` entries. Drops those that have expired, and lets ended lockouts be evicted first. */
   sweep(now: number, budget: number): void {
     this.#evicting.release()
     for (let left = Math.min(budget, this.size); left > 0; left--) {
       const [key, state] = this.#sweeping.next(this.#states)
       if (state.expiresAt <= now) this.delete(key)
+      else if (state.endsAt !== undefined && state.endsAt <= now) this.press(state, HAS_ROOM)
     }
   }
 
