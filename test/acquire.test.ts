@@ -1,6 +1,8 @@
 import { getEventListeners } from 'node:events'
-import { describe, expect, test, vi } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { Alarm } from '../src/limiter/waiting/alarm.js'
+import { Groups } from '../src/limiter/waiting/groups.js'
+import { Line } from '../src/limiter/waiting/line.js'
 import { STORES, useStores } from './support/stores.js'
 import { useTimeline } from './support/timeline.js'
 
@@ -87,6 +89,26 @@ describe.each(STORES)('on %s', (store) => {
     const calls = many(5, world.limiter(store, { rules: { pace, quota: { limit: 3, window: '5s' } } }))
     await runTo(6000)
     expect(times(calls)).toEqual([0, 100, 200, 5000, 5100])
+  })
+
+  test('a reset wakes every line that has its key, and visits no other', async () => {
+    const rule = (by, limit) => ({ by, limit, window: '1h' })
+    const limiter = world.limiter(store, { rules: { user: rule('user', 5), tenant: rule('tenant', 2) } })
+    const subjects = [
+      { user: 'ann', tenant: 'acme' },
+      { user: 'bob', tenant: 'acme' },
+      { user: 'cy', tenant: 'other' },
+    ]
+    for (const subject of subjects) await limiter.consume(subject, { cost: 2 })
+    const calls = subjects.map((subject) => acquire(limiter, { maxWait: '2h' }, subject))
+    await runTo(100)
+    const visits = vi.spyOn(Line.prototype, 'invalidate')
+    onTestFinished(() => visits.mockRestore())
+    await limiter.reset({ tenant: 'acme' }, { rule: 'tenant' })
+    await runTo(200)
+    expect(times(calls)).toEqual([100, 100, undefined])
+    await limiter.reset({ tenant: 'acme' }, { rule: 'tenant' })
+    expect(visits).toHaveBeenCalledTimes(2)
   })
 
   test('a settled slot does not cost a waiter the turn that it has reserved', async () => {
@@ -484,4 +506,17 @@ test('an alarm for over 24 days from now does not ring at once', async () => {
   const pause = new Promise((resolve) => setTimeout(resolve, 20, 'still asleep'))
   expect(await Promise.race([sleep, pause])).toBe('still asleep')
   alarm.ring()
+})
+
+test('groups count and keep what they hold while others empty and fill', () => {
+  const groups = new Groups()
+  for (let i = 0; i < 10; i++) groups.set(`group ${i}`, 'key', i)
+  groups.set('group 9', 'second', 10)
+  groups.delete('group 0', 'key')
+  groups.delete('group 0', 'key')
+  expect(groups.size).toBe(9)
+  groups.set('group 0', 'key', 11)
+  for (let i = 1; i < 10; i++) groups.delete(`group ${i}`, 'key')
+  expect([groups.size, groups.get('group 0', 'key'), [...groups.valuesOf('group 1')]]).toEqual([2, 11, []])
+  expect([groups.clear(), groups.size]).toEqual([[11, 10], 0])
 })

@@ -4,6 +4,7 @@ import type { Outcome } from '../../core/outcome.js'
 import type { Decision } from '../decision.js'
 import type { Engine, Question } from '../engine.js'
 import { Aborts } from './aborts.js'
+import { Groups } from './groups.js'
 import { Line, type Room } from './line.js'
 import { Place, type Waiter } from './queue.js'
 
@@ -13,7 +14,9 @@ const RECHECKS_PER_MS = 2
 /** The callers of `acquire`, in a line for each set of counters, keys and limits. */
 export class WaitingRoom implements Room {
   /** By their counters and keys, and then by their limits. */
-  readonly #lines = new Map<string, Map<string, Line>>()
+  readonly #lines = new Groups<string, Line>()
+  /** By each of their client keys. */
+  readonly #byClient = new Groups<Line, Line>()
   readonly #aborts = new Aborts()
   #serial = 0
 
@@ -55,13 +58,14 @@ export class WaitingRoom implements Room {
   /** Lets the lines that wait for the counts behind `outcomes` ask again at once. */
   retry(outcomes: readonly Outcome[]): void {
     if (this.#lines.size === 0) return
-    for (const line of this.#lines.get(countsOf(outcomes.map(({ check }) => check)))?.values() ?? [])
-      line.retry()
+    for (const line of this.#lines.valuesOf(countsOf(outcomes.map(({ check }) => check)))) line.retry()
   }
 
   /** Tells the lines of a block or reset that this process has just sent. */
   invalidate(checks: readonly Check[]): void {
-    for (const line of this.#allLines()) line.invalidate(checks)
+    if (this.#lines.size === 0) return
+    const lines = new Set(checks.flatMap(({ key }) => [...this.#byClient.valuesOf(key)]))
+    for (const line of lines) line.invalidate(checks)
   }
 
   slackMs(): number {
@@ -89,28 +93,26 @@ export class WaitingRoom implements Room {
   }
 
   #join(place: Place): void {
-    const counts = countsOf(place.checks)
-    const limits = place.checks.map(({ limit, burst }) => `${limit} ${burst}`).join()
-    const lines = this.#lines.get(counts) ?? new Map<string, Line>()
-    const existing = lines.get(limits)
+    const { checks } = place
+    const counts = countsOf(checks)
+    const limits = checks.map(({ limit, burst }) => `${limit} ${burst}`).join()
+    const existing = this.#lines.get(counts, limits)
     const line = existing ?? new Line(this.engine, this)
     line.join(place)
     if (existing) return
-    this.#lines.set(counts, lines.set(limits, line))
+    this.#lines.set(counts, limits, line)
+    for (const { key } of checks) this.#byClient.set(key, line, line)
     void line.serve(() => {
-      lines.delete(limits)
-      if (lines.size === 0 && this.#lines.get(counts) === lines) this.#lines.delete(counts)
+      // After a new policy, another line may have taken its place.
+      if (this.#lines.get(counts, limits) === line) this.#lines.delete(counts, limits)
+      for (const { key } of checks) this.#byClient.delete(key, line)
     })
-  }
-
-  #allLines(): Line[] {
-    return [...this.#lines.values()].flatMap((lines) => [...lines.values()])
   }
 
   /** Ends every line, and returns the waiters in order of arrival. */
   #clear(): Waiter[] {
-    const waiters = this.#allLines().flatMap((line) => line.clear())
-    this.#lines.clear()
+    const waiters = this.#lines.clear().flatMap((line) => line.clear())
+    this.#byClient.clear()
     return waiters.sort((one, other) => one.serial - other.serial)
   }
 }
