@@ -42,6 +42,19 @@ test("the headers outlive Koa's own error handler, and a thrown 401 is a failure
   })
 })
 
+test("an error that the app throws many times carries no other request's headers", async () => {
+  const error = Object.assign(new Error('no'), { status: 400, headers: { 'x-own': 'yes' } })
+  const fail = () => Promise.reject(error)
+  const skip = (ctx) => ctx.path === '/skipped'
+  const app = quietApp().use(limit({ limit: 1, by: (ctx) => ctx.path, skip, onLimit: fail }))
+  const client = await listen(app.use(fail).callback())
+  await client.send('GET /a')
+  expect((await client.send('GET /a')).headers).toMatchObject({ 'x-own': 'yes', 'retry-after': '3600' })
+  expect((await client.send('GET /b')).headers['retry-after']).toBeUndefined()
+  expect((await client.send('GET /skipped')).headers['x-ratelimit-remaining']).toBeUndefined()
+  expect(error.headers).toEqual({ 'x-own': 'yes' })
+})
+
 test('earlier middleware goes on after a refusal', async () => {
   const app = quietApp().use((ctx, next) => next().then(() => ctx.set('x-seen', String(ctx.status))))
   const client = await listen(app.use(limit({ limit: 0 })).callback())

@@ -72,7 +72,10 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
     return new Promise<void>((resolve, reject) => {
       const arrival = arrivalOf(ctx, ip)
       responder.run(arrival, ctx.response, (error) => (error ? reject(error) : resolve(next())), resolve)
-    }).catch((error: unknown) => Promise.reject(withOurHeaders(error, ctx)))
+    }).catch((error: unknown) => {
+      keepOurHeaders(ctx)
+      throw error
+    })
   }
 
   const limiter = httpLimiter.limiter((ctx) =>
@@ -89,12 +92,25 @@ function arrivalOf(ctx: Context, ip: string) {
   return { req: ctx, ip, method, path: pattern ? decodePath(path) : path, pattern }
 }
 
-/** Koa's own error handler drops every header but those that the error names. */
-function withOurHeaders(error: unknown, { res, state }: Context): unknown {
-  if (!(error instanceof Error)) return error
+/**
+ * Koa's own error handler drops every header but those that the error names. The error names ours only while
+ * that handler runs, since an app may throw one error for many requests.
+ */
+function keepOurHeaders(ctx: Context): void {
+  const { onerror } = ctx
+  ctx.onerror = (error) => {
+    if (!(error instanceof Error)) return onerror.call(ctx, error)
+    const own = Reflect.get(error, 'headers')
+    Reflect.set(error, 'headers', { ...own, ...ourHeadersOn(ctx) })
+    onerror.call(ctx, error)
+    Reflect.set(error, 'headers', own)
+  }
+}
+
+function ourHeadersOn({ res, state }: Context) {
   const isRefused = state.rateLimit?.allowed === false
   const names = [...Object.keys(NO_QUOTA_HEADERS), ...(isRefused ? ['retry-after', 'cache-control'] : [])]
-  const ours = names.filter((name) => res.hasHeader(name)).map((name) => [name, res.getHeader(name)])
-  Reflect.set(error, 'headers', { ...Reflect.get(error, 'headers'), ...Object.fromEntries(ours) })
-  return error
+  return Object.fromEntries(
+    names.filter((name) => res.hasHeader(name)).map((name) => [name, res.getHeader(name)]),
+  )
 }
