@@ -15,7 +15,7 @@ export interface Target extends Selection {
   readonly attributes: Readonly<Record<string, string>>
 }
 
-const MASKED = /#[\w-]{16}$/
+export const MASKED = /#[\w-]{16}$/
 const ESCAPE = /%([\da-f]{4})/g
 
 /** Reads a `<client>` from the command line, and writes keys so that they can be given there. */

@@ -147,7 +147,7 @@ function unknownLimits(clients: readonly ClientWithQuota[]): string[] {
   const notes = clients.flatMap(({ rule, quota }) => {
     if (quota) {
       const missing = quota.assumesNo.map((name) => `${name}=…`).join(' ')
-      return missing ? `Overrides may give other limits: add ${missing} to apply them.` : []
+      return missing ? `Overrides may give other limits: give ${missing} in full to apply them.` : []
     }
     const start = `The limit of ${rule.name} is unknown`
     const { overrides, limitFrom } = rule.description

@@ -5,7 +5,7 @@ import { Conditions } from '../policy/conditions.js'
 import { windowOf } from '../policy/counter.js'
 import type { Override } from '../policy/policy.js'
 import { UsageError } from './arguments.js'
-import type { Target } from './client.js'
+import { MASKED, type Target } from './client.js'
 
 /** A client's numbers under a rule. */
 export interface Quota {
@@ -20,10 +20,10 @@ export interface Quota {
 export function quotaOf({ rule, attributes }: Pick<Target, 'rule' | 'attributes'>): Quota | undefined {
   const { overrides, limit, limitFrom, burst } = rule.description
   if (!overrides) return undefined
-  const given = Object.entries(attributes).map(([name, value]) => [
-    name,
-    value && rule.source === 'code' ? hiddenValue(name, value) : value,
-  ])
+  // A masked value finds the client's key, but does not tell which overrides apply.
+  const given = Object.entries(attributes)
+    .filter(([, value]) => !MASKED.test(value))
+    .map(([name, value]) => [name, value && rule.source === 'code' ? hiddenValue(name, value) : value])
   const subject = Object.fromEntries(given)
 
   const needs = new Set<string>()

@@ -120,6 +120,18 @@ describe('inspect', () => {
     expect((await headgate('inspect', 'vip')).data).toEqual([{ rule: 'api', key: 'vip', state: 'unlimited' }])
   })
 
+  test('does not take a masked value for one that no override names', async () => {
+    const account = 'demo_0123456789abcdefghij'
+    const overrides = [{ when: { account }, limit: 1000 }]
+    const { limiter, headgate } = setUp({ rules: { api: { ...perAccount, overrides } } })
+    await limiter.consume({ account })
+    const [whole] = (await headgate('inspect', `account=${account}`)).data
+    expect(whole).toMatchObject({ limit: 1000, used: 1, key: expect.stringContaining('#') })
+    const { data, notes } = await headgate('inspect', `account=${whole.key}`)
+    expect(data).toMatchObject([{ used: 1, assumesNo: ['account'] }])
+    expect(notes).toContain('give account=… in full')
+  })
+
   test('compiles an override once, and tries it once for each client', async () => {
     const overrides = ['x', 'y'].map((account) => ({ when: { account }, limit: 9 }))
     const { limiter, headgate } = setUp({ rules: { login: { ...login, overrides } } })
