@@ -123,6 +123,15 @@ describe.each([
   })
 })
 
+test('rejections passes over a rule whose key function cannot read the subject', async () => {
+  const once = { limit: 1, window: '1h' }
+  const perMail = { ...once, by: ({ mail }) => mail.toLowerCase() }
+  const limiter = limiterOf({ rules: { perUser: { ...once, by: 'user' }, perMail } })
+  for (const mail of ['a@example.com', 'b@example.com']) await limiter.consume({ user: 'a', mail })
+  expect(await limiter.rejections({ user: 'a' })).toMatchObject([{ rule: 'perUser', rejections: 1 }])
+  await expect(limiter.rejections({ user: 'a' }, { rule: 'perMail' })).rejects.toThrow('toLowerCase')
+})
+
 test.for([
   [{ where: {} }, 'name a value'],
   [{ where: undefined }, 'name a value'],

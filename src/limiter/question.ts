@@ -50,8 +50,12 @@ function readQuestion(engine: Engine, subject: Subject | string, cost: unknown, 
   return new Question(subject, attributes, plan, charged, mode)
 }
 
+/** The subject, with what the rule's key is made of. */
+export const keyAttributesOf = (engine: Engine, subject: Subject, rule: CompiledRule) =>
+  attributesOf(engine, subject, [rule], ({ keyNeeds }) => keyNeeds)
+
 /** Outside HTTP, a rule's functions get the subject. */
-export function attributesOf(
+function attributesOf(
   engine: Engine,
   given: Subject,
   rules: readonly CompiledRule[],

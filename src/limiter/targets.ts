@@ -5,7 +5,7 @@ import { type Subject, textOf } from '../core/subject.js'
 import type { CompiledPolicy } from '../policy/compile.js'
 import type { CompiledRule } from '../policy/rule.js'
 import type { Engine } from './engine.js'
-import { attributesOf } from './question.js'
+import { keyAttributesOf } from './question.js'
 
 /** With an `endpoint`, the rule of that name as it applies there; without, on every route. */
 export function rulesNamed(
@@ -50,10 +50,7 @@ export function targetsOf(
   const targets: Check[] = []
   for (const rule of rules) {
     try {
-      const given =
-        typeof subject === 'string'
-          ? subject
-          : attributesOf(engine, subject, [rule], ({ keyNeeds }) => keyNeeds)
+      const given = typeof subject === 'string' ? subject : keyAttributesOf(engine, subject, rule)
       const key = rule.keyOf(given)
       const isEmpty = (name: string) =>
         typeof given !== 'string' && name in given && textOf(given[name], name) === undefined

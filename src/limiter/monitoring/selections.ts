@@ -3,7 +3,7 @@ import { isMapping } from '../../base/validation.js'
 import { type Subject, textOf } from '../../core/subject.js'
 import type { CompiledRule } from '../../policy/rule.js'
 import type { Engine } from '../engine.js'
-import { attributesOf } from '../question.js'
+import { keyAttributesOf } from '../question.js'
 import { countedBy, havingParts, havingSomePart, type Selection } from './clients.js'
 
 // Which clients the arguments of `rejections` and `resetAll` mean.
@@ -44,18 +44,34 @@ export function selectionsFor(
   rules: readonly CompiledRule[],
   subject: Subject | string,
 ): RuleSelection[] {
-  const selections = rules.flatMap((rule): RuleSelection[] => {
-    if (rule.by.length === 0) return []
-    if (typeof subject === 'string') {
-      return [{ rule, matches: havingSomePart(rule.by, rule.keyOf(subject)!.split('|')) }]
+  const errors: unknown[] = []
+  const selections = rules.flatMap((rule) => {
+    try {
+      return selectionUnder(engine, rule, subject) ?? []
+    } catch (error) {
+      // Nothing says which attributes a function reads, so its failure means that the subject lacks them.
+      if (typeof rule.options.by !== 'function') throw error
+      errors.push(error)
+      return []
     }
-    const attributes = attributesOf(engine, subject, [rule], ({ keyNeeds }) => keyNeeds)
-    if (rule.by.some((name) => textOf(attributes[name], name) !== undefined))
-      return [selectionOf(rule, attributes)]
-    // Such a caller is counted by address.
-    const key = textOf(attributes.ip, 'ip') && rule.keyOf(attributes)
-    return key ? [{ rule, matches: havingParts(rule.by, key.split('|')) }] : []
   })
   if (selections.length > 0) return selections
+  if (errors.length > 0) throw errors[0]
   throw invalid('the subject', subject, `no rule counts by any of its attributes: ${countedBy(rules)}`)
+}
+
+function selectionUnder(
+  engine: Engine,
+  rule: CompiledRule,
+  subject: Subject | string,
+): RuleSelection | undefined {
+  if (rule.by.length === 0) return
+  if (typeof subject === 'string')
+    return { rule, matches: havingSomePart(rule.by, rule.keyOf(subject)!.split('|')) }
+  const attributes = keyAttributesOf(engine, subject, rule)
+  if (rule.by.some((name) => textOf(attributes[name], name) !== undefined))
+    return selectionOf(rule, attributes)
+  // Such a caller is counted by address.
+  const key = textOf(attributes.ip, 'ip') && rule.keyOf(attributes)
+  return key ? { rule, matches: havingParts(rule.by, key.split('|')) } : undefined
 }
