@@ -1,5 +1,6 @@
 import type { IPv4, IPv6 } from 'ipaddr.js'
 import { carriedIpv4 } from './carried-ipv4.js'
+import { detached } from './detached.js'
 import { lruOf } from './lru-cache.js'
 import { ipaddr } from './on-demand.cjs'
 
@@ -52,7 +53,7 @@ function parseAddress(reported: string): Address | undefined {
     clientIsIpv4: 'octets' in client,
     networks: new Map(),
   }
-  parsed.set(reported, address)
+  parsed.set(detached(reported), address)
   return address
 }
 
