@@ -161,15 +161,15 @@ export class HttpLimiter<Req, Res> {
     made: Decision,
     earlier: Decision | undefined,
   ): Result<Req, Res> {
-    const { subject } = request
     const own = made.allowed || !stage.awaitsEnd ? made : this.#withShortWaits(made)
     const ownOutcomes = outcomesOf(own)!
     // Only now, after authentication, may the caller turn out to be exempt.
     const isExemptNow =
-      earlier?.subject === subject &&
+      earlier !== undefined &&
       own.allowed &&
       ownOutcomes.length === 0 &&
-      this.engine.policy.current.exempt?.matches(subject) === true
+      stage !== request.stages.find(Boolean) &&
+      this.engine.policy.current.exempt?.matches(request.subject) === true
     const decision = earlier ? this.#merge(earlier, own, isExemptNow) : own
     const outcomes = outcomesOf(decision)!
     if (!own.allowed) return this.#refusals.resultOf(decision, outcomes)

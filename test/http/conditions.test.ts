@@ -67,6 +67,22 @@ describe.each(frameworks)('%s', (framework) => {
     expect(await app.statuses(2)).toEqual([200, 429])
   })
 
+  test.each([0, 1])('an exempt caller is not counted by limiter %i of two', async (place) => {
+    const exempting = { ...once, name: 'a', identify, exempt: [{ plan: 'internal' }] }
+    const app = await serve(framework, [{ name: 'b', limit: 9, window: '1m' }].toSpliced(place, 0, exempting))
+    expect(await app.statuses(2, { plan: 'internal' })).toEqual([200, 200])
+    expect(remaining(await app.send('GET /', { plan: 'internal' }))).toBe(6)
+    expect(await app.statuses(2)).toEqual([200, 429])
+  })
+
+  test('rejections finds an address beside a rule whose key is read from the request', async () => {
+    const app = await serve(framework, { rules: { perIp: once, perKey: { ...once, by: header('key') } } })
+    for (const key of ['a', 'b']) await app.send('GET /', { ...from('192.0.2.1'), key })
+    expect(await app.limiter.rejections({ ip: '192.0.2.1' })).toMatchObject([
+      { rule: 'perIp', rejections: 1 },
+    ])
+  })
+
   test('a denied caller gets 403 and is not counted', async () => {
     const app = await serve(framework, { ...once, identify, deny: [{ ip: '192.0.2.0/24' }] })
     const response = await app.send('GET /', from('192.0.2.77:1234'))
