@@ -68,7 +68,11 @@ function passes(scripts, ...flags) {
   return status === 0
 }
 
-const { DECIDE: _, ...others } = { ...sources, FORMAT_1_STEPS: withConstants(sources.FORMAT_1_STEPS) }
+const { DECIDE: _, ...others } = {
+  ...sources,
+  FORMAT_1_STEPS: withConstants(sources.FORMAT_1_STEPS),
+  SCAN_READ: withConstants(sources.SCAN_READ),
+}
 const results = [
   passes([...Object.entries(others), ['decide', sourceFor(all | everything)]]),
   // A script that is cut down has variables that it does not use, but must name none that it lacks.

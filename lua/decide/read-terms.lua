@@ -21,7 +21,7 @@ else
   --@end
   windowMs = windowMs + 2 * windowHigh
   -- Redis drops a key at a multiple of this, so that most charges need not move its expiry.
-  grainMs = windowMs >= 60 and (windowMs - windowMs % 60) / 60 or 1
+  grainMs = windowMs >= SLICES and (windowMs - windowMs % SLICES) / SLICES or 1
 --@if BATCH and SEVERAL
   -- Terms that all requests share come with the first. Later ones are mostly one caller's own.
   if first == 1 then unpacked[termsNumber] = { place, algorithm, flags, windowMs, limit, cost, burst, grainMs } end

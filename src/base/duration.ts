@@ -4,6 +4,7 @@ import { invalid } from './errors.js'
 /** Text with a unit, such as `'500ms'`, `'10s'`, `'1 minute'` or `'1d'`. */
 export type Duration = string
 
+export const MINUTE_MS = 60_000
 export const DAY_MS = 86_400_000
 export const MAX_DURATION_MS = 366 * DAY_MS
 

@@ -2,13 +2,20 @@ import { createInterface } from 'node:readline/promises'
 import { printable } from '../base/errors.js'
 import { shownKey } from '../core/client-key.js'
 import type { Listed } from '../core/listing.js'
-import { clientsOf, countedBy, idOfClient, resetEach } from '../limiter/monitoring/clients.js'
+import {
+  clientsOf,
+  countedBy,
+  everyoneUnder,
+  idOfClient,
+  resetEach,
+  type Selection,
+} from '../limiter/monitoring/clients.js'
 import { entriesOf } from '../limiter/monitoring/description.js'
 import { RedisCatalog } from '../stores/redis/catalog.js'
 import { UsageError } from './arguments.js'
 import type { Target } from './client.js'
 import type { Context } from './context.js'
-import { type KnownRule, namesOf, rulesNamed } from './known-rules.js'
+import { namesOf, rulesNamed } from './known-rules.js'
 import { countText, durationText, type Report } from './report.js'
 import { countingInRedis } from './shared-store.js'
 
@@ -68,7 +75,7 @@ const MAX_KEPT = 100_000
 export async function resetAll(context: Context, maxKept = MAX_KEPT): Promise<Report> {
   const { store, flags } = context
   const targets = targetsOfAll(context)
-  const kept = new Map<string, Listed & { selection: Target }>()
+  const kept = new Map<string, Listed & { selection: Selection }>()
   const byRule = new Map<string, number>()
   let hasAll = true
   for await (const some of clientsOf(store.listing, targets)) {
@@ -94,14 +101,13 @@ export async function resetAll(context: Context, maxKept = MAX_KEPT): Promise<Re
   return { data: { count }, lines: [`Reset ${countText(count, 'key')}.`] }
 }
 
-function targetsOfAll({ operands, flags, session, known, names }: Context): Target[] {
+function targetsOfAll({ operands, flags, session, known, names }: Context): Selection[] {
   const rules = countingInRedis(rulesNamed(known, flags.rule, session.prefix))
-  if (operands.length === 0)
-    return rules.map((rule) => ({ rule, key: undefined, attributes: {}, matches: () => true }))
+  if (operands.length === 0) return rules.map(everyoneUnder)
   // `user=alice tenant=acme` must not clear the count of the whole tenant.
-  const countsByAll = (rule: KnownRule, { attributes }: Target) =>
+  const countsByAll = ({ rule, attributes }: Target) =>
     Object.keys(attributes).every((name) => rule.by.includes(name))
-  const targets = names.targetsOf(operands, rules, false).filter((target) => countsByAll(target.rule, target))
+  const targets = names.targetsOf(operands, rules, false).filter(countsByAll)
   if (targets.length > 0) return targets
   throw new UsageError(`no rule counts by all that was given: ${countedBy(rules)}`)
 }

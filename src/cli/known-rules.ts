@@ -16,7 +16,7 @@ import { RedisCatalog } from '../stores/redis/catalog.js'
 import type { Session } from './redis.js'
 
 /** A rule that no server has announced for this long has no traffic. */
-const IDLE_MS = 2 * RENEW_MS
+export const IDLE_MS = 2 * RENEW_MS
 
 /** A rule as the command knows it: from a policy, or from the catalog in which servers describe theirs. */
 export class KnownRule {

@@ -1,6 +1,6 @@
+import { MINUTE_MS } from '../base/duration.js'
 import { printable } from '../base/errors.js'
 import { usesRedis } from '../core/check.js'
-import { MINUTE_MS } from '../core/history.js'
 import { countedBy, everyoneUnder, isShownKeyOf, lockouts } from '../limiter/monitoring/clients.js'
 import { DEFAULT_MINUTES, minutesFor, Past } from '../limiter/monitoring/past.js'
 import { RedisCatalog } from '../stores/redis/catalog.js'

@@ -1,7 +1,6 @@
 import { printable } from '../base/errors.js'
-import { MINUTE_MS } from '../core/history.js'
 import type { Context } from './context.js'
-import type { KnownRule } from './known-rules.js'
+import { IDLE_MS, type KnownRule } from './known-rules.js'
 import { durationText, numberText, type Report, ruleText, table } from './report.js'
 
 export async function rules({ known, session }: Context): Promise<Report> {
@@ -28,11 +27,7 @@ export async function rules({ known, session }: Context): Promise<Report> {
       ? rule.counter.algorithm
       : `${rule.counter.algorithm}, ${rule.counter.scope}`,
     rule.counter.blockForMs.map(durationText).join(', '),
-    rule.idleMs === undefined
-      ? 'never'
-      : rule.idleMs < 2 * MINUTE_MS
-        ? 'now'
-        : `${durationText(rule.idleMs)} ago`,
+    rule.idleMs === undefined ? 'never' : rule.idleMs < IDLE_MS ? 'now' : `${durationText(rule.idleMs)} ago`,
   ])
   const none = printable(`No server has used a rule with the prefix '${session.prefix}'.`)
   return {

@@ -1,7 +1,6 @@
 // Rejections are kept as one record for each rule and minute. A record is text, with a line for each client: a
 // count, a space or for a dry run a question mark, and the client key as it may be shown. It is stored format.
 
-export const MINUTE_MS = 60_000
 /** With its header, a record fits an allocation of 6,144 bytes in Redis. A day of them is then 9 MB. */
 export const MAX_RECORD_BYTES = 6100
 /** The last line of a record from which clients had to be left out. */

@@ -7,6 +7,9 @@ import { NO_QUOTA_HEADERS } from './headers.js'
 import type { HttpOptions } from './options.js'
 import type { HeaderChanges, Refusal, Result } from './result.js'
 
+/** The content type of a refusal's body. */
+export const JSON_TYPE = 'application/json; charset=utf-8'
+
 const answer = (statusCode: number, error: string, message: string) => ({
   status: statusCode,
   /** The JSON body, still open for more fields. */

@@ -1,5 +1,5 @@
 import * as v from 'valibot'
-import { type Duration, toMs } from '../base/duration.js'
+import { type Duration, MINUTE_MS, toMs } from '../base/duration.js'
 import { invalid } from '../base/errors.js'
 import type { Logger } from '../base/log.js'
 import {
@@ -12,7 +12,6 @@ import {
   orFunction,
   wholeNumber,
 } from '../base/validation.js'
-import { MINUTE_MS } from '../core/history.js'
 import type { Subject } from '../core/subject.js'
 import { definedOf, type Shorthand } from '../policy/compile.js'
 import type { Policy, RuleOptions } from '../policy/policy.js'

@@ -43,7 +43,7 @@ function readQuestion(engine: Engine, subject: Subject | string, cost: unknown, 
   const plain = plan.plain && !policy.deny && !policy.exempt
   let attributes =
     typeof subject !== 'string' ? subject : plain ? NO_ATTRIBUTES : standingFor(plan.by, subject)
-  if (plan.hasFunctions && !plan.plain && !policy.deniesOrExempts(attributes)) {
+  if (plan.hasFunctions && !policy.deniesOrExempts(attributes)) {
     attributes = attributesOf(engine, attributes, plan.rules, ALL_NEEDS)
   }
   const charged = cost === undefined ? routeCostOf(plan) : requireCost(cost, engine.policy.units)

@@ -3,6 +3,7 @@ import { DEFAULT_ALGORITHM, traitsOf } from '../core/algorithms/index.js'
 import type { Counter, OnStoreError, Period } from '../core/check.js'
 import { isPeriod } from './calendar.js'
 import type { RuleOptions } from './policy.js'
+import { countsByOutcome } from './responses.js'
 
 export const DEFAULT_IPV6_PREFIX = 64
 
@@ -76,7 +77,7 @@ export function counterOf({ options, origin, context, by }: Rule, window: Window
   const blockForMs = stepsOf(options)
   const leaseMs = scope === 'leased' ? Math.min(Math.ceil(windowMs / 100), MAX_LEASE_MS) : 0
   // An outage must not open a login, whatever the limiter does for its other rules.
-  const guards = count !== 'all' || blockForMs.length > 0 || traits.family === 'slots'
+  const guards = countsByOutcome(options) || blockForMs.length > 0 || traits.family === 'slots'
   const inherited = guards && context.onStoreError !== 'closed' ? 'local' : context.onStoreError
   const identity = JSON.stringify([name, route, traits.code, window, by, settings, place])
   return {

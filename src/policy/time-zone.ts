@@ -1,5 +1,5 @@
 import type { IANAZone } from 'luxon'
-import { DAY_MS } from '../base/duration.js'
+import { DAY_MS, MINUTE_MS } from '../base/duration.js'
 import { luxon } from '../base/on-demand.cjs'
 
 /** A wall time is what a zone's clocks show, written as the milliseconds at which clocks in UTC show the same. */
@@ -33,7 +33,6 @@ export function timeZoneNamed(given: unknown): TimeZone | undefined {
   return zones.get(name)
 }
 
-const MINUTE_MS = 60_000
 /** No zone has changed its offset and changed it back in less than six days. */
 const SAMPLE_MS = 4 * DAY_MS
 const FIRST_SAMPLE_MS = Date.UTC(2000, 0)

@@ -46,7 +46,7 @@ export class Backlog {
   adjust(adjustment: Adjustment): Eventually<Adjusted> {
     if (!this.isEmpty) {
       if (adjustment.kind === 'reset') this.#dropReplacedBy(adjustment)
-      this.sendFor(adjustment.check)
+      this.sendFor(adjustment.check.key)
     }
     const madeAt = performance.now()
     const answer = this.store.adjust(adjustment)
@@ -60,7 +60,7 @@ export class Backlog {
    * Sends what is kept for this client. Call it before asking Redis about them, so that Redis has it first.
    * Returns false if Redis is known to be down for them.
    */
-  sendFor({ key }: Pick<Check, 'key'>): boolean {
+  sendFor(key: string): boolean {
     for (const entry of this.#entries.get(key) ?? []) {
       if (!entry.isOnItsWay && !this.#send(entry)) return false
     }
@@ -85,7 +85,7 @@ export class Backlog {
   close(): void {
     this.#closed = true
     clearInterval(this.#timer)
-    for (const key of this.#entries.keys()) this.sendFor({ key })
+    for (const key of this.#entries.keys()) this.sendFor(key)
   }
 
   #keep(adjustment: Kept, madeAt: number): void {
@@ -125,7 +125,7 @@ export class Backlog {
   #retry(): void {
     const unreached: [string, Set<Entry>][] = []
     for (const [key, entries] of this.#entries) {
-      if (!this.sendFor({ key }) && unreached.push([key, entries]) >= MAX_UNREACHED) break
+      if (!this.sendFor(key) && unreached.push([key, entries]) >= MAX_UNREACHED) break
     }
     // They go to the back, since on Cluster the others may belong to a shard that is up.
     for (const [key, entries] of unreached) if (this.#entries.delete(key)) this.#entries.set(key, entries)

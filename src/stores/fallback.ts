@@ -40,7 +40,7 @@ export class Fallback implements Store {
     mode: Mode,
     next: (outcomes: readonly Outcome[]) => T,
   ): Eventually<T> {
-    if (!this.backlog.isEmpty) for (const check of checks) this.backlog.sendFor(check)
+    if (!this.backlog.isEmpty) for (const check of checks) this.backlog.sendFor(check.key)
     return decideThen(this.store, checks, mode, (outcomes) => {
       let degraded = false
       for (let i = 0; i < outcomes.length; i++) {

@@ -1,4 +1,5 @@
 import type { ServerResponse } from 'node:http'
+import { JSON_TYPE } from '../../http/refusal.js'
 import type { Refusal } from '../../http/result.js'
 import type { NodeFramework } from './node-framework.js'
 import { onEnd } from './response-end.js'
@@ -52,7 +53,7 @@ function watchSend<Res>(framework: NodeFramework<never, Res>, res: Res): () => b
 
 /** As text, since a route's response schema would strip fields from an object. */
 function sendJson<Res>(framework: NodeFramework<never, Res>, res: Res, json: string | undefined): void {
-  if (json !== undefined) framework.setHeader(res, 'content-type', 'application/json; charset=utf-8')
+  if (json !== undefined) framework.setHeader(res, 'content-type', JSON_TYPE)
   framework.send(res, json)
 }
 

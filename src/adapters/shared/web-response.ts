@@ -1,9 +1,8 @@
+import { JSON_TYPE } from '../../http/refusal.js'
 import type { HeaderChanges, Result } from '../../http/result.js'
 import type { Decision } from '../../limiter/decision.js'
 
 // Results as the `Response` objects of the Fetch standard.
-
-const JSON_TYPE = 'application/json; charset=utf-8'
 
 /** The response to a denied request. `onLimit` may return another, or a body for it. */
 export async function refusalOf<Req>(

@@ -1,3 +1,4 @@
+import { DAY_MS } from '../../base/duration.js'
 import { type Algorithm, MAX_COUNT, type State, standing, type Terms } from './algorithm.js'
 import { mulDiv } from './mul-div.js'
 
@@ -24,7 +25,7 @@ interface Level {
 }
 
 /** The longest that a level may take to fall: 100 years. */
-export const MAX_REFILL_MS = 36_525 * 86_400_000
+export const MAX_REFILL_MS = 36_525 * DAY_MS
 const WRAP = MAX_COUNT + 1
 
 /** A limit of 0 charges nothing, but may still look at a level. */

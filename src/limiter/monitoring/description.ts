@@ -1,5 +1,5 @@
 import { digest } from '../../base/digest.js'
-import { MAX_DURATION_MS } from '../../base/duration.js'
+import { MAX_DURATION_MS, MINUTE_MS } from '../../base/duration.js'
 import { traitsOf } from '../../core/algorithms/index.js'
 import { type CatalogEntry, RENEW_MS } from '../../core/catalog.js'
 import { type Counter, hiddenIdentity } from '../../core/check.js'
@@ -156,5 +156,5 @@ function lifeMsOf(description: Description): number {
   )
   const steps = counters[0]!.blockForMs
   const locksMs = Math.max(0, ...steps) + (steps.length > 1 ? STRIKES_KEPT_MS : 0)
-  return Math.max(countsMs, locksMs, historyMinutes * 60_000)
+  return Math.max(countsMs, locksMs, historyMinutes * MINUTE_MS)
 }

@@ -1,6 +1,6 @@
-import { DAY_MS, type Duration, toMs } from '../../base/duration.js'
+import { DAY_MS, type Duration, MINUTE_MS, toMs } from '../../base/duration.js'
 import { Tally } from '../../base/tally.js'
-import { type History, isIncomplete, MINUTE_MS, rejectedIn } from '../../core/history.js'
+import { type History, isIncomplete, rejectedIn } from '../../core/history.js'
 
 // Questions to the history of rejections, for the limiter and the command alike.
 

@@ -1,7 +1,8 @@
+import { MINUTE_MS } from '../../base/duration.js'
 import { Tally } from '../../base/tally.js'
 import type { Counter } from '../../core/check.js'
 import { shownKey } from '../../core/client-key.js'
-import { type History, MINUTE_MS, merged, type Rejected, recordOf } from '../../core/history.js'
+import { type History, merged, type Rejected, recordOf } from '../../core/history.js'
 import { type Outcome, UNAVAILABLE } from '../../core/outcome.js'
 import { Background } from './background.js'
 

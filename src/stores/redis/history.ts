@@ -1,5 +1,6 @@
+import { MINUTE_MS } from '../../base/duration.js'
 import type { Catalog } from '../../core/catalog.js'
-import { type History, MAX_RECORD_BYTES, MINUTE_MS } from '../../core/history.js'
+import { type History, MAX_RECORD_BYTES } from '../../core/history.js'
 import { cannotRead } from './causes.js'
 import type { Connection } from './connection.js'
 import { mergingKey, recordKey } from './keys.js'

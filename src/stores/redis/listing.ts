@@ -1,11 +1,12 @@
 import { type Counter, idOf } from '../../core/check.js'
-import { GENERATIONS } from '../../core/judge.js'
 import type { Listed, Listing, Search } from '../../core/listing.js'
 import { cannotRead } from './causes.js'
 import type { Connection } from './connection.js'
 import { globEscaped, lockIndexKey, parseClientKey } from './keys.js'
-import { LOCK, LOCK_SIZE } from './layouts.js'
 import { SCAN, SCAN_READ } from './lua.generated.js'
+import { withConstants } from './script.js'
+
+const READ_SCRIPT = withConstants(SCAN_READ)
 
 /** A step holds Redis for under a millisecond, also when every key matches and none is in the CPU's cache. */
 const KEYS_PER_STEP = 250
@@ -77,7 +78,7 @@ export class RedisListing implements Listing {
     const states = found.filter(({ isLock }) => !isLock)
     const ordered = [...states, ...found.filter(({ isLock }) => isLock)]
     const keys = [lockIndexKey(start), ...ordered.map(({ name }) => name)]
-    const reply = await this.#call(SCAN_READ, keys, [states.length, LOCK, LOCK_SIZE, GENERATIONS])
+    const reply = await this.#call(READ_SCRIPT, keys, [states.length])
     return ordered
       .map(({ counter, key }, i) => ({
         counter,

@@ -23,9 +23,9 @@ export class RedisStore implements Store {
     const starting = this.shards.starting()
     if (starting) return starting.then(() => this.decide(checks, mode))
     if (checks.length === 1 || this.shards.all.length === 1)
-      return this.#batcherOf(checks[0]!).decide(checks, mode)
+      return this.batcherOf(checks[0]!).decide(checks, mode)
     return this.#spread.decide(
-      partsOf(checks, this.#batcherOf, (batcher) => batcher),
+      partsOf(checks, this.batcherOf, (batcher) => batcher),
       mode,
     )
   }
@@ -33,7 +33,7 @@ export class RedisStore implements Store {
   adjust(adjustment: Adjustment): Eventually<Adjusted> {
     const starting = this.shards.starting()
     if (starting) return starting.then(() => this.adjust(adjustment))
-    return this.#batcherOf(adjustment.check).adjust(adjustment)
+    return this.batcherOf(adjustment.check).adjust(adjustment)
   }
 
   /** What the keys of each batcher start with, as far as is known now. */
@@ -54,7 +54,7 @@ export class RedisStore implements Store {
     return this.shards.close(() => this.#spread.idle())
   }
 
-  readonly #batcherOf = ({ counter, key }: Check): Batcher => {
+  readonly batcherOf = ({ counter, key }: Check): Batcher => {
     const { all } = this.shards
     return all[all.length === 1 ? 0 : tagIndex(storedKey(counter, key))]!
   }

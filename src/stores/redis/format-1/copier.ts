@@ -4,7 +4,9 @@ import type { Counter } from '../../../core/check.js'
 import { shownKey, storedKey } from '../../../core/client-key.js'
 import { lockPlaceOf, lockStart, setStart, stateStart, tagIndex } from '../keys.js'
 import {
+  checkKeyOf,
   copyRecordKey,
+  type FoundKey,
   hiddenClientOf,
   isShortened,
   lockRecordKey,
@@ -64,7 +66,7 @@ export class Copier {
   }
 
   /** The steps that reach the target's new keys. */
-  homeOf({ counter, key }: Target): Steps {
+  #homeOf({ counter, key }: Target): Steps {
     return this.shards()[this.#indexOf(storedKey(counter, key))]!
   }
 
@@ -78,8 +80,14 @@ export class Copier {
     const from = this.shards()[old.shard]!
     const value = parseOldValue(await from.read(old))
     if (!value?.lock) return
-    const record = lockRecordKey(this.homeOf(target).start, old, storedKey(target.counter, target.key))
+    const record = lockRecordKey(this.#homeOf(target).start, old, storedKey(target.counter, target.key))
     await this.#send({ ...value, state: undefined }, undefined, target, record)
+  }
+
+  /** As `copyLock`, for a key from a scan, if its name tells who the client is. */
+  async copyFoundLock(old: FoundKey, counter: Counter): Promise<void> {
+    const key = old.isSet ? undefined : checkKeyOf(counter, old.client)
+    if (key !== undefined) await this.copyLock(old, { counter, key })
   }
 
   /** Copies, and then removes the old key. Unless `always`, it stays if an old server has changed it meanwhile. */
@@ -90,7 +98,7 @@ export class Copier {
     const from = this.shards()[old.shard]!
     const [removed] = await from.run('remove', namesOf(from.start, old), always ? [] : [value])
     if (value.length > 0 && String(removed) === 'yes') {
-      const home = this.homeOf(target)
+      const home = this.#homeOf(target)
       const { counter, key } = target
       await home.run('forget', [copyRecordKey(home.start, counter, storedKey(counter, key))])
     }
@@ -145,7 +153,7 @@ export class Copier {
   ): Promise<unknown> {
     if (!old) return
     const { counter, key } = target
-    const record = copyRecordKey(this.homeOf(target).start, counter, storedKey(counter, key))
+    const record = copyRecordKey(this.#homeOf(target).start, counter, storedKey(counter, key))
     return this.#send(old, members, target, record)
   }
 
@@ -158,7 +166,7 @@ export class Copier {
     const shown = Buffer.from(stored === key ? '' : shownKey(counter, key))
     const grainMs = counter.period ? 0 : Math.floor(counter.windowMs / SLICES)
 
-    const home = this.homeOf(target)
+    const home = this.#homeOf(target)
     const keys = [stateStart, lockStart, setStart].map((startOf) => startOf(home.start, counter) + stored)
     return home.run(
       'copy',

@@ -2,8 +2,8 @@ import type { Counter } from '../../../core/check.js'
 import type { Listed, Search } from '../../../core/listing.js'
 import type { Copier } from './copier.js'
 import type { EarlierIds } from './earlier-ids.js'
-import { checkKeyOf, oldIdOf } from './names.js'
-import type { Page, Scanner } from './scanner.js'
+import { checkKeyOf, type FoundKey, oldIdOf } from './names.js'
+import type { Scanner } from './scanner.js'
 
 /**
  * Copies the old clients that a search is for, so that the store's own listing finds them. It lists only those
@@ -17,7 +17,7 @@ export async function* listOld(
 ): AsyncIterable<Listed[]> {
   const byId = new Map<string, Counter[]>()
   for (const counter of counters) byId.set(oldIdOf(counter), [...(byId.get(oldIdOf(counter)) ?? []), counter])
-  const visit = (old: Page['keys'][number]) =>
+  const visit = (old: FoundKey) =>
     (old.isSet ? [] : (byId.get(old.id) ?? [])).map(async (counter): Promise<Listed[]> => {
       const key = checkKeyOf(counter, old.client)
       if (key !== undefined) return copier.copy(old, { counter, key }).then(() => [])
@@ -25,12 +25,10 @@ export async function* listOld(
       if (blockedMs === undefined || (locksOnly && blockedMs === 0)) return []
       return [{ counter, key: old.client, shownKey: old.client, blockedMs }]
     })
-  const copyLocks = (old: Page['keys'][number]) =>
-    counters.map((counter) => {
-      const isHeir = !old.isSet && earlier.of(counter).includes(old.id)
-      const key = isHeir ? checkKeyOf(counter, old.client) : undefined
-      return key === undefined ? undefined : copier.copyLock(old, { counter, key })
-    })
+  const copyLocks = (old: FoundKey) =>
+    counters
+      .filter((counter) => earlier.of(counter).includes(old.id))
+      .map((counter) => copier.copyFoundLock(old, counter))
   for await (const { keys } of scanner.pages()) {
     await Promise.all(keys.flatMap(copyLocks))
     yield (await Promise.all(keys.flatMap(visit))).flat()

@@ -41,7 +41,7 @@ export class Migration implements Store {
 
   decide(checks: readonly Check[], mode: Mode): Eventually<readonly Outcome[]> {
     // In an outage, nobody waits for a turn.
-    if (checks.every((check) => this.#copier.homeOf(check).channel.isDown))
+    if (checks.every((check) => this.store.batcherOf(check).channel.isDown))
       return this.store.decide(checks, mode)
     return this.#afterCopying(checks, false, (copied) =>
       copied ? this.store.decide(checks, mode) : checks.map(unanswered),
@@ -106,7 +106,7 @@ export class Migration implements Store {
       return true
     } catch {
       // The store leaves a check on a failed server unanswered by itself, and can still decide the others.
-      return copier.homeOf(check).channel.isDown
+      return this.store.batcherOf(check).channel.isDown
     }
   }
 

@@ -18,6 +18,11 @@ export interface OldKey {
   readonly client: string
 }
 
+/** An old key as a scan finds it. */
+export interface FoundKey extends OldKey {
+  readonly isSet: boolean
+}
+
 const MAX_CLIENT_LENGTH = 64
 /** How long a receipt lived, and so for how long an old server leaves a trace. */
 export const RECEIPT_MS = 60_000
@@ -63,7 +68,7 @@ export const namesOf = (start: string, { id, client }: OldKey): [value: string, 
 ]
 
 /** `rest` is a key's name after the prefix and the hash tag. */
-export function parseOldName(shard: number, rest: string): (OldKey & { isSet: boolean }) | undefined {
+export function parseOldName(shard: number, rest: string): FoundKey | undefined {
   const [, id, separator, client] = /^([\w-]{8})([:+])(.+)$/s.exec(rest) ?? []
   if (!id || !client) return undefined
   return { shard, id, client, isSet: separator === '+' }

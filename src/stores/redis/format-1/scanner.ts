@@ -4,14 +4,14 @@ import { globEscaped, lockIndexKey, monitoringStart } from '../keys.js'
 import { FORMAT_1_DROP_TALLIES, FORMAT_1_FIRST_LOOK, FORMAT_1_STATUS, SCAN } from '../lua.generated.js'
 import type { RedisStore } from '../redis-store.js'
 import { isId, type Leftovers } from './leftovers.js'
-import { isReceipt, isTally, type OldKey, oldCatalogKey, parseOldName, statusKeys } from './names.js'
+import { type FoundKey, isReceipt, isTally, oldCatalogKey, parseOldName, statusKeys } from './names.js'
 
 /** A step holds Redis for about half a millisecond. */
 const KEYS_PER_STEP = 500
 
 /** The keys that one step of a scan found, and that are named as format 1 named them. */
 export interface Page {
-  readonly keys: readonly (OldKey & { readonly isSet: boolean })[]
+  readonly keys: readonly FoundKey[]
   readonly receipts: readonly string[]
   readonly tallies: readonly string[]
   readonly shard: number

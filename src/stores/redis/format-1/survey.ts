@@ -1,11 +1,11 @@
 import { type Leftovers, leftoversOf, SECRETS, SERVERS } from './leftovers.js'
-import { hiddenClientOf, namesOf, RECEIPT_MS } from './names.js'
+import { type FoundKey, hiddenClientOf, namesOf, RECEIPT_MS } from './names.js'
 import type { Page } from './scanner.js'
 import type { Steps } from './steps.js'
 import { parseOldValue } from './values.js'
 
 /** An app's own key can have a name like ours. */
-export async function isOurs(steps: Steps, key: Page['keys'][number]): Promise<boolean> {
+export async function isOurs(steps: Steps, key: FoundKey): Promise<boolean> {
   if (key.isSet) return (await steps.run('readWithSet', namesOf(steps.start, key), ['log'])).length > 1
   return parseOldValue(await steps.read(key)) !== undefined
 }
@@ -27,7 +27,7 @@ export class Survey {
     ])
   }
 
-  async #addKey(steps: Steps, key: Page['keys'][number]): Promise<void> {
+  async #addKey(steps: Steps, key: FoundKey): Promise<void> {
     // A set goes with its value, unless the sweep must find it for the secret in its name.
     const entries = leftoversOf(key)
     if (entries.every((entry) => this.left.has(entry)) || (key.isSet && !entries.includes(SECRETS))) return

@@ -9,6 +9,7 @@ import type { EarlierIds } from './earlier-ids.js'
 import { covers, type Leftovers, mayHold, mayHoldAny, SECRETS, SERVERS } from './leftovers.js'
 import {
   checkKeyOf,
+  type FoundKey,
   hiddenClientOf,
   isTooLong,
   mayBeOfLongerPrefix,
@@ -193,7 +194,11 @@ export class Sweep {
     const known = [...this.#counters.keys()]
     const heirs = onlySecrets ? new Map<string, Counter>() : this.#heirs()
     await this.#eachPage(async ({ keys, tallies }) => {
-      await Promise.all(keys.map((key) => this.#copyLock(key, heirs.get(key.id))))
+      await Promise.all(
+        keys
+          .filter(({ id }) => heirs.has(id))
+          .map((key) => this.copier.copyFoundLock(key, heirs.get(key.id)!)),
+      )
       await Promise.all(keys.map((key) => this.#move(key, onlySecrets)))
       if (tallies.length > 0) await this.scanner.dropTallies(tallies)
       return true
@@ -202,12 +207,7 @@ export class Sweep {
     for (const id of heirs.keys()) this.#locksCopied.add(id)
   }
 
-  async #copyLock(old: Page['keys'][number], counter: Counter | undefined): Promise<void> {
-    const key = counter && !old.isSet ? checkKeyOf(counter, old.client) : undefined
-    if (key !== undefined) await this.copier.copyLock(old, { counter: counter!, key })
-  }
-
-  async #move(old: Page['keys'][number], onlySecrets: boolean): Promise<unknown> {
+  async #move(old: FoundKey, onlySecrets: boolean): Promise<unknown> {
     const hidden = { ...old, client: hiddenClientOf(old.client) }
     const isSecret = hidden.client !== old.client
     if (onlySecrets && !isSecret) return
