@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest'
-import { STORES, useStores } from './support/stores.js'
+import { RATE_ALGORITHMS, STORES, useStores } from './support/stores.js'
 
 const world = useStores()
 const SEEDS = Array.from({ length: Number(process.env.RUNS ?? 8) }, (_, i) => i + 1)
@@ -7,15 +7,7 @@ const SEEDS = Array.from({ length: Number(process.env.RUNS ?? 8) }, (_, i) => i 
 beforeEach(() => vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'setInterval', 'clearInterval'] }))
 afterEach(() => vi.useRealTimers())
 
-const ALGORITHMS = [
-  'rolling-window',
-  'fixed-window',
-  'sliding-log',
-  'sliding-counter',
-  'token-bucket',
-  'leaky-bucket',
-  'concurrency',
-]
+const ALGORITHMS = [...RATE_ALGORITHMS, 'concurrency']
 
 function pickerOf(seed) {
   let state = Math.imul(seed, 0x9e3779b1)

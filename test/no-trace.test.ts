@@ -3,7 +3,7 @@ import fc from 'fast-check'
 import { Cluster } from 'ioredis'
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test, vi } from 'vitest'
 import { startCluster } from './support/redis.js'
-import { passes, tellTheTime, useStores } from './support/stores.js'
+import { passes, RATE_ALGORITHMS, tellTheTime, useStores } from './support/stores.js'
 
 const world = useStores()
 const runs = { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 30) }
@@ -23,17 +23,9 @@ afterAll(() => {
 beforeEach(() => vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'setInterval', 'clearInterval'] }))
 afterEach(() => vi.useRealTimers())
 
-const ALGORITHMS = [
-  'rolling-window',
-  'fixed-window',
-  'sliding-log',
-  'sliding-counter',
-  'token-bucket',
-  'leaky-bucket',
-]
 const rule = fc
   .tuple(
-    fc.constantFrom(...ALGORITHMS),
+    fc.constantFrom(...RATE_ALGORITHMS),
     fc.integer({ min: 2, max: 12 }),
     fc.constantFrom({}, {}, { blockFor: ['2s', '9s'] }, { blockFor: '3s', count: 'failures' }),
   )

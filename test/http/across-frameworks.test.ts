@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
 import { fromFile } from '../../src/policy.js'
-import { frameworks, header, limitHeaders, serve, useStores } from '../support/apps.js'
+import { frameworks, header, limitHeaders, onExpressOrFastify, serve, useStores } from '../support/apps.js'
 import { scratchFiles } from '../support/command.js'
 
 const storeOptions = useStores()
@@ -53,7 +53,9 @@ test('services on every framework, with one policy file and one Redis, share cou
 test.each(frameworks.filter((name) => name !== 'fetch'))(
   'on %s, a forged X-Forwarded-For earns nothing by default',
   async (framework) => {
-    const app = await serve(framework, { limit: 1, window: '1h' }, { trustProxy: false })
+    // On the others it is our own option, and must be left out.
+    const unset = onExpressOrFastify.includes(framework) ? {} : { trustProxy: undefined }
+    const app = await serve(framework, { limit: 1, window: '1h', ...unset }, { trustProxy: false })
     await app.send()
     expect(await app.statuses(1, { 'x-forwarded-for': '1.1.1.1', 'x-real-ip': '1.1.1.1' })).toEqual([429])
   },

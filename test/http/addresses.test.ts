@@ -16,7 +16,7 @@ async function statusesFrom(app, addresses) {
 
 // A bare Request has no address, and `fetch` no proxy setting.
 describe.each(frameworks.filter((name) => name !== 'fetch'))('%s', (framework) => {
-  const oneHop = framework.includes('Fastify') ? (_address, hop) => hop < 1 : 1
+  const oneHop = onExpressOrFastify.includes(framework) ? (_address, hop) => hop < 1 : 1
 
   test.each([
     ['2001:db8:0:1::1', '2001:db8:0:1::2', '2001:db8:0:2::1'],

@@ -1,7 +1,8 @@
 import http from 'node:http'
-import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import { describe, expect, test, vi } from 'vitest'
 import rateLimit from '../../src/node.js'
 import { frameworksAndStores, serve, useStores } from '../support/apps.js'
+import { closing } from '../support/frameworks.js'
 import { until } from '../support/until.js'
 
 const storeOptions = useStores()
@@ -29,8 +30,7 @@ describe.each(frameworksAndStores)('%s, %s', (framework, store) => {
 })
 
 test('a request is dropped if its connection was reset before Node has noticed', () => {
-  const middleware = rateLimit({ limit: 1 })
-  onTestFinished(() => middleware.limiter.close())
+  const middleware = closing(rateLimit({ limit: 1 }))
   const req = new http.IncomingMessage({ localAddress: '127.0.0.1', destroyed: false })
   const res = new http.ServerResponse(Object.assign(req, { method: 'GET', url: '/' }))
   const [next, destroy] = [vi.fn(), vi.spyOn(req, 'destroy').mockReturnThis()]

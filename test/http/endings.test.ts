@@ -11,6 +11,7 @@ import { describe, expect, onTestFinished, test } from 'vitest'
 import expressRateLimit from '../../src/express.js'
 import rateLimit from '../../src/fastify.js'
 import { recordingLogger } from '../support/apps.js'
+import { closing } from '../support/frameworks.js'
 import { until } from '../support/until.js'
 
 const SLOTS = 500
@@ -106,7 +107,7 @@ describe.each(Object.keys(clients))('on %s', (version) => {
     expect((await left(app.limiter))[1]).toBe(10_000 - app.charged + app.streamed)
   })
 
-  test.each(['GET', 'HEAD'])('a %s of a stream holds its slot until the client leaves', async (method) => {
+  test.each(['GET', 'HEAD'])('a %s of a stream frees its slot when the client leaves', async (method) => {
     const app = await start()
     const [, , leave] = clients[version](app.port, method, '/stream')
     await until(() => app.handled > 0)
@@ -174,8 +175,7 @@ describe.each(Object.keys(clients))('on %s', (version) => {
 })
 
 test("a response that emits only 'finish', as under a Lambda adapter, is settled by its status", async () => {
-  const middleware = expressRateLimit({ rules })
-  onTestFinished(() => middleware.limiter.close())
+  const middleware = closing(expressRateLimit({ rules }))
   const app = express().use(middleware, (req, res) => res.status(Number(req.query.status)).end())
   for (const status of [200, 401, 200]) {
     const req = new http.IncomingMessage({ remoteAddress: '192.0.2.1', destroy() {} })

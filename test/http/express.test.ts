@@ -1,10 +1,9 @@
 import { describe, expect, test } from 'vitest'
 import rateLimit from '../../src/express.js'
-import { expresses, listen, recordingLogger, remaining, useStores } from '../support/apps.js'
+import { expresses, hourly, listen, recordingLogger, remaining, useStores } from '../support/apps.js'
 import { closing } from '../support/frameworks.js'
 
 const storeOptions = useStores()
-const hourly = (limit, rest = {}) => ({ limit, window: '1h', ...rest })
 const answer = (req, res) => res.json({ endpoint: req.rateLimit?.subject.endpoint })
 
 const limit = (options) => closing(rateLimit({ logger: recordingLogger().logger, ...options }))

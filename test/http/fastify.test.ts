@@ -2,10 +2,17 @@ import { setImmediate as nextTurn } from 'node:timers/promises'
 import Fastify from 'fastify'
 import { describe, expect, test, vi } from 'vitest'
 import rateLimit from '../../src/fastify.js'
-import { header, limitHeaders, listen, recordingLogger, remaining, useStores } from '../support/apps.js'
+import {
+  header,
+  hourly,
+  limitHeaders,
+  listen,
+  recordingLogger,
+  remaining,
+  useStores,
+} from '../support/apps.js'
 
 const storeOptions = useStores()
-const hourly = (limit, rest = {}) => ({ limit, window: '1h', ...rest })
 const answer = async (request) => ({ decision: request.rateLimit })
 const own = (rateLimit) => ({ config: { rateLimit } })
 const identify = { user: (request) => request.user }

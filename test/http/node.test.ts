@@ -1,7 +1,6 @@
 import { describe, expect, test } from 'vitest'
-import { remaining, serve } from '../support/apps.js'
+import { hourly, remaining, serve } from '../support/apps.js'
 
-const hourly = (limit, rest = {}) => ({ limit, window: '1h', ...rest })
 const twice = (app, target) => app.statuses([target, target])
 const routes = ['GET /health', 'GET /login', 'GET /api/*']
 

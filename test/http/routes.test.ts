@@ -3,6 +3,7 @@ import {
   frameworks,
   frameworksAndStores,
   header,
+  hourly,
   limitHeaders,
   onExpressOrFastify,
   remaining,
@@ -12,7 +13,6 @@ import {
 } from '../support/apps.js'
 
 const storeOptions = useStores()
-const hourly = (limit, rest = {}) => ({ limit, window: '1h', ...rest })
 const abc = { routes: ['GET /a', 'GET /b', 'GET /c'] }
 const limitOn = async (app, target) => Number((await app.send(target)).headers['x-ratelimit-limit'])
 

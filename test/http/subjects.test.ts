@@ -4,6 +4,7 @@ import {
   frameworks,
   frameworksAndStores,
   header,
+  hourly,
   mountAware,
   remaining,
   serve,
@@ -13,7 +14,6 @@ import { until } from '../support/until.js'
 
 const storeOptions = useStores()
 const identify = { user: header('user'), tenant: async (req) => req.headers.tenant }
-const hourly = (limit, rest = {}) => ({ limit, window: '1h', ...rest })
 
 describe.each(frameworksAndStores)('%s, %s', (framework, store) => {
   const start = (options, shape = {}) => serve(framework, { ...storeOptions(store), ...options }, shape)

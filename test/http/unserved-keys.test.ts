@@ -3,6 +3,7 @@ import { describe, expect, onTestFinished, test } from 'vitest'
 import expressRateLimit from '../../src/express.js'
 import fastifyRateLimit from '../../src/fastify.js'
 import { expresses, listen, onExpressOrFastify, recordingLogger, serve } from '../support/apps.js'
+import { closing } from '../support/frameworks.js'
 
 const routesOf = (keys) => Object.fromEntries(keys.map((key) => [key, false]))
 const keysIn = (warnings) =>
@@ -45,8 +46,7 @@ test.each(Object.entries(expresses))(
       'report.export',
     ]
     const unserved = ['/users/:id', '/t/:org/user']
-    const middleware = expressRateLimit({ logger, routes: routesOf([...served, ...unserved]) })
-    onTestFinished(() => middleware.limiter.close())
+    const middleware = closing(expressRateLimit({ logger, routes: routesOf([...served, ...unserved]) }))
     const app = express()
       .use(middleware)
       .use('/graphql', ok)

@@ -1,10 +1,9 @@
 import { Injectable, UnauthorizedException } from '@nestjs/common'
 import { expect, onTestFinished } from 'vitest'
 import { RateLimitModule, RateLimitService } from '../../src/nest.js'
-import { listen, recordingLogger, START } from '../support/apps.js'
+import { hourly, listen, recordingLogger, START } from '../support/apps.js'
 import { createNest, listenable } from '../support/nest.js'
 
-export const hourly = (limit, rest = {}) => ({ limit, window: '1h', ...rest })
 export const as = (user) => ({ authorization: `Bearer ${user}` })
 
 export const byAddressAndUser = (perIp, perUser) => ({
@@ -44,5 +43,5 @@ export async function start(platform, options, { imports = [], prepare = undefin
   onTestFinished(() => expect(outages).toEqual([]))
   AuthGuard.calls = 0
   prepare?.(app)
-  return { ...(await listen(listenable(app))), limiter, warnings, close: () => app.close() }
+  return { ...(await listen(listenable(app))), limiter, warnings }
 }

@@ -8,9 +8,9 @@ import { io } from 'socket.io-client'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import WebSocket from 'ws'
 import { RateLimit, RateLimitModule, RateLimitService } from '../../src/nest.js'
-import { useStores } from '../support/apps.js'
+import { hourly, useStores } from '../support/apps.js'
 import { nestPlatforms } from '../support/nest.js'
-import { AuthGuard, as, byAddressAndUser, hourly, start } from './app.js'
+import { AuthGuard, as, byAddressAndUser, start } from './app.js'
 
 const storeOptions = useStores()
 const done = { event: 'done', data: 'done' }

@@ -3,9 +3,9 @@ import { UnauthorizedException, UseGuards } from '@nestjs/common'
 import { Args, GraphQLModule, Mutation, Query, ResolveField, Resolver } from '@nestjs/graphql'
 import { describe, expect, test } from 'vitest'
 import { RateLimit } from '../../src/nest.js'
-import { remaining, useStores } from '../support/apps.js'
+import { hourly, remaining, useStores } from '../support/apps.js'
 import { until } from '../support/until.js'
-import { AuthGuard, as, byAddressAndUser, hourly, start } from './app.js'
+import { AuthGuard, as, byAddressAndUser, start } from './app.js'
 
 const storeOptions = useStores()
 const held = []

@@ -17,9 +17,9 @@ import {
 import { APP_GUARD, RouterModule } from '@nestjs/core'
 import { describe, expect, test } from 'vitest'
 import { RateLimit, RateLimitModule, RateLimitService } from '../../src/nest.js'
-import { limitHeaders, remaining, useStores } from '../support/apps.js'
+import { hourly, limitHeaders, remaining, useStores } from '../support/apps.js'
 import { createNest, nestPlatforms } from '../support/nest.js'
-import { AuthGuard, as, byAddressAndUser, hourly, start } from './app.js'
+import { AuthGuard, as, byAddressAndUser, start } from './app.js'
 
 const storeOptions = useStores()
 

@@ -43,7 +43,10 @@ describe('at set-up', () => {
     ['https://hunter2@localhost', 'pass a redis://'],
     ['hunter2', 'pass a redis://'],
   ])('%s is refused, and its password is not shown', async ([redis, fix]) => {
-    const errors = [refusalOf({ redis }), await publishPolicy(redis, { rules: {} }).catch((error) => error)]
+    const errors = [
+      refusalOf({ redis }),
+      await publishPolicy(redis, { rules: {} }, { prefix: 'refused-url-test' }).catch((error) => error),
+    ]
     for (const error of errors) {
       expect(error).toBeInstanceOf(TypeError)
       expect(error.message).toContain(fix)

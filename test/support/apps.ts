@@ -9,6 +9,7 @@ import { builders, expresses } from './frameworks.js'
 import { RedisServer } from './redis.js'
 
 export { expresses }
+export const hourly = (limit, rest = {}) => ({ limit, window: '1h', ...rest })
 export const frameworks = Object.keys(builders)
 /** Those that know where a limiter is mounted, so that its rule needs no name. */
 export const mountAware = ['Fastify 5', ...Object.keys(expresses)]

@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os'
 import { join, resolve } from 'node:path'
 import { afterAll } from 'vitest'
 
-export const COMMAND = resolve('dist/esm/cli/main.js')
+const COMMAND = resolve('dist/esm/cli/main.js')
 
 /** Runs the built command to its end, with `input` on its standard input. */
 export function runCommand(args: string[], { redis = '', input = '' as string | Buffer, env = {} } = {}) {

@@ -108,3 +108,13 @@ export async function passes(limiter, count, subject = 'a', options = undefined)
   const decisions = await Promise.all(Array.from({ length: count }, () => limiter.consume(subject, options)))
   return decisions.filter((decision) => decision.allowed).length
 }
+
+/** Each algorithm that limits a rate. `gcra` is another name for `token-bucket`. */
+export const RATE_ALGORITHMS = [
+  'rolling-window',
+  'fixed-window',
+  'sliding-log',
+  'sliding-counter',
+  'token-bucket',
+  'leaky-bucket',
+]
