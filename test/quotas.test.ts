@@ -1,6 +1,6 @@
 import { describe, expect, test, vi } from 'vitest'
 import { createLimiter } from '../src/index.js'
-import { passes, START, STORES, useStores } from './support/stores.js'
+import { passes, RATE_ALGORITHMS, START, STORES, useStores } from './support/stores.js'
 
 const world = useStores()
 const HOUR = 3_600_000
@@ -111,14 +111,7 @@ describe.each(STORES)('%s', (store) => {
       expect(usedOf(await limiter.usage(ada))).toEqual({ requests: 1, input: 30, output: 70 })
     })
 
-    test.each([
-      'fixed-window',
-      'rolling-window',
-      'sliding-log',
-      'sliding-counter',
-      'token-bucket',
-      'leaky-bucket',
-    ])(
+    test.each(RATE_ALGORITHMS)(
       'one that the cost leaves out denies once nothing is left, until the retry time: %s',
       async (algorithm) => {
         const rule = hourly(100, {
@@ -470,4 +463,31 @@ test.each([
   [{ unit: 'tokens', routes: { chat: { cost: { token: 1 } } } }, /routes\.chat\.cost\.token.*tokens/],
 ])('%j is refused at set-up', (options, message) => {
   expect(() => createLimiter({ limit: 5, ...options })).toThrow(message)
+})
+
+describe.each(STORES)('on %s, a subject whose attributes are getters of its class', (store) => {
+  class Caller {
+    ip = '192.0.2.1'
+    #user
+    constructor(user) {
+      this.#user = user
+    }
+    get user() {
+      return this.#user
+    }
+  }
+
+  test.each([false, true])('has its own count beside a function, with optional: %s', async (optional) => {
+    const rule = hourly(() => 2, { optional })
+    const limiter = world.limiter(store, rule)
+    expect(await passes(limiter, 3, new Caller('ada'))).toBe(2)
+    expect(await passes(limiter, 3, Object.freeze(new Caller('bob')))).toBe(2)
+    expect(await passes(limiter, 1, ada)).toBe(0)
+  })
+
+  test('has its usage', async () => {
+    const limiter = world.limiter(store, { rules: { api: hourly(5) } })
+    await limiter.consume(ada)
+    expect(usedOf(await limiter.usage(new Caller('ada')))).toEqual({ api: 1 })
+  })
 })

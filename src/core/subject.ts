@@ -16,6 +16,14 @@ export function hide(subject: Subject, attribute: string, value: unknown): void 
   Object.defineProperty(subject, attribute, { value, configurable: true })
 }
 
+/** A copy that may be added to. It still reads what the subject inherits, such as the getters of its class. */
+export function copyOf(subject: Subject): Record<string, AttributeValue> {
+  const copy = Object.assign({}, subject)
+  if (Object.getPrototypeOf(subject) === Object.prototype) return copy
+  // A getter must run on the subject itself, which alone has its private fields.
+  return Object.setPrototypeOf(copy, new Proxy(subject, { get: (target, name) => Reflect.get(target, name) }))
+}
+
 /** The attributes of both, hidden ones too. */
 export function joinSubjects(earlier: Subject, later: Subject): Subject {
   const joined = { ...earlier, ...later }

@@ -2,7 +2,7 @@ import { invalid } from '../base/errors.js'
 import { isThenable, requireSynchronous } from '../base/synchronous.js'
 import { isMapping } from '../base/validation.js'
 import type { Mode } from '../core/check.js'
-import type { Subject } from '../core/subject.js'
+import { copyOf, type Subject } from '../core/subject.js'
 import type { Plan } from '../policy/compile.js'
 import { type Cost, requireCost } from '../policy/cost.js'
 import type { Need } from '../policy/per-caller.js'
@@ -68,7 +68,7 @@ function attributesOf(
       for (const { attribute, read, isNeeded } of needsOf(rule)) {
         if (!read || attribute in attributes || isNeeded?.(attributes as Subject) === false) continue
         // The subject is the caller's own object, and goes back in the decision.
-        if (attributes === given) attributes = Object.assign({}, given)
+        if (attributes === given) attributes = copyOf(given)
         attributes[attribute] = callFor(rule, read, given)
       }
     } catch (error) {

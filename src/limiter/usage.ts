@@ -2,7 +2,7 @@ import { MAX_NUMBER } from '../base/validation.js'
 import { PEEK } from '../core/check.js'
 import { BLOCKED } from '../core/outcome.js'
 import type { Store } from '../core/store.js'
-import type { Subject } from '../core/subject.js'
+import { copyOf, type Subject } from '../core/subject.js'
 import type { CompiledPolicy } from '../policy/compile.js'
 import type { CompiledRule, Lookup } from '../policy/rule.js'
 import type { Engine } from './engine.js'
@@ -61,7 +61,7 @@ export async function usageOf(
 function attributesWithoutGuessing(engine: Engine, subject: Subject | string, rule: CompiledRule): Subject {
   const given = typeof subject === 'string' ? standingFor(rule.by, subject) : subject
   if (engine.context.supplied) return given
-  const attributes: Record<string, unknown> = { ...given }
+  const attributes: Record<string, unknown> = copyOf(given)
   for (const { attribute, read, isNeeded } of rule.needsForUsage) {
     if (!read || attribute in attributes || isNeeded?.(attributes as Subject) === false) continue
     let lacksOne = false
