@@ -36,6 +36,9 @@ export interface Arrival<Req> {
   readonly pattern?: Lazy<string | undefined>
 }
 
+/** How each limiter writes its quota headers, for another one on the same request that has to write them again. */
+const quotaHeadersOf = new WeakMap<Engine['context'], ReturnType<typeof quotaHeaders>>()
+
 /**
  * What all adapters share: from a request to a subject, and from a decision to headers and a refusal.
  * It only returns results, and the adapter applies them. Its methods return a promise only if they had to wait.
@@ -60,6 +63,7 @@ export class HttpLimiter<Req, Res> {
     this.#quotaHeaders = quotaHeaders(headers, clock)
     this.#refusals = new Refusals(options, this.#quotaHeaders, clock)
     this.engine = new Engine(options, backendOf(options), { supplied, sendsHeaders: headers !== false })
+    quotaHeadersOf.set(this.engine.context, this.#quotaHeaders)
     try {
       if (typeof cost === 'object') requireCost(cost, this.engine.policy.units)
     } catch (error) {
@@ -174,10 +178,9 @@ export class HttpLimiter<Req, Res> {
     const outcomes = outcomesOf(decision)!
     if (!own.allowed) return this.#refusals.resultOf(decision, outcomes)
 
-    const headers = this.#quotaHeaders(outcomes)
     return {
       decision,
-      headers: isExemptNow ? { ...NO_QUOTA_HEADERS, ...headers } : headers,
+      headers: isExemptNow ? this.#replacedHeaders(outcomes) : this.#quotaHeaders(outcomes),
       refusal: undefined,
       delayMs: own.delayMs,
       holdsSlot: stage.hasSlots,
@@ -185,6 +188,12 @@ export class HttpLimiter<Req, Res> {
       finish:
         stage.awaitsEnd && ownOutcomes.length > 0 ? this.#finisher.start(request, ownOutcomes) : undefined,
     }
+  }
+
+  /** Removes all quota headers, and writes those of the outcomes that are left, in each limiter's formats. */
+  #replacedHeaders(outcomes: readonly Outcome[]): HeaderChanges {
+    const others = outcomes.map((outcome) => quotaHeadersOf.get(ruleOf(outcome).context)?.(outcomes))
+    return Object.assign({}, NO_QUOTA_HEADERS, ...others, this.#quotaHeaders(outcomes))
   }
 
   /** Shortens the wait of a denial that is due only to requests that have not ended. */

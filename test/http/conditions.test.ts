@@ -75,6 +75,17 @@ describe.each(frameworks)('%s', (framework) => {
     expect(await app.statuses(2)).toEqual([200, 429])
   })
 
+  test.each([
+    [0, false],
+    [1, false],
+    [0, 'ietf-draft-10'],
+    [1, 'ietf-draft-10'],
+  ])("a caller whom limiter %i exempts, with headers %s, keeps the other one's", async (place, headers) => {
+    const exempting = { ...once, name: 'a', identify, headers, exempt: [{ plan: 'internal' }] }
+    const app = await serve(framework, [{ name: 'b', limit: 9, window: '1m' }].toSpliced(place, 0, exempting))
+    expect(remaining(await app.send('GET /', { plan: 'internal' }))).toBe(8)
+  })
+
   test('rejections finds an address beside a rule whose key is read from the request', async () => {
     const app = await serve(framework, { rules: { perIp: once, perKey: { ...once, by: header('key') } } })
     for (const key of ['a', 'b']) await app.send('GET /', { ...from('192.0.2.1'), key })
