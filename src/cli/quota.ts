@@ -1,5 +1,5 @@
 import { isWholeNumber } from '../base/validation.js'
-import type { Counter } from '../core/check.js'
+import { type Counter, ownWindowMs } from '../core/check.js'
 import { hiddenValue } from '../limiter/monitoring/description.js'
 import { Conditions } from '../policy/conditions.js'
 import { windowOf } from '../policy/counter.js'
@@ -62,8 +62,6 @@ function givenLimit(from: string | undefined, attributes: Target['attributes']):
   throw new UsageError(`${from} is '${text}': use a whole number from 0 to 10^12, or unlimited`)
 }
 
-/** Without what a lease adds to it. */
-export const windowOfCounter = ({ period, windowMs, leaseMs, traits }: Counter) =>
-  period ?? windowMs - (traits.family === 'log' ? leaseMs : 0)
+export const windowOfCounter = (counter: Counter) => counter.period ?? ownWindowMs(counter)
 
 const hasWindow = (counter: Counter, window: string) => windowOfCounter(counter) === windowOf(window)

@@ -62,6 +62,10 @@ export const hiddenIdentity = (identity: string) => `#${idOf(identity)}`
 
 export const usesRedis = ({ scope }: Counter) => scope === 'shared' || scope === 'leased'
 
+/** The rule's window, without what a lease adds to it. */
+export const ownWindowMs = ({ windowMs, leaseMs, traits }: Counter) =>
+  windowMs - (traits.family === 'log' ? leaseMs : 0)
+
 /** A queue holds `burst` besides the one that is leaving. */
 export const capacityOf = ({ counter, burst }: Check) => (counter.traits.queues ? burst + 1 : burst)
 

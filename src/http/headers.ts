@@ -1,5 +1,5 @@
 import { invalid } from '../base/errors.js'
-import { type Counter, capacityOf } from '../core/check.js'
+import { type Counter, capacityOf, ownWindowMs } from '../core/check.js'
 import { denies, isCounted, NEVER, type Outcome } from '../core/outcome.js'
 import { tightestOf } from '../limiter/decision.js'
 import { ruleOf } from '../policy/rule.js'
@@ -92,13 +92,13 @@ const texts = new WeakMap<Counter, { name: string; window: string; unit: string 
 function textOf(counter: Counter) {
   let text = texts.get(counter)
   if (!text) {
-    const { traits, period, windowMs, leaseMs, rule } = counter
+    const { traits, period, rule } = counter
     const isSlots = traits.family === 'slots'
-    const wholeMs = windowMs % 1000 === 0 ? windowMs : windowMs - leaseMs
+    const windowMs = ownWindowMs(counter)
     text = {
       // A structured-fields string holds printable ASCII only.
       name: rule.replace(/[^ -~]+/g, percentEncoded).replace(/["\\]/g, '\\$&'),
-      window: !isSlots && !period && wholeMs > 0 && wholeMs % 1000 === 0 ? `;w=${wholeMs / 1000}` : '',
+      window: !isSlots && !period && windowMs > 0 && windowMs % 1000 === 0 ? `;w=${windowMs / 1000}` : '',
       unit: isSlots ? ';qu="concurrent-requests"' : '',
     }
     texts.set(counter, text)

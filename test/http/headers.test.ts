@@ -144,6 +144,14 @@ describe.each(frameworks)('%s', (framework) => {
     })
   })
 
+  test.each([
+    ['1m', '1000;w=60'],
+    ['59500ms', '1000'],
+  ])('a lease adds nothing to the window that is sent: %s', async (window, policy) => {
+    const app = await serve(framework, { limit: 1000, window, scope: 'leased', headers: 'ietf-draft-7' })
+    expect(limitHeaders(await app.send())['ratelimit-policy']).toBe(policy)
+  })
+
   test('a list of formats sends them all', async () => {
     const app = await serve(framework, { rules, headers: ['x-ratelimit', 'ietf-draft-10'] })
     expect(Object.keys(limitHeaders(await app.send())).sort()).toEqual([
