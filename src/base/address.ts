@@ -46,10 +46,11 @@ function parseAddress(reported: string): Address | undefined {
   const ip = parseIp(inBrackets ?? ipv4 ?? bare!) ?? parseIp(bare?.replace(BARE_PORT, '') ?? '')
   if (!ip) return
   const client = ('parts' in ip && carriedIpv4(ip)) || ip
+  const bits = bitsOf(ip)
   address = {
     text: ip.toString(),
-    bits: bitsOf(ip),
-    clientBits: bitsOf(client),
+    bits,
+    clientBits: client === ip ? bits : bitsOf(client),
     clientIsIpv4: 'octets' in client,
     networks: new Map(),
   }

@@ -8,5 +8,8 @@ exports.luxon = () => require('luxon')
 /** @returns {typeof import('ipaddr.js')} */
 exports.ipaddr = () => require('ipaddr.js')
 
+/** @returns {typeof import('@fastify/proxy-addr')} */
+exports.proxyAddr = () => require('@fastify/proxy-addr')
+
 /** @type {(key: string) => number} */
 exports.slotOf = (key) => require('cluster-key-slot')(key)

@@ -1,5 +1,6 @@
 import { parseArgs } from 'node:util'
 import { messageOf } from '../base/errors.js'
+import { MAX_TOP } from '../core/history.js'
 
 export const HELP = `Usage: headgate <command> [options]
 
@@ -92,12 +93,10 @@ export function asUsage<T>(step: () => T): T {
   }
 }
 
-const MAX_COUNT = 200
-
 /** How many clients to list. */
 export function countOf({ count = '10' }: Flags): number {
-  if (/^[1-9]\d*$/.test(count) && Number(count) <= MAX_COUNT) return Number(count)
-  throw new UsageError(`--count is '${count}': use a whole number from 1 to ${MAX_COUNT}`)
+  if (/^[1-9]\d*$/.test(count) && Number(count) <= MAX_TOP) return Number(count)
+  throw new UsageError(`--count is '${count}': use a whole number from 1 to ${MAX_TOP}`)
 }
 
 /** No command means that help was asked for. */

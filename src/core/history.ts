@@ -3,6 +3,8 @@
 
 /** With its header, a record fits an allocation of 6,144 bytes in Redis. A day of them is then 9 MB. */
 export const MAX_RECORD_BYTES = 6100
+/** The most clients that one question may ask for. */
+export const MAX_TOP = 200
 /** The last line of a record from which clients had to be left out. */
 const INCOMPLETE = '+\n'
 const LINE = /^(\d+)([ ?])(.*)$/gm

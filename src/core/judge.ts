@@ -128,7 +128,9 @@ export function adjust(
 /** Whether this lockout stood for a full counter and has ended, which empties the counter. */
 const isOver = (lock: Lock, now: number) => lock.full && lock.endsAt <= now
 
-const countIn = (state: State | undefined) => (state && state.generation < GENERATIONS ? state : undefined)
+/** The state, unless it has been emptied. */
+export const countIn = (state: State | undefined) =>
+  state && state.generation < GENERATIONS ? state : undefined
 
 const generationOf = (state: State | undefined) => (state ? state.generation % GENERATIONS : 0)
 

@@ -1,3 +1,4 @@
+import { traitsOf } from '../core/algorithms/index.js'
 import { BUILT_IN } from '../core/subject.js'
 import type { CompiledPolicy, Plan } from '../policy/compile.js'
 import type { Cost } from '../policy/cost.js'
@@ -112,7 +113,7 @@ function stagesOf(plan: Plan, policy: CompiledPolicy, { identify, staging, ...se
       .toSorted((a, b) => Number(a.options.dryRun ?? false) - Number(b.options.dryRun ?? false))
       .flatMap(readingsFor)
     const readings = withoutRepeats([...denyReadings, ...exemptReadings, ...needed])
-    const hasSlots = rules.some(({ options }) => options.algorithm === 'concurrency')
+    const hasSlots = rules.some(({ options }) => traitsOf(options.algorithm).family === 'slots')
     const hasAttempts = rules.some(({ options }) => countsByOutcome(options))
     return {
       plan: rules.length === plan.rules.length ? plan : { ...plan, rules, sole: undefined },

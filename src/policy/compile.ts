@@ -142,7 +142,7 @@ export class CompiledPolicy {
     this.#byEndpoint.clear()
   }
 
-  declare(endpoint: string, route: RouteOptions | false, place = declaredAt(endpoint)): Plan {
+  declare(endpoint: string, route: RouteOptions | false, place: string): Plan {
     const plan = this.#compileRoute(route, endpoint, place, true)
     this.#declared.set(endpoint, plan)
     this.#byEndpoint.delete(endpoint)

@@ -1,4 +1,5 @@
 import { invalid } from '../base/errors.js'
+import { isThenable } from '../base/synchronous.js'
 import { isMapping, isWholeNumber, within } from '../base/validation.js'
 
 /**
@@ -12,7 +13,7 @@ const AMOUNT_FIX = 'use a whole number from 0 to 10^12'
 /** `units` are those that may be named, or undefined while the policy is unknown. `place` is for errors. */
 export function requireCost(cost: unknown, units: ReadonlySet<string> | undefined, place = 'cost'): Cost {
   if (isWholeNumber(cost)) return cost
-  if (!isMapping(cost) || typeof cost.then === 'function') throw invalid(place, cost, AMOUNT_FIX)
+  if (!isMapping(cost) || isThenable(cost)) throw invalid(place, cost, AMOUNT_FIX)
   for (const unit in cost) {
     const amount = cost[unit]
     if (units && !units.has(unit)) {

@@ -74,8 +74,8 @@ export class CompiledRule {
   readonly #when: Conditions | undefined
   readonly #looseWhen: LooseConditions | undefined
   readonly #overrides: Overrides | undefined
-  readonly #ipv4Prefix: number | undefined
-  readonly #ipv6Prefix: number
+  readonly ipv4Prefix: number | undefined
+  readonly ipv6Prefix: number
   /** The check of every caller at a cost of 1, but for its key. Undefined if it depends on more. */
   readonly #usual: RuleCheck | undefined
   /** By window. */
@@ -94,8 +94,8 @@ export class CompiledRule {
     this.#limit = typeof limit === 'number' ? limit : undefined
     this.#burst = options.burst
     this.#perCaller = new PerCaller(this.name, options, parent ? parent.#perCaller : undefined)
-    this.#ipv4Prefix = options.ipv4Prefix ?? context.ipv4Prefix
-    this.#ipv6Prefix = options.ipv6Prefix ?? context.ipv6Prefix
+    this.ipv4Prefix = options.ipv4Prefix ?? context.ipv4Prefix
+    this.ipv6Prefix = options.ipv6Prefix ?? context.ipv6Prefix
     this.stringIsAddress =
       readsAddresses(context) || Boolean(options.by || options.ipv4Prefix || options.ipv6Prefix)
     this.keyNeeds =
@@ -304,7 +304,7 @@ export class CompiledRule {
   }
 
   #clientOf(address: string): string {
-    return clientOf(address, this.#ipv6Prefix, this.#ipv4Prefix)
+    return clientOf(address, this.ipv6Prefix, this.ipv4Prefix)
   }
 }
 

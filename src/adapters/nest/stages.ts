@@ -1,4 +1,5 @@
 import type { CanActivate, ExecutionContext } from '@nestjs/common'
+import { traitsOf } from '../../core/algorithms/index.js'
 import type { Staging } from '../../http/stages.js'
 
 export const BEFORE_GUARDS = 0
@@ -12,7 +13,7 @@ export const AROUND_GUARDS: Staging = {
   first: BEFORE_GUARDS,
   last: AFTER_GUARDS,
   stageOf({ options: { count, algorithm } }, isEarly) {
-    if (count === 'successes' || algorithm === 'concurrency') return AFTER_GUARDS
+    if (count === 'successes' || traitsOf(algorithm).family === 'slots') return AFTER_GUARDS
     return isEarly || count === 'failures' ? BEFORE_GUARDS : AFTER_GUARDS
   },
 }

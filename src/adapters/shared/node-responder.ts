@@ -1,3 +1,4 @@
+import type { Eventually } from '../../base/eventually.js'
 import type { Arrival, HttpLimiter } from '../../http/http-limiter.js'
 import type { HeaderChanges, Result } from '../../http/result.js'
 import type { RequestState } from '../../http/subjects.js'
@@ -35,13 +36,7 @@ export class NodeResponder<Req, Res> {
     else next()
   }
 
-  #decide(
-    decide: () => Result<Req, Res> | Promise<Result<Req, Res>>,
-    req: Req,
-    res: Res,
-    next: Next,
-    stop: Stop,
-  ): void {
+  #decide(decide: () => Eventually<Result<Req, Res>>, req: Req, res: Res, next: Next, stop: Stop): void {
     let result: ReturnType<typeof decide>
     try {
       result = decide()

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http'
-import proxyAddr from '@fastify/proxy-addr'
 import * as v from 'valibot'
 import { parseRange } from '../../base/address.js'
+import { proxyAddr } from '../../base/on-demand.cjs'
 import { either, oneOrMore, orFalse, wholeNumber } from '../../base/validation.js'
 import type { Message, ProxySetting } from './addresses.js'
 
@@ -33,16 +33,21 @@ export const trustProxyField = {
 
 /** The proxy setting of frameworks that have none of their own, or none that is safe. */
 export function proxySettingOf({ trustProxy }: TrustProxyOption): ProxySetting<Message> {
-  const isTrusted =
-    typeof trustProxy === 'number'
-      ? (_address: string, hop: number) => hop < trustProxy
-      : proxyAddr.compile([trustProxy || []].flat())
-  const addressOf = (message: Message) =>
-    trustProxy ? proxyAddr(message as IncomingMessage, isTrusted) : message.socket?.remoteAddress
+  const addressOf = readerOf(trustProxy)
   return {
     name: "headgate's `trustProxy`",
     addressOf,
     addressGiven: ({ socket }, forwardedFor) =>
       addressOf({ socket, headers: { 'x-forwarded-for': forwardedFor } }),
   }
+}
+
+function readerOf(trustProxy: TrustProxyOption['trustProxy']): (message: Message) => string | undefined {
+  if (!trustProxy) return (message) => message.socket?.remoteAddress
+  const read = proxyAddr()
+  const isTrusted =
+    typeof trustProxy === 'number'
+      ? (_address: string, hop: number) => hop < trustProxy
+      : read.compile([trustProxy].flat())
+  return (message) => read(message as IncomingMessage, isTrusted)
 }

@@ -1,3 +1,4 @@
+import { traitsOf } from '../../core/algorithms/index.js'
 import type { Counter } from '../../core/check.js'
 import { shownKey } from '../../core/client-key.js'
 import { LIMITED } from '../../core/outcome.js'
@@ -28,7 +29,7 @@ export class Denials implements Study {
   ) {
     this.simulation = withPolicyFile(policyFile, (policy) => new Simulation(policy, reveal))
     for (const { name, options } of this.simulation.rules) {
-      if (options.algorithm !== 'concurrency') this.#byRule.set(name, new Map())
+      if (traitsOf(options.algorithm).family !== 'slots') this.#byRule.set(name, new Map())
     }
   }
 
@@ -86,7 +87,7 @@ export class Denials implements Study {
   /** Where a log tells less than the app knew. */
   #caveats(): string[] {
     const caveats = this.simulation.rules.flatMap(({ name, by, options: { algorithm, scope, unit } }) => {
-      if (algorithm === 'concurrency')
+      if (traitsOf(algorithm).family === 'slots')
         return `'${name}' is left out: a log does not say how long requests ran.`
       return [
         ...(scope === 'local'

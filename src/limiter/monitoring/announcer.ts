@@ -34,9 +34,7 @@ export class Announcer {
   /** A block can outlast all that the rule itself would store. */
   noteBlock(rules: readonly CompiledRule[], durationMs: number): void {
     const now = Date.now()
-    const due = rules.filter(
-      (rule, i) => (this.#keptUntil.get(rule) ?? 0) < now + durationMs && rules.indexOf(rule) === i,
-    )
+    const due = [...new Set(rules)].filter((rule) => (this.#keptUntil.get(rule) ?? 0) < now + durationMs)
     if (due.length === 0) return
     for (const rule of due) this.#keptUntil.set(rule, now + durationMs + RENEW_MS)
     const remember = () => {

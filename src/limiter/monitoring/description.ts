@@ -68,8 +68,8 @@ export function describe(rule: CompiledRule, historyMinutes: number): Descriptio
     burst: options.burst,
     cost: rule.fixedCost ?? 1,
     overrides: options.overrides ?? NO_OVERRIDES,
-    ipv4Prefix: options.ipv4Prefix ?? context.ipv4Prefix,
-    ipv6Prefix: options.ipv6Prefix ?? context.ipv6Prefix,
+    ipv4Prefix: rule.ipv4Prefix,
+    ipv6Prefix: rule.ipv6Prefix,
     takesAnyText: !rule.stringIsAddress,
     limiter: {
       ipv4Prefix: context.ipv4Prefix,

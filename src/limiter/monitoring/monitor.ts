@@ -3,6 +3,7 @@ import type { Eventually } from '../../base/eventually.js'
 import { duration, fields, name, validate, wholeNumber } from '../../base/validation.js'
 import type { Adjusted } from '../../core/adjustment.js'
 import { type Check, usesRedis } from '../../core/check.js'
+import { MAX_TOP } from '../../core/history.js'
 import type { Subject } from '../../core/subject.js'
 import type { CompiledRule } from '../../policy/rule.js'
 import { MemoryListing } from '../../stores/memory/listing.js'
@@ -22,7 +23,6 @@ import {
 import {
   DEFAULT_MINUTES,
   MAX_HISTORY_MS,
-  MAX_TOP,
   minutesFor,
   Past,
   type RejectionEntry,

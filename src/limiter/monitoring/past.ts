@@ -21,7 +21,6 @@ export interface RejectionEntry {
   dryRun?: true
 }
 
-export const MAX_TOP = 200
 export const MAX_HISTORY_MS = 7 * DAY_MS
 /** This minute and the five before it. */
 export const DEFAULT_MINUTES = 6

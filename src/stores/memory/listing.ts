@@ -1,5 +1,5 @@
 import { shownKey, storedKey } from '../../core/client-key.js'
-import { GENERATIONS } from '../../core/judge.js'
+import { countIn } from '../../core/judge.js'
 import type { Listed, Listing, Search } from '../../core/listing.js'
 import type { MemoryStore } from './memory-store.js'
 
@@ -17,11 +17,16 @@ export class MemoryListing implements Listing {
       const isMeant = (key: string) => matches(counter, storedKey(counter, key))
       for (const [key, lock] of this.store.locks.get(counter.lockIdentity)?.entries(now) ?? []) {
         if (isMeant(key))
-          found.push({ counter, key, shownKey: lock.shownKey, blockedMs: Math.max(0, lock.endsAt - now) })
+          found.push({
+            counter,
+            key,
+            shownKey: lock.shownKey ?? key,
+            blockedMs: Math.max(0, lock.endsAt - now),
+          })
       }
       const states = locksOnly ? undefined : this.store.states.get(counter.identity)
-      for (const [key, { generation }] of states?.entries(now) ?? []) {
-        if (generation < GENERATIONS && isMeant(key))
+      for (const [key, state] of states?.entries(now) ?? []) {
+        if (countIn(state) && isMeant(key))
           found.push({ counter, key, shownKey: shownKey(counter, key), blockedMs: 0 })
       }
       yield found

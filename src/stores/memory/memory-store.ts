@@ -10,7 +10,8 @@ import { DENIED, type Entry, HAS_ROOM, SPENT, Table } from './table.js'
 
 /** A lock, with the client key as it may be shown. */
 export interface KeptLock extends Lock, Omit<Entry, 'endsAt'> {
-  readonly shownKey: string
+  /** Undefined if the key is shown as it is. */
+  readonly shownKey: string | undefined
 }
 
 /** Longer keys are kept in their stored form, which is short. */
@@ -117,7 +118,7 @@ export class MemoryStore implements Store {
   ): void {
     const { counter } = check
     if (ruling.state && ruling.state !== state)
-      this.#tableOf(this.states, counter.identity).set(detached(key), ruling.state)
+      this.#tableOf(this.states, counter.identity).set(key, ruling.state)
     if (ruling.lock === lock) return
     const locks = this.#tableOf(this.locks, counter.lockIdentity)
     if (!ruling.lock) {
@@ -125,15 +126,14 @@ export class MemoryStore implements Store {
       return
     }
     const { expiresAt, endsAt, strikes, full } = ruling.lock
-    const kept = detached(key)
     const shown = shownKey(counter, check.key)
-    locks.set(kept, {
+    locks.set(key, {
       expiresAt,
       endsAt,
       strikes,
       full,
       pressure: DENIED,
-      shownKey: shown === key ? kept : detached(shown),
+      shownKey: shown === key ? undefined : detached(shown),
     })
   }
 

@@ -1,3 +1,5 @@
+import { detached } from '../../base/detached.js'
+
 /** What a table needs of a state or a lock. */
 export interface Entry {
   readonly expiresAt: number
@@ -60,7 +62,7 @@ export class Table<S extends Entry> {
     const replaced = this.#states.get(key)
     if (replaced) this.#sizes[replaced.pressure]!--
     else if (this.#states.size >= this.maxKeys) this.#evict()
-    this.#states.set(key, state)
+    this.#states.set(replaced ? key : detached(key), state)
     this.#sizes[state.pressure]!++
   }
 

@@ -1,4 +1,4 @@
-import type { Eventually } from '../../base/eventually.js'
+import { asIs, type Eventually } from '../../base/eventually.js'
 import type { Adjusted, Adjustment } from '../../core/adjustment.js'
 import type { Check, Mode } from '../../core/check.js'
 import { storedKey } from '../../core/client-key.js'
@@ -24,10 +24,7 @@ export class RedisStore implements Store {
     if (starting) return starting.then(() => this.decide(checks, mode))
     if (checks.length === 1 || this.shards.all.length === 1)
       return this.batcherOf(checks[0]!).decide(checks, mode)
-    return this.#spread.decide(
-      partsOf(checks, this.batcherOf, (batcher) => batcher),
-      mode,
-    )
+    return this.#spread.decide(partsOf(checks, this.batcherOf, asIs), mode)
   }
 
   adjust(adjustment: Adjustment): Eventually<Adjusted> {

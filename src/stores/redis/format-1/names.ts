@@ -1,7 +1,6 @@
 import { digest } from '../../../base/digest.js'
 import { type Counter, idOf } from '../../../core/check.js'
 import { storedPart } from '../../../core/client-key.js'
-import { stateStart } from '../keys.js'
 
 // How format 1 named its keys. `hg` is the prefix, and on Cluster the first three had a hash tag after it.
 //   hg:<id>:<client>           a count and its lockout. A client over 64 characters was '#' and its digest
@@ -88,7 +87,7 @@ export const oldCatalogKey = (prefix: string) => `${prefix}:{top}rules`
 // The keys that moving adds.
 
 export const copyRecordKey = (start: string, counter: Counter, storedKey: string) =>
-  `${stateStart(start, counter).slice(0, -1)}^${storedKey}`
+  `${start}${idOf(counter.identity)}^${storedKey}`
 
 /** For a lockout that is copied from under an earlier window or algorithm. */
 export const lockRecordKey = (start: string, { id }: OldKey, storedKey: string) =>

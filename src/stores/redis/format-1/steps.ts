@@ -23,7 +23,7 @@ interface Step {
 /** The channel has reported why already. */
 const NO_ANSWER = new Error('Redis did not answer')
 
-let script: string | undefined
+const SCRIPT = withConstants(FORMAT_1_STEPS)
 
 class StepBatch implements Batch {
   readonly steps: Step[] = []
@@ -35,10 +35,9 @@ class StepBatch implements Batch {
 
   encode({ serial, now }: Stamp): Command {
     this.sealed = true
-    script ??= withConstants(FORMAT_1_STEPS)
     const texts = this.steps.flatMap(({ name, keys, args }) => [name, keys.length, args.length, ...args])
     return {
-      script,
+      script: SCRIPT,
       keys: [lockIndexKey(this.start), ...this.steps.flatMap(({ keys }) => keys)],
       args: [String(serial), ...[now, ...texts].map((each) => (Buffer.isBuffer(each) ? each : String(each)))],
     }
