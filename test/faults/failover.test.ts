@@ -48,15 +48,23 @@ test.concurrent.for([
   }
 })
 
-const failovers = [...sentinelClients, ...nodeRedisSentinels].flatMap((kind) =>
-  ['kill', 'freeze'].map((fault) => ({ kind, name: kind.name, fault })),
-)
+const failovers = [
+  ...[...sentinelClients, ...nodeRedisSentinels].flatMap((kind) =>
+    ['kill', 'freeze'].map((fault) => ({ kind, name: kind.name, fault })),
+  ),
+  ...sentinelClients.map((kind) => ({
+    kind,
+    name: `${kind.name}, detecting`,
+    fault: 'freeze',
+    options: { failoverDetector: true },
+  })),
+]
 
 test.concurrent.for(failovers)(
   '$name follows a failover after a $fault',
-  async ({ kind, fault }, { rig, expect }) => {
+  async ({ kind, fault, options }, { rig, expect }) => {
     const deployment = await rig.sentinel()
-    const { redis } = rig.open(kind, deployment)
+    const { redis } = rig.open(kind, deployment, options)
     const limiter = rig.limiter({ redis, limit: 10_000, window: '1h' })
     const traffic = rig.traffic(limiter)
     await traffic.untilHealthy()

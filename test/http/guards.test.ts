@@ -53,18 +53,21 @@ describe.each(frameworksAndStores)('%s, %s', (framework, store) => {
     expect(await app.statuses(1, { account: 'bob' })).toEqual([200])
   })
 
-  test.each([300, 302])("count: 'failures' gives back 2xx and 304, and keeps a %i", async (redirect) => {
-    const app = await counting('failures')
-    expect(await outcomes(app, [200, 299, 304, redirect, 204, 500, 200])).toEqual([
-      200,
-      299,
-      304,
-      redirect,
-      204,
-      500,
-      429,
-    ])
-  })
+  test.each([300, 302, 399, 400])(
+    "count: 'failures' gives back 2xx and 304, and keeps a %i",
+    async (redirect) => {
+      const app = await counting('failures')
+      expect(await outcomes(app, [200, 299, 304, redirect, 204, 500, 200])).toEqual([
+        200,
+        299,
+        304,
+        redirect,
+        204,
+        500,
+        429,
+      ])
+    },
+  )
 
   test.each([302, 399])("count: 'successes' gives back statuses from 400, and keeps a %i", async (status) => {
     const app = await counting('successes')

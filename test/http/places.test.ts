@@ -6,7 +6,7 @@ import rateLimit from '../../src/express.js'
 import fastifyRateLimit from '../../src/fastify.js'
 import { outcomesOf } from '../../src/limiter/decision.js'
 import { ruleOf } from '../../src/policy/rule.js'
-import { expresses, listen, recordingLogger, useStores } from '../support/apps.js'
+import { expresses, hourly, listen, recordingLogger, useStores } from '../support/apps.js'
 import { closing } from '../support/frameworks.js'
 
 // Unnamed rules on Redis are told apart by where they are mounted.
@@ -162,13 +162,11 @@ describe.each(Object.entries({ ...expresses, 'Express 5.1': express51 }))('%s', 
 })
 
 describe.each(['in process', 'on Redis'])('two Fastify registrations around a route, %s', (store) => {
-  const api = (limit) => ({ limit, window: '1h' })
-
   test.each([
-    ['unnamed rules', api(100), api(50), { limit: 4 }],
-    ['named rules', { rules: { a: api(100) } }, { rules: { b: api(50) } }, api(4)],
-    ['a rule of the route', api(100), api(50), { rules: { login: api(4) } }],
-    ['a group', api(100), api(50), { limit: 4, group: 'exports' }],
+    ['unnamed rules', hourly(100), hourly(50), { limit: 4 }],
+    ['named rules', { rules: { a: hourly(100) } }, { rules: { b: hourly(50) } }, hourly(4)],
+    ['a rule of the route', hourly(100), hourly(50), { rules: { login: hourly(4) } }],
+    ['a group', hourly(100), hourly(50), { limit: 4, group: 'exports' }],
   ])("let the route's own limit of 4 pass: %s", async (_, outer, inner, own) => {
     const options = storeOptions(store)
     const app = await Fastify().register(fastifyRateLimit, { ...options, ...outer })

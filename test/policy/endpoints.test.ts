@@ -1,8 +1,6 @@
 import { describe, expect, test } from 'vitest'
 import { createLimiter } from '../../src/index.js'
-import { frameworks, serve } from '../support/apps.js'
-
-const hourly = (limit) => ({ limit, window: '1h' })
+import { frameworks, hourly, serve } from '../support/apps.js'
 
 /** Each place where an endpoint can be written, set up so that callers who match get a limit of 1, or none. */
 const places = {
