@@ -3,7 +3,7 @@ import { readers } from '../workload/clients.js'
 import { LOCKOUT_SECONDS, RESERVED_COST, SETTLED_COST } from '../workload/run.js'
 import { quotaHeaders, tooManyRequests } from './by-hand.js'
 
-/** `tuned`: denials are remembered in process. */
+/** `tuned`: in process, no key prefix to prepend; on Redis, denials are remembered in process. */
 function create({ by, job, limit, windowSeconds, store, tuned }, redis, attribute) {
   const options = {
     points: limit,
@@ -11,7 +11,7 @@ function create({ by, job, limit, windowSeconds, store, tuned }, redis, attribut
     ...(by.length > 1 && { keyPrefix: attribute }),
     ...(job === 'lockout' && { blockDuration: LOCKOUT_SECONDS }),
   }
-  if (!redis) return new RateLimiterMemory(options)
+  if (!redis) return new RateLimiterMemory({ ...options, ...(tuned && { keyPrefix: '' }) })
   return new RateLimiterRedis({
     ...options,
     storeClient: redis,

@@ -24,6 +24,7 @@ export const consume = {
   rows: [
     { name: 'redis/full-window', ours: fullWindow, against: fastest(), must: 2.5, aim: 4 },
     { name: 'redis/full-window/memory', ours: fullWindow, measure: 'bytesPerKey', absolute: true, must: 300 },
+    flat('redis/full-window/cpu', {}, { ...filled, weighed: true }),
     // The same work without the wait, for a profile.
     { name: 'redis/full-window/quick', ours: headgate({ keys: 500, windowSeconds: 1 }), against: fastest() },
     { name: 'redis/once-a-slice', ours: onceASlice, against: fastest(), must: 1, aim: 2.5 },
@@ -43,12 +44,15 @@ export const consume = {
       must: 2.5,
       aim: 4,
     },
+    versus('redis/three-rules/flexible', threeRules, flexible, { must: 3, aim: 5 }),
     versus('redis/uuid-keys', { keyShape: 'uuid' }, fastest, { must: 1, aim: 2.5 }),
     versus('redis/million-keys', millionKeys, fastest, { must: 1, aim: 2.5 }),
+    flat('redis/million-keys/cpu', {}, millionKeys),
     versus('redis/node-redis', { store: 'node-redis' }, (work) => run(FLEXIBLE, work), { must: 1.8, aim: 3 }),
     versus('redis/cluster/one-rule', { store: 'cluster' }, onCluster, { must: 2, aim: 3 }),
     versus('redis/cluster/three-rules', { store: 'cluster', ...threeRules }, onCluster, { must: 1, aim: 3 }),
     versus('redis/1ms-away', { store: 'delayed' }, fastest),
+    versus('redis/1ms-away/one-at-a-time', { store: 'delayed', inFlight: 1 }, fastest),
     flat('redis/10000-overrides', { attributes: ['user'] }, { policy: ['overrides'] }),
     { name: 'redis/leased-hot-key', ours: leased, against: fastest(), must: 10 },
     {

@@ -44,14 +44,16 @@ export const fastify = table('Fastify', 'fastify', (one, three) => {
   const { framework } = one
   const oneRule = versus(one, '@fastify/rate-limit+', 'hitlimit+')
   const threeRules = versus(three, 'hitlimit+')
+  const oneHook = headgate({ ...three, hook: 'preHandler' })
   return [
     { name: 'one-rule', ...oneRule, must: 1.25 },
     { name: 'one-rule/cpu', ...oneRule, ...addedCpu(framework), must: 0.5, aim: 0.25 },
-    { name: 'one-rule/bare', ours: oneRule.ours, against: bare({ framework }) },
+    { name: 'one-rule/bare', ours: oneRule.ours, against: bare({ framework }), aim: 0.95 },
     { name: 'one-rule/headers-alone', ours: oneRule.ours, against: headersAlone({ framework }) },
     { name: 'three-rules', ...threeRules, must: 2, aim: 2.5 },
+    { name: 'three-rules/bare', ours: threeRules.ours, against: bare({ framework }), aim: 0.9 },
     { name: 'three-rules/floor', ...threeRules, ours: run('bare round trips', three) },
-    { name: 'three-rules/one-hook', ...threeRules, ours: headgate({ ...three, hook: 'preHandler' }), aim: 2 },
+    { name: 'three-rules/one-hook', ...threeRules, ours: oneHook, aim: 2 },
     { name: 'three-rules/cpu', ...threeRules, ...addedCpu(framework), must: 0.5, aim: 0.25 },
     ...floodAndModerateLoad(one),
     // A remembered denial lasts a second, and rejections are reported every three.
@@ -64,25 +66,28 @@ export const fastify = table('Fastify', 'fastify', (one, three) => {
     },
     flat('ipv6', one, { keyShape: 'ipv6' }),
     flat('async-identify', three, { asyncIdentify: true }),
+    { ...flat('two-stages', three), against: oneHook },
   ]
 })
 
 export const express = table('Express', 'express', (one, three) => {
   const { framework } = one
   const oneRule = versus(one, 'hitlimit+')
+  const threeRules = versus(three, 'hitlimit+')
   const large = { framework, routes: 500 }
+  // With a policy of `routes`, so that the limiter has to work out each request's endpoint.
+  const manyRoutes = headgate({ ...one, ...large, policy: ['routes'] })
+  const nearBare = { must: 0.9, aim: 0.97 }
   return [
     { name: 'one-rule', ...oneRule },
+    { name: 'one-rule/bare', ours: oneRule.ours, against: bare({ framework }), ...nearBare },
     { name: 'one-rule/headers-alone', ours: oneRule.ours, against: headersAlone({ framework }), must: 0.96 },
-    { name: 'one-rule/cpu', ...oneRule, ...addedCpu(framework) },
-    { name: 'three-rules', ...versus(three, 'hitlimit+') },
+    { name: 'one-rule/cpu', ...oneRule, ...addedCpu(framework), must: 0.5, aim: 0.25 },
+    { name: 'three-rules', ...threeRules },
+    { name: 'three-rules/bare', ours: threeRules.ours, against: bare({ framework }), ...nearBare },
+    { name: 'three-rules/cpu', ...threeRules, ...addedCpu(framework), must: 0.5, aim: 0.25 },
     ...floodAndModerateLoad(one),
-    {
-      name: '500-routes',
-      // With a policy of `routes`, so that the limiter has to work out each request's endpoint.
-      ours: headgate({ ...one, ...large, policy: ['routes'] }),
-      against: headersAlone(large),
-      aim: 0.96,
-    },
+    { name: '500-routes', ours: manyRoutes, against: headersAlone(large), aim: 0.96 },
+    { name: '500-routes/bare', ours: manyRoutes, against: bare(large), ...nearBare },
   ]
 })

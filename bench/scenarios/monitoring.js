@@ -10,7 +10,7 @@ export const monitoring = {
       name: 'monitoring/metrics-and-top',
       ours: headgate({ ...work, monitored: true }),
       // Rejections are always recorded, so the only way to go without `top` is to reject nobody.
-      against: headgate({ ...work, limit: 6 }),
+      against: [headgate(work), headgate({ ...work, limit: 6 })],
       must: 0.9,
     },
   ],

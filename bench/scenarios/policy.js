@@ -8,6 +8,7 @@ export const policy = {
   title: '10,000 overrides, 1,000 address ranges and 500 routes, against none',
   rows: [
     flat('policy/redis', direct, large),
+    { ...flat('policy/redis/per-second', direct, large), measure: 'perSecond', must: 0.84 },
     flat('policy/process', { ...direct, ...IN_PROCESS }, large),
     { ...flat('policy/fastify', app, large), over: bare(app) },
   ],

@@ -36,6 +36,7 @@ export const startUp = {
     imported('express', ['express-rate-limit', 'rate-limit-redis'], ['@joint-ops/hitlimit']),
     command('help', ['--help']),
     command('top', ['top', '--redis', 'URL']),
+    command('check-small-policy', ['policy', 'check', 'FILE']),
     command('check-10000-overrides', ['policy', 'check', 'FILE'], { policy: ['overrides'] }),
   ],
 }
