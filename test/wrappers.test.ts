@@ -3,7 +3,7 @@ import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest'
 import { CHANGED, NOT_REACHED, refundOf } from '../src/core/adjustment.js'
 import { traitsOf } from '../src/core/algorithms/index.js'
 import { CONSUME } from '../src/core/check.js'
-import { BLOCKED, CHARGED, LIMITED, outcomeOf, receiptOf } from '../src/core/outcome.js'
+import { BLOCKED, CHARGED, LIMITED, outcomeOf } from '../src/core/outcome.js'
 import { Backlog } from '../src/stores/backlog.js'
 import { RememberedDenials } from '../src/stores/denials.js'
 import { Fallback } from '../src/stores/fallback.js'
@@ -16,8 +16,7 @@ afterEach(() => void vi.useRealTimers())
 
 const counter = { identity: 'a', lockIdentity: 'a', traits: traitsOf(), windowMs: 60_000, leaseMs: 500 }
 const check = { counter, key: 'ann', limit: 800, burst: 800, cost: 1 }
-const charge = (charged = check) =>
-  outcomeOf(charged, CHARGED, 1, 799, 60_000, 0, receiptOf(Date.now(), Date.now(), 0))
+const charge = (charged = check) => outcomeOf(charged, CHARGED, 1, 799, 60_000, 0, Date.now(), Date.now(), 0)
 
 describe('a remembered denial', () => {
   function denying() {
@@ -142,14 +141,14 @@ describe('a lease', () => {
     leases.adjust(refundOf(spent, 1))
     expect(redis.adjust).not.toHaveBeenCalled()
     // In an aligned window, all grants have the same id.
-    const earlier = refundOf({ ...spent, receipt: { ...spent.receipt, at: spent.receipt.at - 1 } }, 1)
+    const earlier = refundOf({ ...spent, at: spent.at - 1 }, 1)
     leases.adjust(earlier)
     expect(redis.adjust.mock.calls).toEqual([[earlier]])
   })
 
   test('passes on a refund from before a reset, also one of the same millisecond', async () => {
     const { redis, leases, spent } = await holdingOne()
-    const old = refundOf({ ...spent, receipt: { ...spent.receipt, generation: 127 } }, 1)
+    const old = refundOf({ ...spent, generation: 127 }, 1)
     leases.adjust(old)
     expect(redis.adjust.mock.calls).toEqual([[old]])
   })

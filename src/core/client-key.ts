@@ -30,11 +30,13 @@ const EVERY_SPECIAL = new RegExp(SPECIAL, 'gu')
 
 export const escapeUnit = (unit: string) => `%${unit.charCodeAt(0).toString(16).padStart(4, '0')}`
 
+/** Whether a value is its own part of a key. */
+export const isPlainPart = (value: string) => !SPECIAL.test(value)
+
 export function keyPart(value: string): string {
   // A search is slow on a string that is still in pieces, as `user:${id}` is. Reading a character joins them.
   value.charCodeAt(0)
-  if (!SPECIAL.test(value)) return value
-  return value.replace(EVERY_SPECIAL, escapeUnit)
+  return isPlainPart(value) ? value : value.replace(EVERY_SPECIAL, escapeUnit)
 }
 
 /** Stands in for an attribute that the caller lacks, and equals no real value. */

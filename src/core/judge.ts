@@ -2,7 +2,7 @@ import { DAY_MS } from '../base/duration.js'
 import { type Adjusted, type Adjustment, CHANGED, UNCHANGED } from './adjustment.js'
 import { FORCE, LOOK, type Standing, type State, TAKE } from './algorithms/algorithm.js'
 import { CHARGES, type Check, type Counter, LOCKS_OUT, type Mode, neverFits } from './check.js'
-import { BLOCKED, CHARGED, FITS, LIMITED, NEVER, type Outcome, outcomeOf, receiptOf } from './outcome.js'
+import { BLOCKED, CHARGED, FITS, LIMITED, NEVER, type Outcome, outcomeOf } from './outcome.js'
 
 // Verdicts and lockouts, for any store: read a client's state and lock, call one of the two functions here, and
 // write what comes back. They read no clock and keep nothing. lua/decide/ has their twins.
@@ -46,7 +46,7 @@ export function judge(
   const standing = counter.traits.arithmetic.take(state, check, now, amount, patienceMs)
   if (never || locked || standing.waitMs > 0) return refuse(kept, lock, check, now, mode, standing)
 
-  const { used, remaining, charged, delayMs } = standing
+  const { used, remaining, charged, chargeId, delayMs } = standing
   let { resetMs } = standing
   const generation = generationOf(kept)
   if (charged) charged.generation = generation
@@ -54,8 +54,8 @@ export function judge(
     lock = strike(lock, counter, now, charged.expiresAt)
     resetMs = lock.endsAt - now
   }
-  const receipt = mode & CHARGES ? receiptOf(now, standing.chargeId, generation) : undefined
-  const answer = outcomeOf(check, receipt ? CHARGED : FITS, used, remaining, resetMs, delayMs, receipt)
+  const verdict = mode & CHARGES ? CHARGED : FITS
+  const answer = outcomeOf(check, verdict, used, remaining, resetMs, delayMs, now, chargeId, generation)
   return { answer, state: charged ?? kept, lock }
 }
 
@@ -105,7 +105,7 @@ export function adjust(
     }
   }
 
-  const receipt = adjustment.charge.receipt!
+  const receipt = adjustment.charge
   const generation = generationOf(kept)
   // Debt is a new charge. The others refer to an old one, which a reset has forgotten.
   if (adjustment.kind !== 'debt' && kept && generation !== receipt.generation) return unchanged

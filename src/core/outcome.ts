@@ -20,12 +20,13 @@ export interface Receipt {
   readonly at: number
   readonly chargeId: number
   readonly generation: number
-  /** The limiter sets this when it settles the charge, which it does once. */
-  settled: boolean
 }
 
-/** A store's answer to a check. */
-export interface Outcome {
+/**
+ * A store's answer to a check. With the verdict `CHARGED` it is also the receipt, which as an object of its own
+ * would be a thirtieth of a decision in process.
+ */
+export interface Outcome extends Receipt {
   /** As it was decided: where a process has a share of the limit, with that share. */
   readonly check: Check
   readonly verdict: number
@@ -37,8 +38,8 @@ export interface Outcome {
   readonly waitMs: number
   /** Redis should have decided this, and did not. */
   readonly degraded: boolean
-  /** Only with the verdict `CHARGED`. */
-  readonly receipt: Receipt | undefined
+  /** The limiter sets this when it settles the charge, which it does once. So it must hold just one copy. */
+  settled: boolean
 }
 
 export function outcomeOf(
@@ -48,7 +49,9 @@ export function outcomeOf(
   remaining: number,
   resetMs: number,
   waitMs: number,
-  receipt?: Receipt,
+  at?: number,
+  chargeId?: number,
+  generation?: number,
 ): Outcome {
   return {
     check,
@@ -58,12 +61,11 @@ export function outcomeOf(
     resetMs,
     waitMs,
     degraded: false,
-    receipt,
+    at: at ?? 0,
+    chargeId: chargeId ?? 0,
+    generation: generation ?? 0,
+    settled: false,
   }
-}
-
-export function receiptOf(at: number, chargeId: number, generation: number): Receipt {
-  return { at, chargeId, generation, settled: false }
 }
 
 /** For a check that was not asked, because another rule had denied the request already. */

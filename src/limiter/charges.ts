@@ -1,7 +1,7 @@
 import { invalid } from '../base/errors.js'
 import { after, all, type Eventually } from '../base/eventually.js'
 import { type Adjusted, refundOf } from '../core/adjustment.js'
-import type { Outcome, Receipt } from '../core/outcome.js'
+import { CHARGED, type Outcome } from '../core/outcome.js'
 import type { Store } from '../core/store.js'
 import type { Subject } from '../core/subject.js'
 import type { CompiledPolicy } from '../policy/compile.js'
@@ -33,7 +33,7 @@ export function requireNumberFits(
 /** What happens to a limiter's charges after their decision: settling, refunds, and keeping slots alive. */
 export class Charges {
   /** The concurrency slots that this process holds, by window, each with the timer that renews them. */
-  readonly #held = new Map<number, { slots: Map<Receipt, Outcome>; timer: NodeJS.Timeout }>()
+  readonly #held = new Map<number, { slots: Set<Outcome>; timer: NodeJS.Timeout }>()
   /** The slots that the end of a response will free. */
   readonly #awaitingEnd = new WeakSet<Outcome>()
   #closed = false
@@ -46,15 +46,15 @@ export class Charges {
 
   /** If the outcome took a slot, keeps it from lapsing until it is given back. */
   hold(outcome: Outcome): void {
-    if (!isSlot(outcome) || !outcome.receipt || this.#closed) return
+    if (!isSlot(outcome) || outcome.verdict !== CHARGED || this.#closed) return
     const { windowMs } = outcome.check.counter
     let held = this.#held.get(windowMs)
     if (!held) {
       const timer = setInterval(() => this.#renew(windowMs), Math.min(windowMs / 3, MAX_RENEW_MS))
-      held = { slots: new Map(), timer: timer.unref() }
+      held = { slots: new Set(), timer: timer.unref() }
       this.#held.set(windowMs, held)
     }
-    held.slots.set(outcome.receipt, outcome)
+    held.slots.add(outcome)
   }
 
   /** Says that a slot is freed when its response ends. A stream that settles one unit early then keeps it. */
@@ -94,7 +94,7 @@ export class Charges {
   close(): void {
     for (const { slots, timer } of this.#held.values()) {
       clearInterval(timer)
-      for (const slot of slots.values()) this.giveBack(slot)
+      for (const slot of slots) this.giveBack(slot)
     }
     this.#held.clear()
     this.#closed = true
@@ -105,10 +105,10 @@ export class Charges {
     actualCost: number,
     onLate?: (adjusted: Adjusted) => void,
   ): Eventually<Adjusted> | undefined {
-    const { check, receipt } = charge
-    if (!receipt || receipt.settled || this.#closed) return
-    receipt.settled = true
-    this.#held.get(check.counter.windowMs)?.slots.delete(receipt)
+    const { check, verdict } = charge
+    if (verdict !== CHARGED || charge.settled || this.#closed) return
+    charge.settled = true
+    this.#held.get(check.counter.windowMs)?.slots.delete(charge)
     const amount = actualCost - check.cost
     if (amount === 0) return
     return this.store.adjust(
@@ -118,12 +118,12 @@ export class Charges {
 
   #renew(windowMs: number): void {
     const { slots, timer } = this.#held.get(windowMs)!
-    for (const [receipt, charge] of slots) {
+    for (const charge of slots) {
       void after(
         this.store.adjust({ kind: 'renew', check: charge.check, charge }),
         ({ changed, degraded }) => {
           // Its key was reset, so the slot is gone for good.
-          if (!changed && !degraded) slots.delete(receipt)
+          if (!changed && !degraded) slots.delete(charge)
         },
       )
     }

@@ -10,6 +10,7 @@ import {
   UNDECIDED,
 } from '../core/outcome.js'
 import type { Subject } from '../core/subject.js'
+import { withKey } from '../policy/rule.js'
 
 export type { Decision, RuleResult }
 
@@ -26,61 +27,80 @@ class FullDecision implements Decision {
   declare delayMs: number
   declare degraded: boolean
   declare rules: RuleResult[]
-  readonly #outcomes: Outcome | readonly Outcome[]
+  /** A lone outcome is put in a list when that is first asked for. */
+  #outcomes: Outcome | readonly Outcome[]
+  /** The client key of a lone outcome whose check has none. */
+  readonly #key: string | undefined
 
   constructor(
     subject: Subject | string,
     outcomes: Outcome | readonly Outcome[],
-    tightest: Outcome | undefined,
+    tightest: RuleResult | undefined,
     delayMs: number,
     degraded: boolean,
     rules: RuleResult[],
+    key?: string,
   ) {
-    const allowed = !tightest || !denies(tightest)
     this.#outcomes = outcomes
-    this.allowed = allowed
+    this.#key = key
+    this.allowed = true
     this.subject = subject
-    if (tightest && isCounted(tightest)) {
-      this.rule = tightest.check.counter.rule
-      this.limit = tightest.check.burst
+    if (tightest) {
+      this.rule = tightest.rule
+      this.limit = tightest.limit
       this.remaining = tightest.remaining
       this.resetMs = tightest.resetMs
     }
-    this.delayMs = allowed ? delayMs : 0
+    this.delayMs = delayMs
     this.degraded = degraded
     this.rules = rules
-    if (!allowed) explain(this, tightest)
   }
 
   static outcomesOf(decision: unknown): readonly Outcome[] | undefined {
     if (typeof decision !== 'object' || decision === null || !(#outcomes in decision)) return undefined
     const outcomes = decision.#outcomes
-    return 'check' in outcomes ? [outcomes] : outcomes
+    if (!('check' in outcomes)) return outcomes
+    decision.#outcomes = [decision.#key ? withKey(outcomes, decision.#key) : outcomes]
+    return decision.#outcomes
   }
 }
 
 export function decisionOf(subject: Subject | string, outcomes: readonly Outcome[]): Decision {
+  const tightest = tightestOf(outcomes)
   const rules: RuleResult[] = new Array(outcomes.length)
+  let tightestResult: RuleResult | undefined
   let counted = 0
   let delayMs = 0
   let degraded = false
   for (let i = 0; i < outcomes.length; i++) {
     const outcome = outcomes[i]!
     degraded ||= outcome.degraded
-    if (isCounted(outcome)) rules[counted++] = resultOf(outcome)
-    if (outcome.waitMs > delayMs && outcome.verdict < LIMITED && !outcome.check.counter.dryRun)
-      delayMs = outcome.waitMs
+    if (!isCounted(outcome)) continue
+    const result = resultOf(outcome)
+    rules[counted++] = result
+    if (outcome === tightest) tightestResult = result
+    if (outcome.waitMs > delayMs && result.allowed && !result.dryRun) delayMs = outcome.waitMs
   }
   if (counted < outcomes.length) rules.length = counted
-  return new FullDecision(subject, outcomes, tightestOf(outcomes), delayMs, degraded, rules)
+  const decision = new FullDecision(subject, outcomes, tightestResult, delayMs, degraded, rules)
+  if (tightest && denies(tightest)) deny(decision, tightest)
+  return decision
 }
 
-/** As `decisionOf`, for the counted outcome of one rule that is no dry run. There is nothing to sum up. */
-export function decisionOfOne(subject: Subject | string, outcome: Outcome): Decision {
-  return new FullDecision(subject, outcome, outcome, outcome.waitMs, outcome.degraded, [resultOf(outcome)])
+/**
+ * As `decisionOf`, for the counted outcome of one rule that is no dry run. There is nothing to sum up.
+ * `key` is for the outcome of a rule's `usual` check.
+ */
+export function decisionOfOne(subject: Subject | string, outcome: Outcome, key?: string): Decision {
+  const result = resultOf(outcome)
+  const decision = new FullDecision(subject, outcome, result, outcome.waitMs, outcome.degraded, [result], key)
+  if (!result.allowed) deny(decision, outcome)
+  return decision
 }
 
-function explain(decision: Decision, denial: Outcome): void {
+function deny(decision: Decision, denial: Outcome): void {
+  decision.allowed = false
+  decision.delayMs = 0
   decision.reason = reasonOf(denial)
   if (denial.verdict !== NEVER) decision.retryAfterMs = denial.waitMs
 }

@@ -2,13 +2,13 @@ import { messageOf } from '../base/errors.js'
 import { asIs, type Eventually } from '../base/eventually.js'
 import type { Log } from '../base/log.js'
 import { type Check, CONSUME, type Mode } from '../core/check.js'
-import { LIMITED, type Outcome } from '../core/outcome.js'
+import { CHARGED, LIMITED, type Outcome } from '../core/outcome.js'
 import { decideThen, type Health, type Store } from '../core/store.js'
 import type { Subject } from '../core/subject.js'
 import { EXEMPT, type Plan } from '../policy/compile.js'
 import type { Cost } from '../policy/cost.js'
 import { type Context, DEFAULT_IPV6_PREFIX } from '../policy/counter.js'
-import type { CompiledRule } from '../policy/rule.js'
+import { type CompiledRule, withKey } from '../policy/rule.js'
 import { UNAVAILABLE_RETRY_MS } from '../stores/fallback.js'
 import { MemoryStore } from '../stores/memory/memory-store.js'
 import { Paths } from '../stores/paths.js'
@@ -109,6 +109,18 @@ export class Engine {
     return next(this.#decideOne(sole, question.subject, question.attributes, question.cost, question.mode))
   }
 
+  /**
+   * Decides a string at a cost of 1, if one rule in process has counted it before; else it returns undefined.
+   * It spares such a call the question, the check and the escaping of its key, which are a sixth of its time.
+   */
+  decideKnown(subject: string, mode: Mode): Decision | undefined {
+    const rule = this.policy.current.base.byString
+    if (!rule || this.backend.shared || this.#closing) return
+    const key = rule.valueFor(subject)
+    const outcome = this.memory.decideKnown(rule.usual!, key, mode)
+    return outcome && this.#concludeOne(rule, outcome, subject, mode, key)
+  }
+
   /** The steps of `#decideAll` without its lists, which are a sixth of the time of one rule in process. */
   #decideOne(
     rule: CompiledRule,
@@ -120,9 +132,20 @@ export class Engine {
     this.#begin(mode)
     const check = rule.check(subject, attributes, cost)
     if (!check) return this.#report(uncounted(subject), mode)
-    const outcome = this.memory.decideOne(check, mode)
-    if (mode === CONSUME && (outcome.verdict >= LIMITED || rule.hasFollowUp)) this.#followUp(outcome, subject)
-    return this.#report(decisionOfOne(subject, outcome), mode)
+    return this.#concludeOne(rule, this.memory.decideOne(check, mode), subject, mode)
+  }
+
+  /** `key` is for the outcome of the rule's `usual` check. */
+  #concludeOne(
+    rule: CompiledRule,
+    outcome: Outcome,
+    subject: Subject | string,
+    mode: Mode,
+    key?: string,
+  ): Decision {
+    if (mode === CONSUME && (outcome.verdict >= LIMITED || rule.hasFollowUp))
+      this.#followUp(key ? withKey(outcome, key) : outcome, subject)
+    return this.#report(decisionOfOne(subject, outcome, key), mode)
   }
 
   #decideAll<T>(store: Store, question: Question, next: (decision: Decision) => T): Eventually<T> {
@@ -207,7 +230,7 @@ export class Engine {
   #followUp(outcome: Outcome, subject: Subject | string): void {
     if (outcome.verdict >= LIMITED) this.rejections.note(outcome)
     else this.charges.hold(outcome)
-    if (outcome.check.counter.chargesLast && outcome.receipt) {
+    if (outcome.check.counter.chargesLast && outcome.verdict === CHARGED) {
       notify(this.events, outcome, outcome.check.cost, outcome.used, subject)
     }
   }

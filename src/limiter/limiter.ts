@@ -132,19 +132,23 @@ export function limiterOn<Req = never>(
 
   // Not an async function, which would wrap a second promise around every decision.
   function ask(subject: unknown, options: { cost?: Cost } | undefined, mode: Mode): Promise<Decision> {
-    if (policy.loading) return policy.loading.then(() => ask(subject, options, mode))
     try {
-      if (options !== undefined) requireOptions(options, COST)
-      onUse?.()
-      if (requests?.isRequest(subject)) {
-        return requests.questionOf(subject, options?.cost, mode).then((question) => engine.decide(question))
-      }
-      const decision = engine.decide(questionOf(engine, subject, options?.cost, mode))
+      const decision =
+        (typeof subject === 'string' && options === undefined && engine.decideKnown(subject, mode)) ||
+        decide(subject, options, mode)
       // Testing for a field shows V8 the decision's shape, which saves it a search for `then`: 25 ns.
       return 'allowed' in decision ? Promise.resolve(decision) : decision
     } catch (error) {
       return Promise.reject(error)
     }
+  }
+
+  function decide(subject: unknown, options: { cost?: Cost } | undefined, mode: Mode): Eventually<Decision> {
+    if (policy.loading) return policy.loading.then(() => decide(subject, options, mode))
+    if (options !== undefined) requireOptions(options, COST)
+    onUse?.()
+    if (!requests?.isRequest(subject)) return engine.decide(questionOf(engine, subject, options?.cost, mode))
+    return requests.questionOf(subject, options?.cost, mode).then((question) => engine.decide(question))
   }
 
   /** A request becomes a subject with the keys of the rules named. Any other needs no wait, so calls stay in order. */

@@ -28,6 +28,8 @@ export interface Plan {
   readonly scope: Scope | 'mixed'
   /** Its rule, if there is just one, it is no dry run, and the policy exempts and denies nobody. */
   readonly sole?: CompiledRule | undefined
+  /** That rule, if a string subject tells all of its check, and a charge leaves nothing to do. */
+  readonly byString?: CompiledRule | undefined
 }
 
 /** The rule that was written at the top level of the options, and that a route's own rule fields change. */
@@ -245,7 +247,8 @@ function planOf(rules: CompiledRule[], cost: Plan['cost'], place: string, hasLis
     ({ options, needs, keyNeeds }) => !options.when && needs.length === keyNeeds.length && !keyNeeds[0]?.read,
   )
   const [scope = 'shared', other] = new Set(rules.map(({ counter }) => counter.scope))
-  const isSole = rules.length === 1 && !rules[0]!.counter.dryRun && !hasLists
+  const sole = rules.length === 1 && !rules[0]!.counter.dryRun && !hasLists ? rules[0] : undefined
+  const isByString = plain && sole?.usual && sole.by.length === 1 && scope !== 'split' && !sole.hasFollowUp
   const hasFunctions = rules.some(({ needs }) => needs.some(({ read }) => read))
   return {
     rules,
@@ -254,7 +257,8 @@ function planOf(rules: CompiledRule[], cost: Plan['cost'], place: string, hasLis
     plain,
     hasFunctions,
     scope: other ? 'mixed' : scope,
-    sole: isSole ? rules[0] : undefined,
+    sole,
+    byString: isByString ? sole : undefined,
   }
 }
 

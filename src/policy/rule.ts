@@ -4,7 +4,7 @@ import { MAX_NUMBER } from '../base/validation.js'
 import { traitsOf } from '../core/algorithms/index.js'
 import type { Check, Counter } from '../core/check.js'
 import { joinParts, keyPart, standIn } from '../core/client-key.js'
-import type { Outcome } from '../core/outcome.js'
+import { type Outcome, outcomeOf } from '../core/outcome.js'
 import { BUILT_IN, type Subject, textOf } from '../core/subject.js'
 import { type Conditions, conditionsOf } from './conditions.js'
 import { refuseConflicts } from './conflicts.js'
@@ -31,6 +31,18 @@ class RuleCheck implements Check {
     readonly calendar: Check['calendar'],
     readonly rule: CompiledRule,
   ) {}
+
+  withKey(key: string): RuleCheck {
+    const { counter, limit, burst, cost, needsRoom, calendar, rule } = this
+    return new RuleCheck(counter, key, limit, burst, cost, needsRoom, calendar, rule)
+  }
+}
+
+/** The outcome of a rule's `usual` check, as that of the client for whom it was made. */
+export function withKey(outcome: Outcome, key: string): Outcome {
+  const { verdict, used, remaining, resetMs, waitMs, at, chargeId, generation } = outcome
+  const check = (outcome.check as RuleCheck).withKey(key)
+  return outcomeOf(check, verdict, used, remaining, resetMs, waitMs, at, chargeId, generation)
 }
 
 /** How to read one caller's count. */
@@ -77,7 +89,7 @@ export class CompiledRule {
   readonly ipv4Prefix: number | undefined
   readonly ipv6Prefix: number
   /** The check of every caller at a cost of 1, but for its key. Undefined if it depends on more. */
-  readonly #usual: RuleCheck | undefined
+  readonly usual: RuleCheck | undefined
   /** By window. */
   readonly #counters = new Map<Window, Counter>()
 
@@ -133,8 +145,8 @@ export class CompiledRule {
         this.#counters.set(window, counterOf(this, window))
     }
     this.counter = this.#counters.get(own)!
-    if (typeof limit === 'number' && !when && !this.#overrides && !this.counter.period)
-      this.#usual = this.#checkUnder(undefined, '', limit, {}, 1)
+    const isSameForAll = typeof limit === 'number' && !when && !this.#overrides && !this.counter.period
+    this.usual = isSameForAll ? this.#checkUnder(undefined, '', limit, {}, 1) : undefined
   }
 
   /** Its own, and then those of overrides with other windows. */
@@ -159,12 +171,15 @@ export class CompiledRule {
   /** Undefined when the rule does not apply. `attributes` is the subject, or what a string subject stands for. */
   check(subject: Subject | string, attributes: Subject, cost: Cost): Check | undefined {
     const keyed = typeof subject === 'string' ? subject : attributes
-    const usual = this.#usual
+    const { usual } = this
     if (!usual || cost !== 1) return this.#checkFor(keyed, attributes, cost)
     const key = this.keyOf(keyed)
-    if (key === undefined) return
-    const { counter, limit, burst, cost: amount, needsRoom } = usual
-    return new RuleCheck(counter, key, limit, burst, amount, needsRoom, undefined, this)
+    return key === undefined ? undefined : usual.withKey(key)
+  }
+
+  /** What a string subject is counted as, before it is escaped. */
+  valueFor(subject: string, attribute = this.by[0]): string {
+    return attribute === 'ip' && this.stringIsAddress ? this.#clientOf(subject) : subject
   }
 
   /**
@@ -281,9 +296,7 @@ export class CompiledRule {
   }
 
   #partOf(subject: Subject | string, attribute: string): string | undefined {
-    if (typeof subject === 'string') {
-      return keyPart(attribute === 'ip' && this.stringIsAddress ? this.#clientOf(subject) : subject)
-    }
+    if (typeof subject === 'string') return keyPart(this.valueFor(subject, attribute))
     const text = textOf(subject[attribute], attribute)
     if (text !== undefined) return keyPart(attribute === 'ip' ? this.#clientOf(text) : text)
     return this.#missingPart(subject, attribute)

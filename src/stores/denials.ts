@@ -8,7 +8,7 @@ import type { Store } from '../core/store.js'
 import type { Held } from './held.js'
 
 /** One check of a denied request, and its outcome. */
-type Answer = Omit<Check, 'calendar'> & Omit<Outcome, 'check' | 'degraded' | 'receipt'>
+type Answer = Omit<Check, 'calendar'> & Pick<Outcome, 'verdict' | 'used' | 'remaining' | 'resetMs' | 'waitMs'>
 
 interface Denial {
   readonly answers: readonly Answer[]

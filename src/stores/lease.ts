@@ -1,7 +1,7 @@
 import { after, all, type Eventually } from '../base/eventually.js'
 import { refundOf } from '../core/adjustment.js'
 import { type Check, CONSUME, type Mode } from '../core/check.js'
-import { CHARGED, FITS, LIMITED, type Outcome, outcomeOf, type Receipt, receiptOf } from '../core/outcome.js'
+import { CHARGED, FITS, LIMITED, type Outcome, outcomeOf, type Receipt } from '../core/outcome.js'
 import type { Store } from '../core/store.js'
 
 /** One process never holds more than this part of a rule's capacity, so that the others find some too. */
@@ -17,8 +17,8 @@ interface Claim {
  * The id of a charge that is spent from a grant. A bucket's is its running total, which falls again when the
  * rest of the grant is returned, so each charge counts as the first of its grant.
  */
-function idWithin({ check, receipt }: Outcome, cost: number): number {
-  return check.counter.traits.family === 'bucket' ? receipt!.chargeId - check.cost + cost : receipt!.chargeId
+function idWithin({ check, chargeId }: Outcome, cost: number): number {
+  return check.counter.traits.family === 'bucket' ? chargeId - check.cost + cost : chargeId
 }
 
 /** One key's allowance, taken from the store in blocks and spent in process. */
@@ -69,9 +69,9 @@ export class Lease {
     const grant = this.#grant
     if (
       !grant ||
-      grant.receipt!.at !== at ||
-      grant.receipt!.generation !== generation ||
-      chargeId > grant.receipt!.chargeId ||
+      grant.at !== at ||
+      grant.generation !== generation ||
+      chargeId > grant.chargeId ||
       chargeId < idWithin(grant, 1)
     )
       return false
@@ -107,11 +107,11 @@ export class Lease {
   #spend(check: Check): Outcome | undefined {
     if (!this.#covers(check)) return undefined
     const grant = this.#grant!
-    const { at, generation } = grant.receipt!
+    const { used, remaining, resetMs, at, generation } = grant
     const left = this.#left - check.cost
-    const receipt = receiptOf(at, idWithin(grant, check.cost), generation)
+    const chargeId = idWithin(grant, check.cost)
     this.#left = left
-    return outcomeOf(check, CHARGED, grant.used - left, grant.remaining + left, grant.resetMs, 0, receipt)
+    return outcomeOf(check, CHARGED, used - left, remaining + left, resetMs, 0, at, chargeId, generation)
   }
 
   /** Answers the claims that the grant covers, and returns the others. */

@@ -25,8 +25,7 @@ export class Leases implements Store {
 
   adjust(adjustment: Adjustment): Eventually<Adjusted> {
     const lease = this.#leaseOf(adjustment.check)
-    if (adjustment.kind === 'refund' && lease?.refund(adjustment.charge.receipt!, adjustment.amount))
-      return CHANGED
+    if (adjustment.kind === 'refund' && lease?.refund(adjustment.charge, adjustment.amount)) return CHANGED
     if (adjustment.kind === 'block' || adjustment.kind === 'reset') lease?.revoke()
     return this.store.adjust(adjustment)
   }

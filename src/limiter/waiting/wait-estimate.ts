@@ -42,7 +42,7 @@ export class WaitEstimate {
   /** The outcomes for a waiter who will not stay for a turn that is `waitMs` away. */
   denial({ checks }: Place, waitMs: number): Outcome[] {
     return this.turn.outcomes.map((outcome, i) => {
-      const uncharged = { ...outcome, check: { ...outcome.check, cost: checks[i]!.cost }, receipt: undefined }
+      const uncharged = { ...outcome, check: { ...outcome.check, cost: checks[i]!.cost } }
       const retryMs = outcome === this.cause && !this.unpredictable ? Math.ceil(waitMs) : outcome.waitMs
       if (outcome.verdict >= LIMITED) return { ...uncharged, waitMs: retryMs }
       if (outcome === this.cause) return { ...uncharged, verdict: LIMITED, remaining: 0, waitMs: retryMs }

@@ -3,7 +3,7 @@ import type { Adjusted, Adjustment } from '../../core/adjustment.js'
 import type { State } from '../../core/algorithms/algorithm.js'
 import { CHARGES, type Check, type Counter, LOCKS_OUT, type Mode, PEEK } from '../../core/check.js'
 import { shownKey, storedKey } from '../../core/client-key.js'
-import { adjust, judge, type Lock, type Ruling } from '../../core/judge.js'
+import { adjust, judge, type Lock } from '../../core/judge.js'
 import { CHARGED, denies, LIMITED, type Outcome } from '../../core/outcome.js'
 import type { Store } from '../../core/store.js'
 import { DENIED, type Entry, HAS_ROOM, SPENT, Table } from './table.js'
@@ -55,6 +55,15 @@ export class MemoryStore implements Store {
     return this.#judge(check, Math.floor(this.clock()), mode)
   }
 
+  /** As `decideOne`, for a check without a key and a value that is not escaped. Undefined unless that is a key here. */
+  decideKnown(check: Check, value: string, mode: Mode): Outcome | undefined {
+    const states = this.#statesOf(check.counter)
+    const state = states.find(value)
+    if (!state) return
+    const now = Math.floor(this.clock())
+    return this.#judgeState(states, state.expiresAt > now ? state : undefined, check, value, now, mode)
+  }
+
   adjust(adjustment: Adjustment): Adjusted {
     const now = Math.floor(this.clock())
     const { check } = adjustment
@@ -62,7 +71,8 @@ export class MemoryStore implements Store {
     const state = this.states.get(check.counter.identity)?.get(key, now)
     const lock = this.#lockOf(check, key, now)
     const ruling = adjust(state, lock, adjustment, now)
-    this.#keep(check, key, state, lock, ruling)
+    if (ruling.state && ruling.state !== state) this.#statesOf(check.counter).set(key, ruling.state)
+    if (ruling.lock !== lock) this.#keepLock(check, key, ruling.lock)
     if (adjustment.kind === 'debt' && ruling.state?.pressure === HAS_ROOM) {
       const { remaining } = this.#judge(check, now, PEEK)
       if (remaining === 0) this.#statesOf(check.counter).press(ruling.state, SPENT)
@@ -85,48 +95,52 @@ export class MemoryStore implements Store {
 
   #judge(check: Check, now: number, mode: Mode): Outcome {
     const key = keyOf(check)
-    const states = check.counter === this.#lastCounter ? this.#lastStates! : this.#statesOf(check.counter)
-    const state = states.get(key, now)
-    const lock = this.#lockOf(check, key, now)
-    const ruling = judge(state, lock, check, now, mode)
-    if (ruling.state !== state || ruling.lock !== lock) this.#keep(check, key, state, lock, ruling)
+    const states = this.#statesOf(check.counter)
+    return this.#judgeState(states, states.get(key, now), check, key, now, mode)
+  }
 
-    const { verdict, remaining } = ruling.answer
-    if (ruling.state && mode !== PEEK && (verdict === CHARGED || verdict >= LIMITED)) {
-      states.press(ruling.state, verdict >= LIMITED ? DENIED : remaining > 0 ? HAS_ROOM : SPENT)
+  #judgeState(
+    states: Table<State>,
+    kept: State | undefined,
+    check: Check,
+    key: string,
+    now: number,
+    mode: Mode,
+  ): Outcome {
+    const keptLock = this.#lockOf(check, key, now)
+    const { answer, state, lock } = judge(kept, keptLock, check, now, mode)
+    if (state && state !== kept) states.set(key, state)
+    if (lock !== keptLock) this.#keepLock(check, key, lock)
+
+    const { verdict, remaining } = answer
+    if (state && mode !== PEEK && (verdict === CHARGED || verdict >= LIMITED)) {
+      states.press(state, verdict >= LIMITED ? DENIED : remaining > 0 ? HAS_ROOM : SPENT)
     }
-    return ruling.answer
+    return answer
   }
 
   #statesOf(counter: Counter): Table<State> {
-    this.#lastCounter = counter
-    this.#lastStates = this.#tableOf(this.states, counter.identity)
-    return this.#lastStates
+    if (counter !== this.#lastCounter) {
+      this.#lastCounter = counter
+      this.#lastStates = this.#tableOf(this.states, counter.identity)
+    }
+    return this.#lastStates!
   }
 
   #lockOf({ counter }: Check, key: string, now: number): Lock | undefined {
     return this.locks.size > 0 ? this.locks.get(counter.lockIdentity)?.get(key, now) : undefined
   }
 
-  /** Writes what a ruling has replaced. */
-  #keep(
-    check: Check,
-    key: string,
-    state: State | undefined,
-    lock: Lock | undefined,
-    ruling: Ruling<unknown>,
-  ): void {
+  #keepLock(check: Check, key: string, lock: Lock | undefined): void {
     const { counter } = check
-    if (ruling.state && ruling.state !== state)
-      this.#tableOf(this.states, counter.identity).set(key, ruling.state)
-    if (ruling.lock === lock) return
     const locks = this.#tableOf(this.locks, counter.lockIdentity)
-    if (!ruling.lock) {
+    if (!lock) {
       locks.delete(key)
       return
     }
-    const { expiresAt, endsAt, strikes, full } = ruling.lock
-    const shown = shownKey(counter, check.key)
+    const { expiresAt, endsAt, strikes, full } = lock
+    // The check that `decideKnown` takes has no key.
+    const shown = shownKey(counter, check.key || key)
     locks.set(key, {
       expiresAt,
       endsAt,

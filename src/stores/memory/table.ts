@@ -1,4 +1,5 @@
 import { detached } from '../../base/detached.js'
+import { isPlainPart } from '../../core/client-key.js'
 
 /** What a table needs of a state or a lock. */
 export interface Entry {
@@ -41,6 +42,8 @@ export class Table<S extends Entry> {
   readonly #sizes = [0, 0, 0]
   readonly #evicting = new Cursor<S>()
   readonly #sweeping = new Cursor<S>()
+  /** Every key so far has been one value as its caller gave it: not escaped, joined or digested. */
+  #isPlain = true
 
   constructor(private readonly maxKeys: number) {}
 
@@ -53,6 +56,11 @@ export class Table<S extends Entry> {
     return state && state.expiresAt > now ? state : undefined
   }
 
+  /** The entry, expired or not, of a value that has not been escaped. To find one shows that it needs no escaping. */
+  find(value: string): S | undefined {
+    return this.#isPlain ? this.#states.get(value) : undefined
+  }
+
   *entries(now: number): Iterable<[string, S]> {
     for (const entry of this.#states) if (entry[1].expiresAt > now) yield entry
   }
@@ -62,6 +70,7 @@ export class Table<S extends Entry> {
     const replaced = this.#states.get(key)
     if (replaced) this.#sizes[replaced.pressure]!--
     else if (this.#states.size >= this.maxKeys) this.#evict()
+    if (!replaced) this.#isPlain &&= isPlainPart(key)
     this.#states.set(replaced ? key : detached(key), state)
     this.#sizes[state.pressure]!++
   }

@@ -1,5 +1,5 @@
 import type { Check } from '../../core/check.js'
-import { CHARGED, type Outcome, outcomeOf, type Receipt, receiptOf } from '../../core/outcome.js'
+import { type Outcome, outcomeOf } from '../../core/outcome.js'
 import {
   HAS_LOCKS,
   IS_LONG,
@@ -49,12 +49,13 @@ export class Reply {
     const at = this.#at
     const marks = bytes[at]!
     const verdict = marks % HAS_LOCKS
+    const generation = bytes[at + 1]!
     const isLong = (marks & IS_LONG) !== 0
     const used = isLong ? bytes.readDoubleLE(at + 2) : bytes.readUInt32LE(at + 2)
     this.#at += sizeOf(marks)
     if (marks & IS_TINY) {
-      const receipt = this.#receipt(verdict, at, this.now)
-      return outcomeOf(check, verdict, used, check.limit - used, bytes.readUInt32LE(at + 6), 0, receipt)
+      const resetMs = bytes.readUInt32LE(at + 6)
+      return outcomeOf(check, verdict, used, check.limit - used, resetMs, 0, this.now, this.now, generation)
     }
     return outcomeOf(
       check,
@@ -63,7 +64,9 @@ export class Reply {
       isLong ? bytes.readDoubleLE(at + 10) : bytes.readUInt32LE(at + 6),
       isLong ? bytes.readDoubleLE(at + 18) : bytes.readUInt32LE(at + 10),
       isLong ? bytes.readDoubleLE(at + 34) : 0,
-      this.#receipt(verdict, at, isLong ? bytes.readDoubleLE(at + 26) : bytes.readUIntLE(at + 14, 6)),
+      this.now,
+      isLong ? bytes.readDoubleLE(at + 26) : bytes.readUIntLE(at + 14, 6),
+      generation,
     )
   }
 
@@ -72,9 +75,5 @@ export class Reply {
     for (let at = REPLY_HEADER_SIZE; ; at += sizeOf(this.#bytes.readUInt8(at))) {
       yield (this.#bytes.readUInt8(at) & HAS_LOCKS) !== 0
     }
-  }
-
-  #receipt(verdict: number, at: number, chargeId: number): Receipt | undefined {
-    return verdict === CHARGED ? receiptOf(this.now, chargeId, this.#bytes[at + 1]!) : undefined
   }
 }

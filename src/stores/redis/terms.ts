@@ -99,6 +99,6 @@ function amountOf(adjustment: Adjustment): number {
 
 function receiptOf(adjustment: Adjustment | undefined): string {
   if (!adjustment || !('charge' in adjustment)) return NO_RECEIPT
-  const { at, chargeId, generation } = adjustment.charge.receipt!
+  const { at, chargeId, generation } = adjustment.charge
   return packed(at) + packed(chargeId) + String.fromCharCode(generation)
 }
