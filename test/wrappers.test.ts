@@ -45,6 +45,32 @@ describe('a remembered denial', () => {
     },
   )
 
+  test('ends on time, also when it was asked for behind a request that is still waiting', async () => {
+    const { redis, denials } = denying()
+    vi.advanceTimersByTime(1)
+    redis.decide.mockReturnValueOnce(new Promise(() => {}))
+    denials.decide([{ ...check, key: 'bob' }], CONSUME)
+    vi.advanceTimersByTime(10)
+    await denials.decide([check], CONSUME)
+    vi.advanceTimersByTime(900)
+    await denials.decide([check], CONSUME)
+    expect(redis.decide).toHaveBeenCalledTimes(2)
+    vi.advanceTimersByTime(100)
+    await denials.decide([check], CONSUME)
+    expect(redis.decide).toHaveBeenCalledTimes(3)
+  })
+
+  test('is made as well long after the last request', async () => {
+    const { redis, denials } = denying()
+    vi.advanceTimersByTime(1)
+    redis.decide.mockResolvedValueOnce([charge()])
+    await denials.decide([check], CONSUME)
+    vi.advanceTimersByTime(5000)
+    await denials.decide([check], CONSUME)
+    await denials.decide([check], CONSUME)
+    expect(redis.decide).toHaveBeenCalledTimes(2)
+  })
+
   test('is not made of an answer that a refund has overtaken', async () => {
     const { redis, denials } = denying()
     let answer

@@ -38,6 +38,8 @@ export class RememberedDenials implements Store {
   /** When each key was last refunded or the like, and when all was last forgotten. Older answers are stale. */
   readonly #changedAt = lruOf<number>(MAX_KEYS)
   #clearedAt = -1
+  /** When the first request since the last answer was asked, or 0. It errs low for the others, which is safe. */
+  #askedAt = 0
 
   constructor(private readonly store: Store) {}
 
@@ -51,10 +53,13 @@ export class RememberedDenials implements Store {
     next: (outcomes: readonly Outcome[]) => T,
   ): Eventually<T> {
     if (!(mode & LOCKS_OUT)) return after(this.store.decide(checks, mode), next)
-    const askedAt = performance.now()
+    // Reading the clock is a tenth of a decision's CPU, so it is read for each only while a denial may be remembered.
+    if (this.#askedAt <= this.#expiresAt) this.#askedAt = performance.now()
+    const askedAt = this.#askedAt
     const recalled = askedAt < this.#expiresAt && this.#recall(checks, askedAt)
     if (recalled) return next(recalled)
     return after(this.store.decide(checks, mode), (outcomes) => {
+      this.#askedAt = 0
       if (outcomes.some(denies)) this.#remember(outcomes, askedAt)
       return next(outcomes)
     })
@@ -64,6 +69,7 @@ export class RememberedDenials implements Store {
     const { key, counter } = adjustment.check
     // Denials for want of a slot are never remembered.
     if ('charge' in adjustment && counter.traits.family === 'slots') return this.store.adjust(adjustment)
+    this.#askedAt = 0
     // On Cluster, a denial that is on its way may wait for another hash tag, and so arrive after this is done.
     if (!('charge' in adjustment)) this.#clearedAt = performance.now()
     else if (key.length <= MAX_KEY_LENGTH) this.#changedAt.set(detached(key), performance.now())
