@@ -3,7 +3,6 @@ import { connect } from './connect.js'
 
 const modules = {
   'no limiter': 'none',
-  'bare decision': 'bare-decision',
   'bare round trips': 'bare-round-trips',
   'headers alone': 'headers-alone',
   '@nestjs/throttler': 'nestjs-throttler',

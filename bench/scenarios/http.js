@@ -53,6 +53,11 @@ export const fastify = table('Fastify', 'fastify', (one, three) => {
     { name: 'three-rules', ...threeRules, must: 2, aim: 2.5 },
     { name: 'three-rules/bare', ours: threeRules.ours, against: bare({ framework }), aim: 0.9 },
     { name: 'three-rules/floor', ...threeRules, ours: run('bare round trips', three) },
+    {
+      name: 'three-rules/floor/counting',
+      ...threeRules,
+      ours: run('bare round trips', { ...three, tuned: true }),
+    },
     { name: 'three-rules/one-hook', ...threeRules, ours: oneHook, aim: 2 },
     { name: 'three-rules/cpu', ...threeRules, ...addedCpu(framework), must: 0.5, aim: 0.25 },
     ...floodAndModerateLoad(one),

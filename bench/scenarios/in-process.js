@@ -19,7 +19,6 @@ export const inProcess = {
       must: 1.25,
       aim: 2,
     },
-    { ...versus('consume/floor', FLEXIBLE), ours: run('bare decision', IN_PROCESS) },
     versus('consume/hitlimit', 'hitlimit'),
     versus('uuid-keys', FLEXIBLE, { keyShape: 'uuid' }, { must: 1, aim: 2 }),
     versus('million-keys', FLEXIBLE, millionKeys, { must: 1, aim: 2 }),
