@@ -123,6 +123,21 @@ describe.each(STORES)('on %s', (store) => {
     expect(times(calls)).toEqual([0, 1000])
   })
 
+  test('a slot that had to wait for its turn stays free once it is settled', async () => {
+    // Slots are renewed on an interval.
+    const toFake = ['setTimeout', 'clearTimeout', 'setInterval', 'clearInterval', 'Date']
+    vi.useRealTimers().useFakeTimers({ toFake, now: world.now })
+    const pace = { algorithm: 'leaky-bucket', limit: 1, window: '1s', burst: 5 }
+    const slots = { algorithm: 'concurrency', limit: 5, window: '3s' }
+    const limiter = world.limiter(store, { rules: { pace, slots } })
+    const calls = many(2, limiter)
+    await runTo(1100)
+    expect(times(calls)).toEqual([0, 1000])
+    for (const { decision } of calls) await limiter.settle(decision, 1)
+    await runTo(3500)
+    expect(await limiter.usage('a', { rule: 'slots' })).toMatchObject([{ used: 0 }])
+  })
+
   test('a refund lets a waiter in early, and a debt holds it back', async () => {
     const limiter = limiterOf('token-bucket', 10)
     const calls = many(3, limiter, { cost: 10 })

@@ -1,7 +1,7 @@
 import type { Check } from './check.js'
 import type { Outcome } from './outcome.js'
 
-/** A direct change to one client's count or lockout. `charge` is an outcome with a receipt. */
+/** A direct change to one client's count or lockout. `charge` is an outcome with the verdict `CHARGED`. */
 export type Adjustment = { readonly check: Check } & (
   | { readonly kind: 'refund'; readonly charge: Outcome; readonly amount: number }
   /** Charges more, whether it fits or not. If it has to wait for an outage to end, `onLate` gets the answer. */

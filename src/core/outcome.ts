@@ -22,6 +22,11 @@ export interface Receipt {
   readonly generation: number
 }
 
+/** Stands for one charge in the limiter, which settles it once. */
+export interface Settlement {
+  isDone: boolean
+}
+
 /**
  * A store's answer to a check. With the verdict `CHARGED` it is also the receipt, which as an object of its own
  * would be a thirtieth of a decision in process.
@@ -38,8 +43,8 @@ export interface Outcome extends Receipt {
   readonly waitMs: number
   /** Redis should have decided this, and did not. */
   readonly degraded: boolean
-  /** The limiter sets this when it settles the charge, which it does once. So it must hold just one copy. */
-  settled: boolean
+  /** The limiter adds this when it first keeps or settles the charge. Copies that are made from then on share it. */
+  settlement: Settlement | undefined
 }
 
 export function outcomeOf(
@@ -64,7 +69,7 @@ export function outcomeOf(
     at: at ?? 0,
     chargeId: chargeId ?? 0,
     generation: generation ?? 0,
-    settled: false,
+    settlement: undefined,
   }
 }
 

@@ -1,7 +1,7 @@
 import { invalid } from '../base/errors.js'
 import { after, all, type Eventually } from '../base/eventually.js'
 import { type Adjusted, refundOf } from '../core/adjustment.js'
-import { CHARGED, type Outcome } from '../core/outcome.js'
+import { CHARGED, type Outcome, type Settlement } from '../core/outcome.js'
 import type { Store } from '../core/store.js'
 import type { Subject } from '../core/subject.js'
 import type { CompiledPolicy } from '../policy/compile.js'
@@ -14,6 +14,11 @@ import { notify } from './thresholds.js'
 const MAX_RENEW_MS = 60_000
 
 export const isSlot = ({ check }: Outcome) => check.counter.traits.family === 'slots'
+
+function settlementOf(charge: Outcome): Settlement {
+  charge.settlement ??= { isDone: false }
+  return charge.settlement
+}
 
 const takesNumber = ({ unit, fixedCost }: CompiledRule) => unit === undefined && fixedCost === undefined
 
@@ -33,7 +38,7 @@ export function requireNumberFits(
 /** What happens to a limiter's charges after their decision: settling, refunds, and keeping slots alive. */
 export class Charges {
   /** The concurrency slots that this process holds, by window, each with the timer that renews them. */
-  readonly #held = new Map<number, { slots: Set<Outcome>; timer: NodeJS.Timeout }>()
+  readonly #held = new Map<number, { slots: Map<Settlement, Outcome>; timer: NodeJS.Timeout }>()
   /** The slots that the end of a response will free. */
   readonly #awaitingEnd = new WeakSet<Outcome>()
   #closed = false
@@ -51,10 +56,10 @@ export class Charges {
     let held = this.#held.get(windowMs)
     if (!held) {
       const timer = setInterval(() => this.#renew(windowMs), Math.min(windowMs / 3, MAX_RENEW_MS))
-      held = { slots: new Set(), timer: timer.unref() }
+      held = { slots: new Map(), timer: timer.unref() }
       this.#held.set(windowMs, held)
     }
-    held.slots.add(outcome)
+    held.slots.set(settlementOf(outcome), outcome)
   }
 
   /** Says that a slot is freed when its response ends. A stream that settles one unit early then keeps it. */
@@ -94,7 +99,7 @@ export class Charges {
   close(): void {
     for (const { slots, timer } of this.#held.values()) {
       clearInterval(timer)
-      for (const slot of slots) this.giveBack(slot)
+      for (const slot of slots.values()) this.giveBack(slot)
     }
     this.#held.clear()
     this.#closed = true
@@ -106,9 +111,10 @@ export class Charges {
     onLate?: (adjusted: Adjusted) => void,
   ): Eventually<Adjusted> | undefined {
     const { check, verdict } = charge
-    if (verdict !== CHARGED || charge.settled || this.#closed) return
-    charge.settled = true
-    this.#held.get(check.counter.windowMs)?.slots.delete(charge)
+    const settlement = settlementOf(charge)
+    if (verdict !== CHARGED || settlement.isDone || this.#closed) return
+    settlement.isDone = true
+    this.#held.get(check.counter.windowMs)?.slots.delete(settlement)
     const amount = actualCost - check.cost
     if (amount === 0) return
     return this.store.adjust(
@@ -118,12 +124,12 @@ export class Charges {
 
   #renew(windowMs: number): void {
     const { slots, timer } = this.#held.get(windowMs)!
-    for (const charge of slots) {
+    for (const [settlement, charge] of slots) {
       void after(
         this.store.adjust({ kind: 'renew', check: charge.check, charge }),
         ({ changed, degraded }) => {
           // Its key was reset, so the slot is gone for good.
-          if (!changed && !degraded) slots.delete(charge)
+          if (!changed && !degraded) slots.delete(settlement)
         },
       )
     }
