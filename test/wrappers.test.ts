@@ -179,6 +179,18 @@ describe('a lease', () => {
     expect(redis.adjust.mock.calls).toEqual([[old]])
   })
 
+  test('gives back the rest of a later grant when that lapses', async () => {
+    const redis = { decide: async ([asked]) => [charge(asked)], adjust: vi.fn(() => CHANGED) }
+    const leases = new Leases(redis)
+    await leases.decide([check], CONSUME)
+    vi.advanceTimersByTime(20)
+    await leases.decide([check], CONSUME)
+    vi.advanceTimersByTime(499)
+    expect(redis.adjust).not.toHaveBeenCalled()
+    vi.advanceTimersByTime(1)
+    expect(redis.adjust.mock.calls).toMatchObject([[{ kind: 'refund', amount: 1 }]])
+  })
+
   test('gives back what it holds when it is closed', async () => {
     const { redis, leases } = await holdingOne()
     await leases.close()

@@ -166,12 +166,13 @@ export class Lease {
   }
 
   /** A lease outlives its grant by one period, to remember the demand. */
-  #lapseIn(leaseMs: number): void {
+  #lapseIn(leaseMs: number, delayMs = leaseMs): void {
     this.#timer ??= setTimeout(() => {
       this.#timer = undefined
       if (!this.#grant && !this.serving) return this.onIdle()
-      if (!this.#isOpen()) this.release()
-      this.#lapseIn(leaseMs)
-    }, leaseMs).unref()
+      const openMs = this.#lapsesAt - performance.now()
+      if (openMs <= 0) this.release()
+      this.#lapseIn(leaseMs, openMs > 0 ? Math.ceil(openMs) : leaseMs)
+    }, delayMs).unref()
   }
 }
