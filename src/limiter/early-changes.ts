@@ -1,5 +1,5 @@
 import { messageOf } from '../base/errors.js'
-import { copyOf, type Subject } from '../core/subject.js'
+import { type Subject, snapshotOf } from '../core/subject.js'
 import { MAX_KEPT, RESET_KEPT_MS } from '../stores/backlog.js'
 import type { Engine } from './engine.js'
 import { requireSubject } from './question.js'
@@ -51,7 +51,7 @@ export class EarlyChanges {
     this.#sizes[kind]++
     const expiresAt = performance.now() + (blockMs || RESET_KEPT_MS)
     this.#changes.push({
-      subject: typeof subject === 'string' ? subject : copyOf(subject),
+      subject: typeof subject === 'string' ? subject : snapshotOf(subject),
       expiresAt,
       kind,
       make,

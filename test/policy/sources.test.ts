@@ -284,6 +284,25 @@ describe.concurrent('a policy in Redis', () => {
       await limiter.close()
     })
 
+    test('is for the caller that the getters of its subject gave at the time', async ({ expect }) => {
+      let address = '10.0.0.1'
+      class Caller {
+        get ip() {
+          return address
+        }
+        get session() {
+          throw new Error('no rule reads this')
+        }
+      }
+      const limiter = follower('getters', { logger: recorder() })
+      await limiter.block(new (class extends Caller {})(), '1h')
+      address = '10.0.0.2'
+      limiter.setPolicy(policy(5))
+      expect(await limiter.peek('10.0.0.1')).toMatchObject(blocked)
+      expect(await limiter.peek('10.0.0.2')).toMatchObject({ allowed: true, degraded: false })
+      await limiter.close()
+    })
+
     test('waits although a route has a rule of its own already', async ({ expect }) => {
       const app = fastify()
       const options = { redis: server.url, timeout: '10s', prefix: 'routed', logger: recorder() }
