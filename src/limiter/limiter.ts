@@ -119,7 +119,7 @@ export function createLimiter(options: LimiterOptions = {}): Limiter {
   return limiterOn(new Engine(options, backendOf(options)))
 }
 
-/** `onUse` is called whenever a counter is about to be touched, with the name of its rule if only one is meant. */
+/** `onUse` is called before a counter on Redis is touched, with the name of its rule if only one is meant. */
 export function limiterOn<Req = never>(
   engine: Engine,
   requests?: Requests,

@@ -38,7 +38,7 @@ export class RememberedDenials implements Store {
   /** When each key was last refunded or the like, and when all was last forgotten. Older answers are stale. */
   readonly #changedAt = lruOf<number>(MAX_KEYS)
   #clearedAt = -1
-  /** When the first request since the last answer was asked, or 0. It errs low for the others, which is safe. */
+  /** The clock as it was last read, or 0 after an answer or an adjustment. A time that errs low only shortens a memory. */
   #askedAt = 0
 
   constructor(private readonly store: Store) {}

@@ -56,9 +56,9 @@ export class Table<S extends Entry> {
     return state && state.expiresAt > now ? state : undefined
   }
 
-  /** The entry, expired or not, of a value that has not been escaped. To find one shows that it needs no escaping. */
+  /** The entry, expired or not, of a value that needs no escaping. Among plain keys, to find it shows that. */
   find(value: string): S | undefined {
-    return this.#isPlain ? this.#states.get(value) : undefined
+    return this.#isPlain || isPlainPart(value) ? this.#states.get(value) : undefined
   }
 
   *entries(now: number): Iterable<[string, S]> {
