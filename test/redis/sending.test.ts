@@ -37,6 +37,18 @@ test('after many lone requests the next leaves at once, and a burst is still exa
   expect(sent).toBe(2)
 })
 
+test('a stored reply expires within a minute, also after it has been written over', async ({ rig }) => {
+  const { redis } = rig.open(clientNamed('ioredis 6'), await rig.redis())
+  const limiter = rig.limiter({ redis, limit: 60, window: '1h', timeout: '10s' })
+  for (const together of [1, 1, 5, 1, 5]) {
+    const decisions = await Promise.all(Array.from({ length: together }, () => limiter.consume('zoe')))
+    expect(decisions).toMatchObject(Array(together).fill({ degraded: false }))
+    const [key, ...others] = await redis.keys('*:reply:*')
+    expect(others).toEqual([])
+    expect(await redis.pttl(key)).toSatisfy((leftMs) => leftMs > 20_000 && leftMs <= 60_000)
+  }
+})
+
 test('replies that follow a large one wait until the client has written, and keep their order', async () => {
   const stagger = staggering()
   const events: string[] = []
