@@ -1,6 +1,12 @@
 import { defineConfig } from 'vitest/config'
 
-export const shared = { globalSetup: 'test/support/find-redis.ts', testTimeout: 20_000, hookTimeout: 60_000 }
+export const shared = {
+  globalSetup: 'test/support/find-redis.ts',
+  testTimeout: 20_000,
+  hookTimeout: 60_000,
+  // Or the start of one concurrent test would wipe the calls that another has recorded.
+  clearMocks: false,
+}
 export const packed = {
   globalSetup: [shared.globalSetup, 'test/package/pack.ts'],
   testTimeout: 180_000,

@@ -1,5 +1,5 @@
 // In process, a string that has been counted before takes a shorter way than any other subject.
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import { expect, onTestFinished, test } from 'vitest'
 import { algorithms } from '../src/core/algorithms/index.js'
 import { storedKey } from '../src/core/client-key.js'

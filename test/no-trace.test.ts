@@ -1,5 +1,5 @@
 // A denied request leaves no trace, wherever its rules are decided.
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import { Cluster } from 'ioredis'
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test, vi } from 'vitest'
 import { startCluster } from './support/redis.js'

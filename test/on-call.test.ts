@@ -1,6 +1,6 @@
 // Finding, explaining and clearing clients from code. test/command/ has the same from the command.
 
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest'
 import { MAX_RECORD_BYTES, recordOf, rejectedIn } from '../src/core/history.js'
 import { LIMITED } from '../src/core/outcome.js'

@@ -32,7 +32,7 @@ function takeOverFrames() {
   }
   window.runFor = async (ms) => {
     await waiting(nowMs)
-    for (const untilMs = nowMs + ms; nowMs < untilMs; ) {
+    for (const untilMs = nowMs + ms; nowMs < untilMs;) {
       nowMs = Math.min(nowMs + 100, untilMs)
       await waiting(nowMs)
     }

@@ -4,7 +4,7 @@ import { startDelayProxy } from './delay-proxy.js'
 import { info } from './redis-meter.js'
 import { vi } from './wait-until.js'
 
-// The tests' server starter is TypeScript, which Node 20 cannot import.
+// The tests' server starter imports vitest, and TypeScript files by their `.js` names, so Node cannot load it as it is.
 const starter = new URL('../node_modules/.cache/redis.mjs', import.meta.url)
 buildSync({
   entryPoints: [fileURLToPath(new URL('../../test/support/redis.ts', import.meta.url))],

@@ -125,7 +125,7 @@ export class Lease {
 
   async #serve(): Promise<void> {
     // The first group is never empty and is always asked for, so `serving` is set before it is cleared.
-    for (let claims = this.#claims.splice(0); claims.length > 0; ) {
+    for (let claims = this.#claims.splice(0); claims.length > 0;) {
       await this.#ask(claims)
       claims = this.#claims.splice(0)
       if (this.#isOpen()) claims = this.#spendOn(claims)

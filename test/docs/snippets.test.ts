@@ -7,7 +7,7 @@ import { pages } from './pages.js'
 
 const TSC = resolve('node_modules/@typescript/native/bin/tsc')
 const FLAGS =
-  '--strict --noEmit --skipLibCheck --module nodenext --lib es2023 --types node --experimentalDecorators --pretty false'
+  '--strict --noEmit --skipLibCheck --module nodenext --lib es2025 --types node --experimentalDecorators --pretty false'
 
 /** Checks each snippet as a module of its own against dist/, and returns the errors by page and line. */
 function errorsIn(snippets: { name: string; fenceLine: number; code: string }[]) {

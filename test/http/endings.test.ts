@@ -5,7 +5,7 @@ import net from 'node:net'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import websocket from '@fastify/websocket'
 import express from 'express'
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import Fastify from 'fastify'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import expressRateLimit from '../../src/express.js'
@@ -96,7 +96,7 @@ describe.each(Object.keys(clients))('on %s', (version) => {
       stay: fc.nat(12),
       way: fc.nat(2),
     })
-    for (const { method, path, wait, stay, way } of fc.sample(visit, { seed: 14, numRuns: 120 })) {
+    for (const { method, path, wait, stay, way } of await fc.sample(visit, { seed: 14, numRuns: 120 })) {
       const leave = clients[version](app.port, method, `${path}?wait=${wait}`)[way]
       await turns(stay)
       leave()

@@ -1,5 +1,4 @@
-import fc from 'fast-check'
-import { Temporal } from 'temporal-polyfill'
+import * as fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { Calendars, PERIODS } from '../../src/policy/calendar.js'
 
@@ -149,8 +148,8 @@ describe('against Temporal', () => {
   const runs = { seed: 15, numRuns: Number(process.env.CALENDAR_RUNS ?? 300) }
   const periods = fc.constantFrom(...PERIODS)
 
-  test('any anchor, zone and time', () => {
-    fc.assert(
+  test('any anchor, zone and time', async () => {
+    await fc.assert(
       fc.property(periods, zones, instants, instants, (period, zone, anchorMs, nowMs) =>
         compare(period, zoned(anchorMs, zone), nowMs),
       ),
@@ -158,9 +157,9 @@ describe('against Temporal', () => {
     )
   })
 
-  test('anchors at the end of a month, and on leap days', () => {
+  test('anchors at the end of a month, and on leap days', async () => {
     const dates = fc.record({ month: fc.constantFrom(1, 2, 3, 8, 12), day: fc.constantFrom(28, 29, 30, 31) })
-    fc.assert(
+    await fc.assert(
       fc.property(
         fc.constantFrom('month', 'year'),
         zones,
@@ -174,12 +173,12 @@ describe('against Temporal', () => {
     )
   })
 
-  test('edges and anchors within two hours of a change of daylight saving', () => {
+  test('edges and anchors within two hours of a change of daylight saving', async () => {
     const near = fc.record({
       quarters: fc.integer({ min: -8, max: 8 }),
       back: fc.integer({ min: 0, max: 3 }),
     })
-    fc.assert(
+    await fc.assert(
       fc.property(
         periods,
         fc.constantFrom(...AWKWARD),

@@ -1,12 +1,12 @@
 import { BlockList } from 'node:net'
-import fc from 'fast-check'
+import * as fc from 'fast-check'
 import { describe, expect, test, vi } from 'vitest'
 import { Conditions } from '../../src/policy/conditions.js'
 import { passes, STORES, useStores } from '../support/stores.js'
 
 const world = useStores()
 
-test('the index finds the same first match as reading the list in order', () => {
+test('the index finds the same first match as reading the list in order', async () => {
   const octet = fc.constantFrom(0, 1, 128, 255)
   const address = fc.oneof(
     fc.tuple(octet, octet).map(([a, b]) => `10.${a}.0.${b}`),
@@ -38,7 +38,7 @@ test('the index finds the same first match as reading the list in order', () => 
     )
     expect(new Conditions(list).firstMatch(caller)).toBe(first)
   })
-  fc.assert(property, { seed: 1, numRuns: 1000 })
+  await fc.assert(property, { seed: 1, numRuns: 1000 })
 })
 
 describe.each(STORES)('on %s', (store) => {

@@ -5,8 +5,8 @@ import Router from '@koa/router'
 import express5 from 'express'
 import express4 from 'express4'
 import Fastify from 'fastify'
-import { Hono as Hono4 } from 'hono'
-import { Hono as Hono5 } from 'hono5'
+import { Hono as Hono5 } from 'hono'
+import { Hono as Hono4 } from 'hono4'
 import Koa from 'koa'
 import { onTestFinished, vi } from 'vitest'
 import expressRateLimit from '../../src/express.js'
@@ -18,7 +18,7 @@ import nodeRateLimit from '../../src/node.js'
 
 // An app has one version of Hono, and this process has two.
 vi.mock('hono/route', async (original) => {
-  const [four, five] = [await original(), await import('hono5/route')]
+  const [four, five] = [await import('hono4/route'), await original()]
   return { matchedRoutes: (c) => (c.isHono5 ? five : four).matchedRoutes(c) }
 })
 

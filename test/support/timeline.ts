@@ -11,7 +11,7 @@ export function useTimeline(world) {
   /** Until everything that needs no time to pass has happened. */
   async function quiet() {
     const { redis } = world
-    for (let idleTurns = 0; idleTurns < 2; ) {
+    for (let idleTurns = 0; idleTurns < 2;) {
       const written = redis.stream.bytesWritten
       const awaited = redis.commandQueue.length
       await setImmediate()

@@ -1,4 +1,4 @@
-import type { IncomingMessage, Server } from 'node:http'
+import type { IncomingMessage } from 'node:http'
 import { patternText } from '../../http/endpoint.js'
 import type { Served } from '../../http/unserved-keys.js'
 import {
@@ -42,7 +42,7 @@ export function* mountedIn({ stack }: Router, outer: readonly Layer[] = []): Gen
 export function chainOf(app: App, req: IncomingMessage): App[] {
   if (app.parent) return [...chainOf(app.parent, req), app]
   // An app that a Router mounts has no `parent`, but the server knows the outermost.
-  const listeners = (req.socket as { server?: Server } | undefined)?.server?.listeners('request') ?? []
+  const listeners = req.socket?.server?.listeners('request') ?? []
   const holdsApp = (outer: App) =>
     [...mountedIn(routerOf(outer))].some(({ layer }) => isSameApp(layer.handle, app))
   return [...(listeners as object[]).filter(isApp).filter(holdsApp), app]

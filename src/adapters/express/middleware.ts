@@ -10,7 +10,7 @@ import { UnservedKeys } from '../../http/unserved-keys.js'
 import type { Decision } from '../../limiter/decision.js'
 import type { Limiter } from '../../limiter/limiter.js'
 import { Addresses } from '../shared/addresses.js'
-import { express, speedUpReads, trustProxy } from '../shared/express-platform.js'
+import { express, trustProxy } from '../shared/express-platform.js'
 import { type Next, NodeResponder } from '../shared/node-responder.js'
 import { servedBy } from './app-map.js'
 import { Binding } from './binding.js'
@@ -62,7 +62,6 @@ export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
   const unservedKeys = new UnservedKeys(engine.log)
 
   function middleware(req: Request, res: Response, next: Next): void {
-    speedUpReads(req)
     if (httpLimiter.hasCounted(req.rateLimit)) {
       next()
       return

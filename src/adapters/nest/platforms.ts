@@ -2,12 +2,12 @@ import type { IncomingMessage } from 'node:http'
 import { HttpException } from '@nestjs/common'
 import type { AbstractHttpAdapter } from '@nestjs/core'
 import type { Express, Request } from 'express'
-import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
+import type { FastifyInstance, FastifyRequest } from 'fastify'
 import { invalid } from '../../base/errors.js'
 import { decodePath } from '../../http/endpoint.js'
 import type { Dialect } from '../../policy/route-table.js'
 import type { ProxySetting } from '../shared/addresses.js'
-import { dialectOf, express, trustProxy as expressProxy, speedUpReads } from '../shared/express-platform.js'
+import { dialectOf, express, trustProxy as expressProxy } from '../shared/express-platform.js'
 import {
   fastify,
   trustProxy as fastifyProxy,
@@ -27,7 +27,7 @@ export interface Platform<Req = unknown> {
   /** A request of Node's as the platform's own, if it can be made one. */
   adopt(message: IncomingMessage): Req | undefined
   /** Called first, for each request. */
-  prepare(req: Req, res: unknown): void
+  prepare?(res: unknown): void
 }
 
 /** A refusal goes through the app's exception filters, as a guard's does. */
@@ -41,7 +41,6 @@ const onExpress = (app: Express): Platform<Request> => ({
   patternOf: (req) => req.route?.path,
   adopt: ({ socket, headers }) =>
     Object.create(app.request, { socket: { value: socket }, headers: { value: headers } }),
-  prepare: speedUpReads,
 })
 
 const onFastify = (app: FastifyInstance): Platform<FastifyRequest> => ({
@@ -50,7 +49,7 @@ const onFastify = (app: FastifyInstance): Platform<FastifyRequest> => ({
   ...routingOf(app),
   patternOf: (request) => request.routeOptions.config.url,
   adopt: () => undefined,
-  prepare: (_request, reply: FastifyReply) => keepQuotaWhenHijacked(reply),
+  prepare: keepQuotaWhenHijacked,
 })
 
 export function platformOf(adapter: AbstractHttpAdapter): Platform {

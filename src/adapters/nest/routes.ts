@@ -36,7 +36,7 @@ export class RouteLimiter {
   /** Decides the first stage, and leaves the second on the context. A request that no route serves has no handler. */
   admit(context: Staged, handler: Handler | undefined): boolean | Promise<boolean> {
     const [req, res] = context.getArgs<[Request, unknown]>()
-    this.platform.prepare(req, res)
+    this.platform.prepare?.(res)
     const ip = this.addresses.ofRequest(req)
     if (ip === undefined) {
       this.platform.framework.raw(res).destroy()

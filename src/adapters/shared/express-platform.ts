@@ -16,22 +16,6 @@ export const dialectOf = (app: { enabled(setting: string): boolean }): Dialect =
   ignoresTrailingSlash: !app.enabled('strict routing'),
 })
 
-/** V8 13 came with Node 24, where `speedUpReads` would cost a tenth instead of gaining it. */
-const HAS_SLOW_REQUESTS = Number.parseInt(process.versions.v8, 10) < 13
-const SCRATCH = Symbol('headgate scratch')
-
-/**
- * Call it before reading a request. Express changes each request's prototype, after which an older V8 gives
- * it a shape of its own, and every read of it misses V8's caches. Deleting a property turns it into a hash table,
- * which is quicker there, for the app too. Nothing else about it changes.
- */
-export function speedUpReads(req: object): void {
-  if (!HAS_SLOW_REQUESTS) return
-  const scratch = req as { [SCRATCH]?: true }
-  scratch[SCRATCH] = true
-  delete scratch[SCRATCH]
-}
-
 export const express: NodeFramework<Request, Response> = {
   ...plainNode,
   send: (res, body) =>

@@ -96,7 +96,7 @@ export class Sweep {
 
   /** Resolves with true once nothing is left, or with false if it ends before that. */
   async run(): Promise<boolean> {
-    for (let failures = 0; !this.#stopped; ) {
+    for (let failures = 0; !this.#stopped;) {
       let restMs: number
       try {
         restMs = await this.#round()
