@@ -35,7 +35,7 @@ export const TAKE = 0
 /** Charge in any case. */
 export const FORCE = Number.POSITIVE_INFINITY
 
-/** How a key stands after `take`. It holds until the next `take`, of any key. */
+/** How a key stands after `take`. */
 export interface Standing<S extends State = State> {
   /** Until the cost fits; 0 when it does. */
   readonly waitMs: number
@@ -76,33 +76,15 @@ export interface Algorithm<S extends State = State> {
   give(state: S, terms: Terms, now: number, amount: number, charge: Charge): boolean
 }
 
-/** Every call fills in this one: a new one is a thirtieth of a decision in process. Only judge.ts reads it. */
-const last = {
-  waitMs: 0,
-  used: 0,
-  remaining: 0,
-  resetMs: 0,
-  charged: undefined as State | undefined,
-  chargeId: 0,
-  delayMs: 0,
-}
-
 export function standing<S extends State>(
   waitMs: number,
   used: number,
   remaining: number,
   resetMs: number,
   charged?: S,
-  chargeId?: number,
-  delayMs?: number,
+  chargeId = 0,
+  delayMs = 0,
 ): Standing<S> {
-  last.waitMs = waitMs
-  last.used = used
-  last.remaining = remaining
   // V8 keeps a difference of two times as a boxed float, in each object that it is copied to, unless it is rounded.
-  last.resetMs = Math.trunc(resetMs)
-  last.charged = charged
-  last.chargeId = chargeId ?? 0
-  last.delayMs = delayMs ?? 0
-  return last as Standing<S>
+  return { waitMs, used, remaining, resetMs: Math.trunc(resetMs), charged, chargeId, delayMs }
 }
