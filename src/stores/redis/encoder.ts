@@ -7,6 +7,7 @@ import { BLOCK, DEBT, MAX_CHECKS, packed, REFUND, RENEW, RESET } from './layouts
 import type { LockPlaces } from './lock-places.js'
 import type { Request } from './request.js'
 import { Feature, featuresOfLone, MAX_LONE_CHECKS, scriptFor, WIDE_AND_LONG } from './script.js'
+import { SeenKeys } from './seen-keys.js'
 import { isNarrow, Terms } from './terms.js'
 
 const KINDS: Readonly<Record<Adjustment['kind'], number>> = {
@@ -28,15 +29,8 @@ interface Prepared {
   readonly terms: Terms
 }
 
-/** Adds a key to a list, and returns its number there. One that comes up again, as a tenant's does, is sent once. */
-function numberOf(key: string, keys: string[], numbers: Map<string, number> | undefined): number {
-  let number = numbers?.get(key)
-  if (number === undefined) {
-    number = keys.push(key)
-    numbers?.set(key, number)
-  }
-  return number
-}
+const numberOf = (start: string, key: string, list: string[], seen: SeenKeys | undefined) =>
+  seen ? seen.numberOf(start, key, list) : list.push(start + key)
 
 const operationOf = ({ mode, adjustment }: Request) => (adjustment ? KINDS[adjustment.kind] : mode)
 
@@ -89,7 +83,7 @@ export class Encoder {
     const locks: string[] = []
     const sets: string[] = []
     const args: Command['args'] = ['']
-    const numbers = isLone ? undefined : new Map<string, number>()
+    const seen = isLone ? undefined : new SeenKeys()
     const encoding = ++this.#encodings
     let packedChecks = ''
     let packedTerms = ''
@@ -113,17 +107,15 @@ export class Encoder {
           terms.sent = isOwn ? '' : short
           terms.number = ++termsCount
         }
-        const state = numberOf(stateStart + key, keys, numbers) - FIXED_KEYS
-        const lock = withLocks ? numberOf(lockStart + key, locks, numbers) : 0
+        const state = numberOf(stateStart, key, keys, seen) - FIXED_KEYS
+        const lock = withLocks ? numberOf(lockStart, key, locks, seen) : 0
         const set = setStart ? sets.push(setStart + key) : 0
-        checkCount++
+        if (++checkCount > MAX_CHECKS) throw new RangeError(`a batch cannot have over ${MAX_CHECKS} checks`)
         if (isLone) continue
         const endsRequest = i === checks.length - 1 ? 1 : 0
         packedChecks += String.fromCharCode(endsRequest, operationOf(request), terms.number, state, lock, set)
       }
     }
-    if (checkCount > MAX_CHECKS)
-      throw new RangeError(`a batch of ${checkCount} checks is too large to encode`)
 
     const stateCount = keys.length - FIXED_KEYS
     const middle = isLone

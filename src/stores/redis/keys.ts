@@ -10,13 +10,16 @@ import { LOCK_PLACES } from './layouts.js'
  */
 export const TAGS = 't3 f1 yx e1 w3 hz mz jb wa 8p nz ib'.split(' ')
 
-/** Goes by the stored client key alone, so that rules by the same attribute are decided in one script. FNV-1a. */
-export function tagIndex(clientKey: string): number {
+/** 16 bits, by FNV-1a. */
+export function hashOf(clientKey: string): number {
   let hash = 0x811c9dc5
   for (let i = 0; i < clientKey.length; i++) hash = Math.imul(hash ^ clientKey.charCodeAt(i), 0x01000193)
   // FNV leaves the last character out of the top bits; one more multiplication brings it in.
-  return ((Math.imul(hash ^ (hash >>> 15), 0x9e3779b1) >>> 16) * TAGS.length) >>> 16
+  return Math.imul(hash ^ (hash >>> 15), 0x9e3779b1) >>> 16
 }
+
+/** Goes by the stored client key alone, so that rules by the same attribute are decided in one script. */
+export const tagIndex = (clientKey: string) => (hashOf(clientKey) * TAGS.length) >>> 16
 
 /** Where in the lock index the rules of this name are, from 1. */
 export const lockPlaceOf = (rule: string) => 1 + (Buffer.from(digest(rule), 'base64url')[0]! % LOCK_PLACES)
