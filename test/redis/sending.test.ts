@@ -37,6 +37,32 @@ test('after many lone requests the next leaves at once, and a burst is still exa
   expect(sent).toBe(2)
 })
 
+test.for([
+  ['nobody else asks', false, [8, 8]],
+  ['other requests keep coming', true, [16]],
+])('16 callers who ask again at once, while %s', async ([_, hasOthers, sizes], { rig }) => {
+  const { redis } = rig.open(clientNamed('ioredis 6'), await rig.redis())
+  const limiter = rig.limiter({ redis, limit: 1000, window: '1h', timeout: '10s' })
+  const sent = []
+  const sendCommand = redis.sendCommand.bind(redis)
+  redis.sendCommand = (command, ...rest) => {
+    sent.push(command.args.filter((arg) => String(arg).includes('=caller')).length)
+    return sendCommand(command, ...rest)
+  }
+  async function round() {
+    const decisions = await Promise.all(Array.from({ length: 16 }, (_, i) => limiter.consume(`caller ${i}`)))
+    expect(decisions).toMatchObject(Array(16).fill({ allowed: true, degraded: false }))
+  }
+
+  // A few replies in a row, each of which leads straight to the next request.
+  for (let i = 0; i < 8; i++) await limiter.consume('first')
+  if (hasOthers) await setImmediate()
+  await round()
+  sent.length = 0
+  await round()
+  expect(sent).toEqual(sizes)
+})
+
 test('a stored reply expires within a minute, also after it has been written over', async ({ rig }) => {
   const { redis } = rig.open(clientNamed('ioredis 6'), await rig.redis())
   const limiter = rig.limiter({ redis, limit: 60, window: '1h', timeout: '10s' })

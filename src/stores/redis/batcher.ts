@@ -25,6 +25,9 @@ const IDLE_BATCH_REQUESTS = 32
 /** A smaller batch is not worth a script call of its own. */
 const MIN_HALF = 2
 
+/** After this many replies in a row with no request from anyone but those who were answered, they are split in two. */
+const CLOSED_ROUNDS = 4
+
 /** After this many requests in a row have had Redis to themselves, the next is sent at once. */
 const LONE_STREAK = 16
 
@@ -130,6 +133,8 @@ export class Batcher implements Store {
   #resumed = 0
   /** One of those callers has started a batch. */
   #askedAgain = false
+  /** How many replies have come since the last request that was not from one of those callers. */
+  #closedRounds = 0
   /** How many requests in a row came while no other was waiting or in flight. */
   #loneStreak = 0
   /** Under a hash tag, callers go on to other batchers, whose batches are small already. */
@@ -166,6 +171,7 @@ export class Batcher implements Store {
     const weight = weightOf(request)
     if (this.#newest && !this.#newest.sealed && this.#newest.weight + weight > BATCH_WEIGHT) channel.flush()
     let batch = this.#newest
+    if (this.#resumed === 0) this.#closedRounds = 0
     this.#loneStreak = channel.isIdle && (!batch || batch.sealed) ? this.#loneStreak + 1 : 0
     const leavesNow = this.#loneStreak > LONE_STREAK && !this.#isTagged
     if (!batch || batch.sealed || batch.weight + weight > BATCH_WEIGHT) {
@@ -186,9 +192,10 @@ export class Batcher implements Store {
   /**
    * How many requests leave early while Redis is idle. Callers who work through a list ask again as soon as they
    * are answered. In one batch, they and Redis would take turns; in two halves, both work all the time.
+   * A server has other requests to read meanwhile, so there the halves would only cost script calls.
    */
   #earlySize(): number {
-    const half = Math.ceil(this.#resumed / 2)
+    const half = this.#closedRounds < CLOSED_ROUNDS ? 0 : Math.ceil(this.#resumed / 2)
     return half >= MIN_HALF && half < IDLE_BATCH_REQUESTS ? half : IDLE_BATCH_REQUESTS
   }
 
@@ -197,6 +204,7 @@ export class Batcher implements Store {
     // It runs once the promises that are about to be resolved have run theirs.
     if (this.#resumed === 0) nextTick(this.#afterCallers)
     this.#resumed += requests
+    if (this.#closedRounds < CLOSED_ROUNDS) this.#closedRounds++
   }
 
   /** What the callers have asked need not wait for the end of the event loop's turn. */
