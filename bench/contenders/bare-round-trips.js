@@ -72,7 +72,8 @@ class Decision {
   }
 }
 
-export async function fastify(app, { by, limit, windowSeconds, tuned }, redis) {
+/** Gives a function that makes the hook for some attributes. `setHeader` names the framework's cheapest method. */
+async function hookMaker({ limit, windowSeconds, tuned }, redis, setHeader) {
   const { script, keyOf, resultOf } = tuned ? counting : windowed
   const sha = await redis.script('LOAD', script(windowSeconds * 1000))
   let keys = []
@@ -90,7 +91,7 @@ export async function fastify(app, { by, limit, windowSeconds, tuned }, redis) {
     waiting = []
   }
 
-  const hook = (attributes) => (request, reply, done) => {
+  return (attributes) => (request, reply, done) => {
     const earlier = request.rateLimit
     const subject = earlier?.subject ?? {}
     const at = keys.length
@@ -103,13 +104,22 @@ export async function fastify(app, { by, limit, windowSeconds, tuned }, redis) {
       const rules = attributes.map((rule, i) => resultOf(rule, limit, answer, at + i))
       request.rateLimit = new Decision(subject, earlier ? earlier.rules.concat(rules) : rules)
       // The next hook may refuse the request, so each stage sets them.
-      quotaHeaders(reply, 'header', limit, request.rateLimit.remaining, request.rateLimit.resetMs)
+      quotaHeaders(reply, setHeader, limit, request.rateLimit.remaining, request.rateLimit.resetMs)
       done()
     })
     if (waiting.length === 1) setImmediate(flush)
     if (waiting.length === BATCH) flush()
   }
+}
+
+export async function fastify(app, run, redis) {
+  const hook = await hookMaker(run, redis, 'header')
+  const { by } = run
   app.decorateRequest('rateLimit', undefined)
   app.addHook('onRequest', hook(by.slice(0, 1)))
   if (by.length > 1) app.addHook('preHandler', hook(by.slice(1)))
+}
+
+export async function express(app, run, redis) {
+  app.use((await hookMaker(run, redis, 'setHeader'))(run.by))
 }

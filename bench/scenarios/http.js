@@ -87,6 +87,7 @@ export const express = table('Express', 'express', (one, three) => {
     { name: 'one-rule', ...oneRule },
     { name: 'one-rule/bare', ours: oneRule.ours, against: bare({ framework }), ...nearBare },
     { name: 'one-rule/headers-alone', ours: oneRule.ours, against: headersAlone({ framework }), must: 0.96 },
+    { name: 'one-rule/floor', ours: run('bare round trips', one), against: headersAlone({ framework }) },
     { name: 'one-rule/cpu', ...oneRule, ...addedCpu(framework), must: 0.5, aim: 0.25 },
     { name: 'three-rules', ...threeRules },
     { name: 'three-rules/bare', ours: threeRules.ours, against: bare({ framework }), ...nearBare },
