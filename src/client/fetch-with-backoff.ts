@@ -127,7 +127,7 @@ async function prepare(input: string | URL | Request, init: RequestInit | undefi
 
 /**
  * Null if there is no body, and undefined for a stream, which is left unread.
- * `request.clone()` will not do: on Node 20, collecting a clone cancels the body of the original.
+ * `request.clone()` will not do: it would keep a whole stream in memory.
  */
 function readBody(request: Request): Promise<Blob> | null | undefined {
   if (request.body === null || request.method === 'GET' || request.method === 'HEAD') return null

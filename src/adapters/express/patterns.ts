@@ -25,7 +25,7 @@ export class MountPatterns {
     const parts = segments.map(
       (_, i) => this.#parametersIn(segments, i, match) || this.#spelling(segments, i),
     )
-    const shape = parts.map((part) => (part.startsWith(':') ? '[^/]*' : part.replace(/\W/g, '\\$&')))
+    const shape = parts.map((part) => (part.startsWith(':') ? '[^/]*' : RegExp.escape(part)))
     // A wildcard is one parameter over many segments.
     const pattern = parts.filter((part, i) => !part.startsWith(':') || part !== parts[i - 1]).join('/')
     this.#known.push({ pattern, shape: new RegExp(`^${shape.join('/')}/?$`, 'i') })

@@ -13,7 +13,7 @@ export interface Commander {
 }
 
 /**
- * ioredis calls `flat` on the arguments of every command, which on Node 20 is a tenth of a decision's CPU. So this
+ * ioredis calls `flat` on the arguments of every command, which is a thirtieth of a lone call's CPU. So this
  * makes the commands itself, from a list whose `flat` does nothing. They do not wait for an automatic pipeline.
  */
 export function runnerOf(redis: Commander): Client['run'] {
