@@ -24,13 +24,15 @@ export function copyOf(subject: Subject): Record<string, AttributeValue> {
   return Object.setPrototypeOf(copy, new Proxy(subject, { get: (target, name) => Reflect.get(target, name) }))
 }
 
-/** As `copyOf`, with what the getters give now. One that throws is left for a rule that needs it to call again. */
+/** As `copyOf`, with each value as it is now. A getter that throws is left for a rule that needs it to call again. */
 export function snapshotOf(subject: Subject): Subject {
   const copy = copyOf(subject)
   for (let owner = subject; owner && owner !== Object.prototype; owner = Object.getPrototypeOf(owner)) {
     for (const name of Object.getOwnPropertyNames(owner)) {
       try {
-        if (!Object.hasOwn(copy, name)) hide(copy, name, subject[name])
+        const value = subject[name]
+        const kept = Array.isArray(value) ? [...value] : value instanceof Date ? new Date(value) : value
+        hide(copy, name, kept)
       } catch {}
     }
   }

@@ -303,6 +303,17 @@ describe.concurrent('a policy in Redis', () => {
       await limiter.close()
     })
 
+    test('is for the list that its subject had at the time', async ({ expect }) => {
+      const limiter = follower('lists', { logger: recorder() })
+      const subject = { user: ['ann'] }
+      await limiter.block(subject, '1h')
+      subject.user[0] = 'bob'
+      limiter.setPolicy({ rules: { api: { by: 'user', limit: 5, window: '1m' } } })
+      expect(await limiter.peek('ann')).toMatchObject(blocked)
+      expect(await limiter.peek('bob')).toMatchObject({ allowed: true, degraded: false })
+      await limiter.close()
+    })
+
     test('waits although a route has a rule of its own already', async ({ expect }) => {
       const app = fastify()
       const options = { redis: server.url, timeout: '10s', prefix: 'routed', logger: recorder() }
