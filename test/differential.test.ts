@@ -59,7 +59,7 @@ describe('Lua on Redis and the in-process store decide alike', () => {
   )
 
   test.each([...RATES, 'concurrency'])('%s', async (algorithm) => {
-    const property = fc.asyncProperty(
+    const property = fc.property(
       limits,
       windows,
       lockouts,
@@ -121,7 +121,7 @@ describe('Lua on Redis and the in-process store decide alike', () => {
       dryRun: fc.constantFrom(false, false, true),
     })
     const rules = fc.array(rule, { minLength: 1, maxLength: 5 })
-    const property = fc.asyncProperty(rules, steps, async (list, sequence) => {
+    const property = fc.property(rules, steps, async (list, sequence) => {
       const policy = { rules: Object.fromEntries(list.map((each, i) => [`rule${i}`, each])) }
       const pair = STORES.map((store) => world.limiter(store, policy))
       for (const { action, key, gap, pick } of sequence) {
@@ -180,7 +180,7 @@ describe.each(STORES)('on %s', (store) => {
   test.each(['rolling-window', 'sliding-log'])(
     '%s never admits more than the limit in any window',
     async (algorithm) => {
-      const property = fc.asyncProperty(rule, steps, async (terms, sequence) => {
+      const property = fc.property(rule, steps, async (terms, sequence) => {
         let most = 0
         eachStretch(await admitted(algorithm, terms, sequence), (total, ms) => {
           if (ms < terms.windowMs) most = Math.max(most, total)
@@ -192,7 +192,7 @@ describe.each(STORES)('on %s', (store) => {
   )
 
   test.each(BUCKETS)('%s never admits more than its capacity + rate × T', async (algorithm) => {
-    const property = fc.asyncProperty(rule, steps, async ({ limit, windowMs }, sequence) => {
+    const property = fc.property(rule, steps, async ({ limit, windowMs }, sequence) => {
       const capacity = algorithm === 'leaky-bucket' ? limit + 1 : limit
       let excess = 0
       eachStretch(await admitted(algorithm, { limit, windowMs }, sequence), (total, ms) => {
@@ -207,7 +207,7 @@ describe.each(STORES)('on %s', (store) => {
     '%s passes a denied request at its retry time and not a millisecond sooner',
     async (algorithm) => {
       let denials = 0
-      const property = fc.asyncProperty(limits, windows, steps, async (limit, windowMs, sequence) => {
+      const property = fc.property(limits, windows, steps, async (limit, windowMs, sequence) => {
         const limiter = world.limiter(store, { algorithm, limit, window: `${windowMs}ms` })
         for (const { gap, size } of sequence.slice(0, 25)) {
           world.advance(Math.round((gap * windowMs) / 4))

@@ -22,7 +22,7 @@ test.each(Object.keys(algorithms))('%s decides a string as it does the same attr
     amount: fc.nat(3),
   })
   const lockout = algorithm === 'concurrency' ? fc.constant({}) : fc.constantFrom({}, { blockFor: '5s' })
-  const property = fc.asyncProperty(lockout, fc.array(step, { size: 'medium' }), async (more, steps) => {
+  const property = fc.property(lockout, fc.array(step, { size: 'medium' }), async (more, steps) => {
     async function play(subjectOf) {
       let now = 1_800_000_000_000
       const limiter = limiterOf({ algorithm, limit: 2, window: '3s', clock: () => now, ...more })

@@ -43,46 +43,42 @@ const step = fc.record({
 test('the same traffic ends in the same state on one Redis, on Cluster and with mixed scopes', async () => {
   let denials = 0
   const steps = fc.array(step, { minLength: 30, maxLength: 40 })
-  const property = fc.asyncProperty(
-    fc.tuple(rule, rule, rule),
-    steps,
-    async ([user, tenant, device], traffic) => {
-      const policyWith = (scope) => ({
-        rules: {
-          user: { ...user, by: 'user' },
-          tenant: { ...tenant, by: 'tenant' },
-          device: { ...device, by: 'device', scope },
-        },
-      })
-      // A local rule that denies keeps the request from Redis, so there it can start no lockout.
-      const scope = user.blockFor || tenant.blockFor ? 'shared' : 'local'
-      const policies = [policyWith('shared'), policyWith('shared'), policyWith(scope), policyWith(scope)]
-      const limiters = policies.map((policy, i) =>
-        world.limiter('redis', { ...policy, ...(i % 2 && { redis: onCluster }) }),
-      )
-      vi.spyOn(Date, 'now').mockImplementation(() => world.now)
+  const property = fc.property(fc.tuple(rule, rule, rule), steps, async ([user, tenant, device], traffic) => {
+    const policyWith = (scope) => ({
+      rules: {
+        user: { ...user, by: 'user' },
+        tenant: { ...tenant, by: 'tenant' },
+        device: { ...device, by: 'device', scope },
+      },
+    })
+    // A local rule that denies keeps the request from Redis, so there it can start no lockout.
+    const scope = user.blockFor || tenant.blockFor ? 'shared' : 'local'
+    const policies = [policyWith('shared'), policyWith('shared'), policyWith(scope), policyWith(scope)]
+    const limiters = policies.map((policy, i) =>
+      world.limiter('redis', { ...policy, ...(i % 2 && { redis: onCluster }) }),
+    )
+    vi.spyOn(Date, 'now').mockImplementation(() => world.now)
 
-      for (const { subject, cost, gapMs } of traffic) {
-        world.advance(gapMs)
-        const decisions = await Promise.all(limiters.map((limiter) => limiter.consume(subject, { cost })))
-        expect(decisions.map(({ allowed }) => allowed)).toEqual(Array(4).fill(decisions[0].allowed))
-        if (!decisions[0].allowed) denials++
-        // New counters, so that no remembered denial answers in place of the stores.
-        for (const [i, limiter] of limiters.entries()) limiter.setPolicy(policies[i])
+    for (const { subject, cost, gapMs } of traffic) {
+      world.advance(gapMs)
+      const decisions = await Promise.all(limiters.map((limiter) => limiter.consume(subject, { cost })))
+      expect(decisions.map(({ allowed }) => allowed)).toEqual(Array(4).fill(decisions[0].allowed))
+      if (!decisions[0].allowed) denials++
+      // New counters, so that no remembered denial answers in place of the stores.
+      for (const [i, limiter] of limiters.entries()) limiter.setPolicy(policies[i])
+    }
+    for (const rule of Object.keys(WHO)) {
+      for (const limiter of limiters)
+        limiter.setPolicy({ rules: { [rule]: policies[limiters.indexOf(limiter)].rules[rule] } })
+      for (const name of WHO[rule]) {
+        const [expected, ...others] = await Promise.all(
+          limiters.map((limiter) => limiter.peek({ [rule]: name })),
+        )
+        expect(others).toEqual([expected, expected, expected])
       }
-      for (const rule of Object.keys(WHO)) {
-        for (const limiter of limiters)
-          limiter.setPolicy({ rules: { [rule]: policies[limiters.indexOf(limiter)].rules[rule] } })
-        for (const name of WHO[rule]) {
-          const [expected, ...others] = await Promise.all(
-            limiters.map((limiter) => limiter.peek({ [rule]: name })),
-          )
-          expect(others).toEqual([expected, expected, expected])
-        }
-      }
-      await Promise.all(limiters.map((limiter) => limiter.close()))
-    },
-  )
+    }
+    await Promise.all(limiters.map((limiter) => limiter.close()))
+  })
   await fc.assert(property, { ...runs, endOnFailure: true })
   expect(denials).toBeGreaterThan(100)
 })

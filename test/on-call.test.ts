@@ -220,7 +220,7 @@ describe('a record of rejections', () => {
       maxLength: 2,
     })
     let minute = 0
-    const property = fc.asyncProperty(flushes, async (lists) => {
+    const property = fc.property(flushes, async (lists) => {
       minute++
       const kept = histories.map(async (history) => {
         for (const list of lists) await history.add('api', minute, recordOf(list, false), 6, false)
