@@ -33,7 +33,7 @@ const {
   algorithms,
 } = await import(pathToFileURL(bundle))
 
-const { BATCH, SEVERAL, LOCKS, ADJUSTS, CLOCK_FROM_TTL, REPEATS, SETS, WIDE_TERMS } = Feature
+const { ALIKE, BATCH, SEVERAL, LOCKS, ADJUSTS, CLOCK_FROM_TTL, REPEATS, SETS, WIDE_TERMS } = Feature
 const each = [...new Set(Object.values(algorithms).map(featuresOf))]
 const all = each.reduce((sum, features) => sum | features)
 const hasNoSets = (features) => !(features & SETS)
@@ -47,6 +47,7 @@ const cutDown = [
   ...[...each, each[0] | WIDE_TERMS, withoutSets.reduce((sum, features) => sum | features)]
     .filter(hasNoSets)
     .map((features) => features | SEVERAL | featuresOfLone(4)),
+  ...withoutSets.map((features) => features | BATCH | ALIKE),
   BATCH | CLOCK_FROM_TTL,
 ]
 

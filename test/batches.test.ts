@@ -70,6 +70,33 @@ test.each(SEEDS)(
   },
 )
 
+test.each(RATE_ALGORITHMS)(
+  'under %s, a batch of like checks decides as they would one by one',
+  async (algorithm) => {
+    const policy = { rules: { api: { algorithm, by: 'user', limit: 3, window: '1s' } } }
+    const pair = STORES.map((store) => world.limiter(store, policy))
+    const pick = pickerOf(1)
+    const verdicts = new Set()
+    for (let round = 0; round < 18; round++) {
+      world.advance(pick([0, 20, 400]))
+      // New counters, so that no remembered denial answers in place of the script.
+      pair[1].setPolicy(policy)
+      // Two batches in three are alike. The third has a peek among its checks, or another cost.
+      const users = Array.from({ length: 60 }, (_, i) => `u${i}`).filter(() => pick([true, true, false]))
+      const calls = users.map((user, i) => {
+        const method = round % 6 === 2 && i === 7 ? 'peek' : 'consume'
+        const cost = round % 6 === 5 && i === 7 ? 2 : 1
+        return Promise.all(pair.map((limiter) => limiter[method](user, { cost })))
+      })
+      for (const [inProcess, onRedis] of await Promise.all(calls)) {
+        expect(onRedis).toEqual(inProcess)
+        verdicts.add(onRedis.allowed)
+      }
+    }
+    expect(verdicts).toEqual(new Set([true, false]))
+  },
+)
+
 test('later requests of a batch get the burst of each rule, as the first does', async () => {
   const bucket = { algorithm: 'token-bucket', limit: 1, window: '1h' }
   const limiter = world.limiter('redis', {

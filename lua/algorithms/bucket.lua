@@ -1,6 +1,6 @@
 -- State: generation, expiresAt, used, lifeMs (expiresAt - at), credit, total, busyMs. A first small charge, where
 -- credit and busyMs are 0 and total is used, keeps just lifeMs * 256 + used in the place of used.
--- `drain` and `refillMs` of the twin are each one mulDiv, written out here to save the call.
+-- `drain` and `refillMs` of the twin are each one mulDiv, written out here.
 local LONG, REST = '>BI6I5I6I5I5I6', '>I6I5I5I6'
 local WRAP = MAX_COUNT + 1
 
@@ -37,14 +37,20 @@ function take(state, expiresAt, used, amount, patienceMs)
 
   local excess, waitMs, delayMs, room = used + amount - burst, 0, 0, burst
   if queues or excess > 0 or patienceMs == LOOK then
-    local emptyAt = at + mulDiv(used, windowMs, rate - 1 - credit, rate)
-    if emptyAt < expiresAt then expiresAt = emptyAt end
+    local emptyMs = mulDiv(used, windowMs, rate - 1 - credit, rate)
+    if at + emptyMs < expiresAt then expiresAt = at + emptyMs end
     if queues then
       -- Usually `maxDelay` outlasts a full queue.
-      local inTime = maxDelayMs >= windowMs and rate >= burst and burst or mulDiv(maxDelayMs, rate, credit, windowMs)
+      local inTime = burst
+      if maxDelayMs < windowMs or rate < burst then
+        inTime = mulDiv(maxDelayMs, rate, credit, windowMs)
+      end
       excess, delayMs, room = excess - 1, expiresAt - now, (inTime < burst and inTime or burst) + 1
     end
-    if excess > 0 then waitMs = math.min(expiresAt, at + mulDiv(excess, windowMs, rate - 1 - credit, rate)) - now end
+    if excess > 0 then
+      local refillMs = mulDiv(excess, windowMs, rate - 1 - credit, rate)
+      waitMs = math.min(expiresAt, at + refillMs) - now
+    end
     if delayMs - maxDelayMs > waitMs then waitMs = delayMs - maxDelayMs end
     if waitMs > patienceMs then return waitMs, used, math.min(burst, room - used), expiresAt - now, delayMs end
   end

@@ -6,7 +6,8 @@ local function previousOf(state)
 end
 
 local function aheadMs(count, room)
-  return (mulDiv(room + 1, windowMs, -1, count))
+  local ms = mulDiv(room + 1, windowMs, -1, count)
+  return ms
 end
 
 --@inline --@if not MIXED
@@ -18,7 +19,10 @@ function take(state, expiresAt, stored, amount, patienceMs)
     previous = stored
   end
   local resetMs = endsAt - now
-  local carried = previous > 0 and mulDiv(previous, resetMs < windowMs and resetMs or windowMs, 0, windowMs) or 0
+  local carried = 0
+  if previous > 0 then
+    carried = mulDiv(previous, resetMs < windowMs and resetMs or windowMs, 0, windowMs)
+  end
 
   local room, waitMs = limit - current - amount, 0
   if room < 0 then

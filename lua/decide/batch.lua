@@ -14,8 +14,17 @@ local putOff = false
 local unpacked = { nil, nil, nil, nil }
 --@end
 
+--@if ALIKE
+-- The first check speaks for all. Reading each one was a fortieth of the batch.
+local operation, termsNumber, from = batch:byte(BATCH_HEADER_SIZE + 2), 1, firstTerms
+--@include decide/read-terms.lua
+--@end
+
 local index, knownTerms, byte = 1, 0, string.byte
 while index <= checkCount do
+  --@if ALIKE
+  local slot = RECEIPT + index
+  --@else
   local from = BATCH_HEADER_SIZE - CHECK_SIZE + 1 + index * CHECK_SIZE
   local endsRequest, operation, termsNumber, slot, lockSlot, setSlot = byte(batch, from, from + 5)
   slot = RECEIPT + slot
@@ -27,6 +36,7 @@ while index <= checkCount do
     from = firstTerms + (termsNumber - 1) * TERMS_SIZE
     --@include decide/read-terms.lua
   end
+  --@end
 
   --@if SEVERAL
   undoable = endsRequest == 0 and not last

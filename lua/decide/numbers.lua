@@ -22,15 +22,23 @@ end
 
 --@if SLIDING_COUNTER or TOKEN_BUCKET or LEAKY_BUCKET
 -- (a × b + plus) ÷ c as a whole part and a remainder: the twin of src/core/algorithms/mul-div.ts.
+local mulDivInParts
+--@inline
 local function mulDiv(a, b, plus, c)
   local sum = a * b + plus
   if sum < 2 ^ 52 then
     local rest = sum % c
     return (sum - rest) / c, rest
   end
+  local whole, rest = mulDivInParts(a, b, plus, c)
+  return whole, rest
+end
+
+-- For a product that a float cannot hold exactly.
+function mulDivInParts(a, b, plus, c)
   local digit = b % 1024
   local highWhole, highRest = mulDiv(a, (b - digit) / 1024, 0, c)
-  sum = highRest * 1024 + a * digit + plus
+  local sum = highRest * 1024 + a * digit + plus
   return highWhole * 1024 + math.floor(sum / c), sum % c
 end
 --@end

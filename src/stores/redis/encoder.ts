@@ -34,6 +34,11 @@ const numberOf = (start: string, key: string, list: string[], seen: SeenKeys | u
 
 const operationOf = ({ mode, adjustment }: Request) => (adjustment ? KINDS[adjustment.kind] : mode)
 
+/** With any of these, a batch's checks have more to tell than their terms and their mode. */
+const NEVER_ALIKE = Feature.SEVERAL | Feature.REPEATS | Feature.LOCKS | Feature.SETS | Feature.ADJUSTS
+
+const hasOneMode = (requests: readonly Request[]) => requests.every(({ mode }) => mode === requests[0]!.mode)
+
 /** Whether lua/decide/request.lua can take a request that has its batch to itself. */
 function goesAlone(checks: readonly Check[], features: number): boolean {
   if (checks.length === 1) return true
@@ -123,6 +128,8 @@ export class Encoder {
       : String.fromCharCode(checkCount, stateCount, locks.length) + packedChecks
     args[0] = packed(stamp.serial) + packed(stamp.deadline) + middle + packedTerms
     if (stateCount < checkCount) features |= Feature.REPEATS
+    if (!isLone && termsCount === 1 && !(features & NEVER_ALIKE) && hasOneMode(requests))
+      features |= Feature.ALIKE
     if (withLocks || sets.length > 0) keys.push(...locks, ...sets)
     if (stamp.clockFromTtl) {
       features |= Feature.CLOCK_FROM_TTL

@@ -32,11 +32,13 @@ export const Feature = {
   LONG_TERMS: 1 << 9,
   /** Some terms do not fit the narrow form. */
   WIDE_TERMS: 1 << 10,
+  /** A batch whose checks differ only in their keys, as under one rule with one limit. */
+  ALIKE: 1 << 11,
 } as const
 
 /** The script of a lone request has the code of each check, so there is one for each number of them. */
 export const MAX_LONE_CHECKS = 4
-const CHECKS_SHIFT = 11
+const CHECKS_SHIFT = 12
 const ALGORITHM_SHIFT = CHECKS_SHIFT + Math.log2(MAX_LONE_CHECKS)
 
 /** What a lone request adds to its features. */
