@@ -106,6 +106,19 @@ describe('Lua on Redis and the in-process store decide alike', () => {
     await fc.assert(property, { ...runs, endOnFailure: true })
   })
 
+  test.each([...RATES, 'concurrency'])(
+    '%s, reset as its count ends, when the clock then steps back',
+    async (algorithm) => {
+      const pair = STORES.map((store) => world.limiter(store, { algorithm, limit: 1, window: '1s' }))
+      const [{ resetMs }] = await Promise.all(pair.map((limiter) => limiter.consume('a')))
+      world.advance(resetMs)
+      await Promise.all(pair.map((limiter) => limiter.reset('a')))
+      world.advance(-1)
+      const [inProcess, onRedis] = await Promise.all(pair.map((limiter) => limiter.consume('a')))
+      expect(onRedis).toEqual(inProcess)
+    },
+  )
+
   // A lone request has a script for each number of rules, and small numbers are sent in a narrower form.
   test('up to five rules, with numbers on both sides of the narrow form', async () => {
     const rule = fc.record({

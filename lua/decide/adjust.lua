@@ -13,7 +13,7 @@ end
 local function adjust(state, expiresAt, count, lock, kind)
   --@if LOCKS
   if kind == RESET then
-    if set then call('UNLINK', set) end --@if SETS
+    if set and state then call('UNLINK', set) end --@if SETS
     return (state or lock) and CHARGED or FITS, 0, 0, 0, 0, 0, state and emptied(expiresAt), expiresAt, nil
   elseif kind == BLOCK then
     local endsAt = math.max(lock and lock.endsAt or 0, now + cost)
