@@ -431,20 +431,22 @@ describe('limiters on one Redis', () => {
   })
 })
 
+async function scriptCallsIn(work) {
+  await world.redis.config('RESETSTAT')
+  await work()
+  const counts = (await world.redis.info('commandstats')).matchAll(/cmdstat_eval(?:sha)?:calls=(\d+)/g)
+  return [...counts].reduce((sum, [, calls]) => sum + Number(calls), 0)
+}
+
+/** Until a new limiter has made its rules known and has looked for older data, which follows its first request. */
+const afterStartUp = () => until(async () => (await scriptCallsIn(() => world.redis.ping())) === 0)
+
 describe('remembered denials', () => {
   // So that a new limiter's one look for older data sees the whole of Redis.
   beforeEach(() => world.redis.flushall())
 
-  async function scriptCallsIn(work) {
-    await world.redis.config('RESETSTAT')
-    await work()
-    const counts = (await world.redis.info('commandstats')).matchAll(/cmdstat_eval(?:sha)?:calls=(\d+)/g)
-    return [...counts].reduce((sum, [, calls]) => sum + Number(calls), 0)
-  }
-
-  /** Counts once the limiter has made its rules known, which follows its first request. */
   async function scriptCalls(work) {
-    await until(async () => (await scriptCallsIn(() => world.redis.ping())) === 0)
+    await afterStartUp()
     return scriptCallsIn(work)
   }
 
@@ -484,8 +486,11 @@ describe('a large batch, which overwrites values in place', () => {
   })
 
   test('still gives every key its expiry back', async () => {
+    // Keys take turns by the batch's serial, and a search for older data would use up some serials.
+    await world.redis.flushall()
     const limiter = world.limiter('redis', { prefix: 'large', limit: 70, window: '1m' })
     await round(limiter)
+    await afterStartUp()
     const stored = await world.redis.keys('large:????????=*')
     await Promise.all(stored.map((key) => world.redis.persist(key)))
     for (let i = 0; i < 16; i++) await round(limiter)
