@@ -1,3 +1,4 @@
+import type { Charge } from './algorithms/algorithm.js'
 import type { Check } from './check.js'
 
 // The verdicts. Those from `LIMITED` on are denials.
@@ -16,9 +17,7 @@ export const NEVER = 5
 export const UNAVAILABLE = 6
 
 /** What a store needs to find a charge again. Only stores read its numbers. */
-export interface Receipt {
-  readonly at: number
-  readonly chargeId: number
+export interface Receipt extends Charge {
   readonly generation: number
 }
 

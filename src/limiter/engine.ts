@@ -8,7 +8,7 @@ import type { Subject } from '../core/subject.js'
 import { EXEMPT, type Plan } from '../policy/compile.js'
 import type { Cost } from '../policy/cost.js'
 import { type Context, DEFAULT_IPV6_PREFIX } from '../policy/counter.js'
-import { type CompiledRule, withKey } from '../policy/rule.js'
+import { type CompiledRule, ruleOf } from '../policy/rule.js'
 import { UNAVAILABLE_RETRY_MS } from '../stores/fallback.js'
 import { MemoryStore } from '../stores/memory/memory-store.js'
 import { Paths } from '../stores/paths.js'
@@ -144,7 +144,7 @@ export class Engine {
     key?: string,
   ): Decision {
     if (mode === CONSUME && (outcome.verdict >= LIMITED || rule.hasFollowUp))
-      this.#followUp(key ? withKey(outcome, key) : outcome, subject)
+      this.#followUp(outcome, subject, key)
     return this.#report(decisionOfOne(subject, outcome, key), mode)
   }
 
@@ -227,10 +227,11 @@ export class Engine {
   }
 
   /** Records a denial, keeps a slot alive, or tells of a threshold. */
-  #followUp(outcome: Outcome, subject: Subject | string): void {
-    if (outcome.verdict >= LIMITED) this.rejections.note(outcome)
-    else this.charges.hold(outcome)
-    if (outcome.check.counter.chargesLast && outcome.verdict === CHARGED) {
+  #followUp(outcome: Outcome, subject: Subject | string, key?: string): void {
+    if (outcome.verdict >= LIMITED) {
+      this.rejections.note(outcome, key)
+    } else if (outcome.verdict === CHARGED && ruleOf(outcome).hasFollowUp) {
+      this.charges.hold(outcome)
       notify(this.events, outcome, outcome.check.cost, outcome.used, subject)
     }
   }

@@ -30,9 +30,9 @@ export function requireOptions(options: unknown, known: readonly string[]): void
 
 export function questionOf(engine: Engine, given: unknown, cost: unknown, mode: Mode): Question {
   const { base } = engine.policy.current
-  // A string needs no reading under a sole, plain rule, which means that nobody is exempt or denied either.
+  // A string needs no reading under a plain plan.
   // Kept small, this function is inlined, which saves 20 ns in process.
-  return typeof given === 'string' && given !== '' && cost === undefined && base.sole && base.plain
+  return typeof given === 'string' && given !== '' && cost === undefined && base.plain
     ? new Question(given, NO_ATTRIBUTES, base, 1, mode)
     : readQuestion(engine, requireSubject(given), cost, mode)
 }
@@ -40,9 +40,8 @@ export function questionOf(engine: Engine, given: unknown, cost: unknown, mode: 
 function readQuestion(engine: Engine, subject: Subject | string, cost: unknown, mode: Mode): Question {
   const policy = engine.policy.current
   const plan = typeof subject === 'string' ? policy.base : policy.planFor(subject.endpoint)
-  const plain = plan.plain && !policy.deny && !policy.exempt
   let attributes =
-    typeof subject !== 'string' ? subject : plain ? NO_ATTRIBUTES : standingFor(plan.by, subject)
+    typeof subject !== 'string' ? subject : plan.plain ? NO_ATTRIBUTES : standingFor(plan.by, subject)
   if (plan.hasFunctions && !policy.deniesOrExempts(attributes)) {
     attributes = attributesOf(engine, attributes, plan.rules, ALL_NEEDS)
   }

@@ -20,7 +20,7 @@ export interface Plan {
   readonly cost: RouteOptions<never>['cost']
   /** Every attribute that its rules count by. */
   readonly by: readonly string[]
-  /** No rule has conditions or functions, so keys are all that is needed of a subject. */
+  /** Nobody is exempt or denied, and no rule has conditions or functions, so keys are all that is needed of a subject. */
   readonly plain: boolean
   /** Whether one of its rules has a function that reads the caller. */
   readonly hasFunctions?: boolean
@@ -243,9 +243,12 @@ function planOf(rules: CompiledRule[], cost: Plan['cost'], place: string, hasLis
       `use at most ${MAX_RULES}; \`overrides\` have no limit`,
     )
   }
-  const plain = rules.every(
-    ({ options, needs, keyNeeds }) => !options.when && needs.length === keyNeeds.length && !keyNeeds[0]?.read,
-  )
+  const plain =
+    !hasLists &&
+    rules.every(
+      ({ options, needs, keyNeeds }) =>
+        !options.when && needs.length === keyNeeds.length && !keyNeeds[0]?.read,
+    )
   const [scope = 'shared', other] = new Set(rules.map(({ counter }) => counter.scope))
   const sole = rules.length === 1 && !rules[0]!.counter.dryRun && !hasLists ? rules[0] : undefined
   const isByString = plain && sole?.usual && sole.by.length === 1 && scope !== 'split' && !sole.hasFollowUp

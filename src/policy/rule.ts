@@ -164,8 +164,8 @@ export class CompiledRule {
   }
 
   /** As `needs`, for a caller's usage, which may be asked for from any endpoint. */
-  get needsForUsage(): Need[] {
-    return needsInOrder(this.#reading(this.#when && ((attributes) => this.#couldMatch(attributes))))
+  get needsForUsage(): readonly Need[] {
+    return this.#when ? needsInOrder(this.#reading((attributes) => this.#couldMatch(attributes))) : this.needs
   }
 
   /** Undefined when the rule does not apply. `attributes` is the subject, or what a string subject stands for. */

@@ -58,6 +58,8 @@ const since = duration(1, MAX_HISTORY_MS)
 const topSchema = fields({ rule: name, count: wholeNumber(1, MAX_TOP), since })
 const rejectionsSchema = fields({ rule: name, since })
 
+const isShared = ({ rule }: Selection) => usesRedis(rule.counters[0]!)
+
 /** `prepare` is awaited before the rules are read. `reset` and `subjectIn` are the limiter's own. */
 export function monitoringOf<Req>(
   engine: Engine,
@@ -95,7 +97,6 @@ export function monitoringOf<Req>(
   /** Which store to search for which of these. */
   function sourcesOf(selections: readonly Selection[]): Source[] {
     if (!backend.listing) return [[inProcess, selections]]
-    const isShared = ({ rule }: Selection) => usesRedis(rule.counters[0]!)
     return [
       [backend.listing, selections.filter(isShared)],
       [inProcess, selections.filter((selection) => !isShared(selection))],
@@ -144,8 +145,12 @@ export function monitoringOf<Req>(
       // What this process holds goes first, or a block that waits could reach Redis behind the scan. What it
       // counted in an outage goes too, or it would be back in the next.
       const sources: Source[] = backend.listing
-        ? [[engine.stores.held, selections], [inProcess, selections], sourcesOf(selections)[0]!]
-        : sourcesOf(selections)
+        ? [
+            [engine.stores.held, selections],
+            [inProcess, selections],
+            [backend.listing, selections.filter(isShared)],
+          ]
+        : [[inProcess, selections]]
       let count = 0
       for (const [listing, some] of sources) {
         for await (const found of clientsOf(listing, some)) count += await resetEach(found, resetOrThrow)

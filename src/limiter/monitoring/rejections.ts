@@ -35,9 +35,10 @@ export class Rejections {
     readonly keptMinutes: number,
   ) {}
 
-  /** Takes an outcome that did not pass. */
-  note({ verdict, check: { counter, key } }: Outcome): void {
+  /** Takes an outcome that did not pass, and its client key if its check has none. */
+  note({ verdict, check }: Outcome, key = check.key): void {
     if (verdict === UNAVAILABLE) return
+    const { counter } = check
     const minute = Math.floor(this.clock() / MINUTE_MS)
     if (minute !== this.#minute && this.#fresh.size > 0) void this.flush(true)
     this.#minute = minute

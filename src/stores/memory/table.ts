@@ -68,9 +68,12 @@ export class Table<S extends Entry> {
   /** A known key keeps its place: in V8, deleting and adding one key over and over slows down with the map's size. */
   set(key: string, state: S): void {
     const replaced = this.#states.get(key)
-    if (replaced) this.#sizes[replaced.pressure]!--
-    else if (this.#states.size >= this.maxKeys) this.#evict()
-    if (!replaced) this.#isPlain &&= isPlainPart(key)
+    if (replaced) {
+      this.#sizes[replaced.pressure]!--
+    } else {
+      if (this.#states.size >= this.maxKeys) this.#evict()
+      this.#isPlain &&= isPlainPart(key)
+    }
     this.#states.set(replaced ? key : detached(key), state)
     this.#sizes[state.pressure]!++
   }
