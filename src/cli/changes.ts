@@ -20,8 +20,8 @@ import { countText, durationText, type Report } from './report.js'
 import { countingInRedis } from './shared-store.js'
 
 export async function reset(context: Context): Promise<Report> {
-  const { targets, rules, data, partial } = oneClient(context, 'add --all to reset every key with this value')
-  const answers = await context.store.reset(targets.flatMap(({ rule, key }) => rule.checkAll(key)))
+  const { checks, rules, data, partial } = oneClient(context, 'add --all to reset every key with this value')
+  const answers = await context.store.reset(checks)
   const notes =
     partial.length > 0
       ? [`Keys with more parts are as they were (${countedBy(partial)}): add --all for those.`]
@@ -32,8 +32,7 @@ export async function reset(context: Context): Promise<Report> {
 
 export async function block(context: Context, durationMs: number): Promise<Report> {
   const { store, session } = context
-  const { targets, rules, data } = oneClient(context, 'give each of these')
-  const checks = targets.flatMap(({ rule, key }) => rule.checkAll(key))
+  const { checks, rules, data } = oneClient(context, 'give each of these')
   await Promise.all(checks.map((check) => store.adjust({ kind: 'block', check, durationMs })))
   await new RedisCatalog(session.connection, session.prefix).extend(
     entriesOf(
@@ -50,7 +49,7 @@ export async function block(context: Context, durationMs: number): Promise<Repor
   }
 }
 
-/** The client's whole keys, under rules of one name. `fix` is for a client of whom only part of a key was given. */
+/** The checks of the client's whole keys, under rules of one name. `fix` is for a client of whom only part of a key was given. */
 function oneClient({ operands, flags, session, known, names }: Context, fix: string) {
   const named = countingInRedis(rulesNamed(known, flags.rule, session.prefix))
   const all = names.targetsOf(operands, named, flags.rule !== undefined)
@@ -66,7 +65,8 @@ function oneClient({ operands, flags, session, known, names }: Context, fix: str
     route: rule.description.route || undefined,
     key: names.textOf(shownKey(rule.counter, key)),
   }))
-  return { targets, rules, data, partial }
+  const checks = targets.flatMap(({ rule, key }) => rule.checkAll(key))
+  return { checks, rules, data, partial }
 }
 
 /** Up to so many clients are kept from the search that counts them. For more, Redis is searched again. */

@@ -5,6 +5,7 @@ import { type Engine, Question } from '../limiter/engine.js'
 import type { Requests } from '../limiter/limiter.js'
 import { EXEMPT } from '../policy/compile.js'
 import { requireCost } from '../policy/cost.js'
+import { needsOf } from '../policy/needs.js'
 import type { Need } from '../policy/per-caller.js'
 import type { CompiledRule } from '../policy/rule.js'
 import type { HttpOptions } from './options.js'
@@ -72,7 +73,7 @@ export class RequestReader<Req> implements Requests {
     }
     if (errors.size > 0 && errors.size === rules.length) throw errors.get(rules[0]!)
     if (!withValues) return request.subject
-    await read((this.engine.policy.current.exempt?.attributes ?? []).map((attribute) => ({ attribute })))
+    await read(needsOf(this.engine.policy.current.exempt?.attributes))
     for (const rule of rules) if (!errors.has(rule)) await read(rule.needsForUsage)
     return request.subject
   }

@@ -1,7 +1,7 @@
-import { traitsOf } from '../core/algorithms/index.js'
 import { BUILT_IN } from '../core/subject.js'
 import type { CompiledPolicy, Plan } from '../policy/compile.js'
 import type { Cost } from '../policy/cost.js'
+import { needsOf } from '../policy/needs.js'
 import { needOf } from '../policy/per-caller.js'
 import { countsByOutcome } from '../policy/responses.js'
 import type { CompiledRule } from '../policy/rule.js'
@@ -78,11 +78,7 @@ function stagesOf(plan: Plan, policy: CompiledPolicy, { identify, staging, ...se
   const indexOf = (rule: CompiledRule) =>
     staging.stageOf(rule, !needsFunction(rule) && (!someNeedFunctions || rule.by.includes('ip')))
 
-  const named = (attributes: readonly string[]) =>
-    readingsOf(
-      attributes.map((attribute) => ({ attribute })),
-      identify,
-    )
+  const named = (attributes: readonly string[]) => readingsOf(needsOf(attributes), identify)
 
   function readingsFor(rule: CompiledRule): Reading[] {
     const readings = readingsOf(
@@ -113,7 +109,7 @@ function stagesOf(plan: Plan, policy: CompiledPolicy, { identify, staging, ...se
       .toSorted((a, b) => Number(a.options.dryRun ?? false) - Number(b.options.dryRun ?? false))
       .flatMap(readingsFor)
     const readings = withoutRepeats([...denyReadings, ...exemptReadings, ...needed])
-    const hasSlots = rules.some(({ options }) => traitsOf(options.algorithm).family === 'slots')
+    const hasSlots = rules.some(({ counter }) => counter.traits.family === 'slots')
     const hasAttempts = rules.some(({ options }) => countsByOutcome(options))
     return {
       plan: rules.length === plan.rules.length ? plan : { ...plan, rules, sole: undefined },

@@ -1,5 +1,4 @@
 import type { CanActivate, ExecutionContext } from '@nestjs/common'
-import { traitsOf } from '../../core/algorithms/index.js'
 import type { Staging } from '../../http/stages.js'
 
 export const BEFORE_GUARDS = 0
@@ -12,8 +11,8 @@ export const AFTER_GUARDS = 1
 export const AROUND_GUARDS: Staging = {
   first: BEFORE_GUARDS,
   last: AFTER_GUARDS,
-  stageOf({ options: { count, algorithm } }, isEarly) {
-    if (count === 'successes' || traitsOf(algorithm).family === 'slots') return AFTER_GUARDS
+  stageOf({ options: { count }, counter }, isEarly) {
+    if (count === 'successes' || counter.traits.family === 'slots') return AFTER_GUARDS
     return isEarly || count === 'failures' ? BEFORE_GUARDS : AFTER_GUARDS
   },
 }

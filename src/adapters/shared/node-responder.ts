@@ -29,14 +29,14 @@ export class NodeResponder<Req, Res> {
   }
 
   /** Decides one of a request's stages, if that has anything to decide. */
-  runStage(request: RequestState<Req>, stage: number, res: Res, next: Next, stop?: Stop): void {
+  runStage(request: RequestState<Req>, stage: number, res: Res, next: Next): void {
     const { req, stages } = request
     const decide = () => this.httpLimiter.decide(request, stage, this.framework.holderOf(req).rateLimit)
-    if (stages[stage]) this.#decide(decide, req, res, next, stop)
+    if (stages[stage]) this.#decide(decide, req, res, next)
     else next()
   }
 
-  #decide(decide: () => Eventually<Result<Req, Res>>, req: Req, res: Res, next: Next, stop: Stop): void {
+  #decide(decide: () => Eventually<Result<Req, Res>>, req: Req, res: Res, next: Next, stop?: Stop): void {
     let result: ReturnType<typeof decide>
     try {
       result = decide()

@@ -25,7 +25,6 @@ const REQUEST = /^([A-Z][A-Z-]*) (.+?)(?: HTTP\/[\d.]+)?$/
 const COMMON_TIME = /^(\d\d?)\/([a-z]{3})\/(\d{4}):(\d\d:\d\d:\d\d(?:\.\d+)?) ([+-]\d{4})$/i
 const ZONED_ISO_TIME = /^[\d-]{10}T[\d:.]+(?:Z|[+-]\d\d:\d\d)$/
 const ISO_TIME = /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d(?:[.,]\d+)?) ?(Z|[+-]\d\d:?\d\d)?$/i
-const JSON_TEXT_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.e+-]*/gi
 /** A count since 1970 is in the unit that puts it between 1973 and 5138. */
 const EARLIEST_MS = 1e11
 const LATEST_MS = 1e14
@@ -67,8 +66,7 @@ function lastField(text: string): string {
 function parseJson(text: string): Fields | string {
   try {
     let fields = JSON.parse(text)
-    if (Object.values(fields).some(isRounded))
-      fields = JSON.parse(text.replace(JSON_TEXT_OR_NUMBER, quoteIfLong))
+    if (Object.values(fields).some(isRounded)) fields = JSON.parse(text, textIfLong)
     fields.time = timeOf(fields.time)
     return fields
   } catch {
@@ -78,7 +76,8 @@ function parseJson(text: string): Fields | string {
 
 /** As numbers, two 64-bit ids could become one. */
 const isRounded = (value: unknown) => typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER
-const quoteIfLong = (token: string) => (/^-?\d{16,}$/.test(token) ? `"${token}"` : token)
+const textIfLong = (_: string, value: unknown, { source = '' }: { source?: string } = {}) =>
+  /^-?\d{16,}$/.test(source) ? source : value
 
 /** Few lines of the common format have a second that no recent line had. */
 const recentTimes = new Map<string, number>()

@@ -1,6 +1,6 @@
 import { lruOf } from '../../../base/lru-cache.js'
 import { SLICES } from '../../../core/algorithms/rolling-window.js'
-import type { Counter } from '../../../core/check.js'
+import { type Counter, idOf } from '../../../core/check.js'
 import { shownKey, storedKey } from '../../../core/client-key.js'
 import { lockPlaceOf, lockStart, setStart, stateStart, tagIndex } from '../keys.js'
 import {
@@ -9,7 +9,6 @@ import {
   type FoundKey,
   hiddenClientOf,
   isShortened,
-  lockRecordKey,
   namesOf,
   type OldKey,
   oldClientOf,
@@ -80,8 +79,7 @@ export class Copier {
     const from = this.shards()[old.shard]!
     const value = parseOldValue(await from.read(old))
     if (!value?.lock) return
-    const record = lockRecordKey(this.#homeOf(target).start, old, storedKey(target.counter, target.key))
-    await this.#send({ ...value, state: undefined }, undefined, target, record)
+    await this.#send({ ...value, state: undefined }, undefined, target, old.id)
   }
 
   /** As `copyLock`, for a key from a scan, if its name tells who the client is. */
@@ -100,7 +98,7 @@ export class Copier {
     if (value.length > 0 && String(removed) === 'yes') {
       const home = this.#homeOf(target)
       const { counter, key } = target
-      await home.run('forget', [copyRecordKey(home.start, counter, storedKey(counter, key))])
+      await home.run('forget', [copyRecordKey(home.start, idOf(counter.identity), storedKey(counter, key))])
     }
     return value.length > 0
   }
@@ -151,13 +149,10 @@ export class Copier {
     members: readonly Member[] | undefined,
     target: Target,
   ): Promise<unknown> {
-    if (!old) return
-    const { counter, key } = target
-    const record = copyRecordKey(this.#homeOf(target).start, counter, storedKey(counter, key))
-    return this.#send(old, members, target, record)
+    return old && this.#send(old, members, target, idOf(target.counter.identity))
   }
 
-  #send(old: OldValue, members: readonly Member[] | undefined, target: Target, record: string) {
+  #send(old: OldValue, members: readonly Member[] | undefined, target: Target, recordId: string) {
     const { counter, key } = target
     const isWhole = !counter.traits.hasSet || members !== undefined
     const [state = '', set = []] =
@@ -170,7 +165,7 @@ export class Copier {
     const keys = [stateStart, lockStart, setStart].map((startOf) => startOf(home.start, counter) + stored)
     return home.run(
       'copy',
-      [...keys, record],
+      [...keys, copyRecordKey(home.start, recordId, stored)],
       [
         state,
         old.lock ? Buffer.concat([old.lock, shown]) : '',

@@ -1,4 +1,3 @@
-import type { Counter } from '../../../core/check.js'
 import type { Listed, Search } from '../../../core/listing.js'
 import type { Copier } from './copier.js'
 import type { EarlierIds } from './earlier-ids.js'
@@ -15,8 +14,7 @@ export async function* listOld(
   copier: Copier,
   earlier: EarlierIds,
 ): AsyncIterable<Listed[]> {
-  const byId = new Map<string, Counter[]>()
-  for (const counter of counters) byId.set(oldIdOf(counter), [...(byId.get(oldIdOf(counter)) ?? []), counter])
+  const byId = Map.groupBy(counters, oldIdOf)
   const visit = (old: FoundKey) =>
     (old.isSet ? [] : (byId.get(old.id) ?? [])).map(async (counter): Promise<Listed[]> => {
       const key = checkKeyOf(counter, old.client)

@@ -86,11 +86,7 @@ export const oldCatalogKey = (prefix: string) => `${prefix}:{top}rules`
 
 // The keys that moving adds.
 
-export const copyRecordKey = (start: string, counter: Counter, storedKey: string) =>
-  `${start}${idOf(counter.identity)}^${storedKey}`
-
-/** For a lockout that is copied from under an earlier window or algorithm. */
-export const lockRecordKey = (start: string, { id }: OldKey, storedKey: string) =>
-  `${start}${id}^${storedKey}`
+/** `id` is the counter's, or for a lockout from under an earlier window or algorithm, that of the old key. */
+export const copyRecordKey = (start: string, id: string, storedKey: string) => `${start}${id}^${storedKey}`
 
 export const statusKeys = (start: string) => [`${start}format-1`, `${start}format-1-turn`]
