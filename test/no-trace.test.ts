@@ -68,8 +68,8 @@ test('the same traffic ends in the same state on one Redis, on Cluster and with 
       for (const [i, limiter] of limiters.entries()) limiter.setPolicy(policies[i])
     }
     for (const rule of Object.keys(WHO)) {
-      for (const limiter of limiters)
-        limiter.setPolicy({ rules: { [rule]: policies[limiters.indexOf(limiter)].rules[rule] } })
+      for (const [i, limiter] of limiters.entries())
+        limiter.setPolicy({ rules: { [rule]: policies[i].rules[rule] } })
       for (const name of WHO[rule]) {
         const [expected, ...others] = await Promise.all(
           limiters.map((limiter) => limiter.peek({ [rule]: name })),

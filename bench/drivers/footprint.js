@@ -17,11 +17,13 @@ async function fill(ask, { keys, callsEach = 1, windowSeconds }) {
 /** Weighs what each of many clients leaves behind, in Redis or on the heap. */
 export const footprint = (run, context) =>
   withChild('calls', run, context, async (ask, nodes) => {
-    const heapBefore = await ask('heapBytes')
+    const isInRedis = nodes.length > 0
+    const weighHeap = () => (isInRedis ? 0 : ask('heapBytes'))
+    const heapBefore = await weighHeap()
     await fill(ask, run)
-    const heapGrowth = (await ask('heapBytes')) - heapBefore
+    const heapGrowth = (await weighHeap()) - heapBefore
     await ask('audit')
-    if (nodes.length === 0) return { bytesPerKey: heapGrowth / run.keys }
+    if (!isInRedis) return { bytesPerKey: heapGrowth / run.keys }
     await sleep(SETTLE_MS)
     return { bytesPerKey: (await bytesFreedByFlush(nodes)) / run.keys }
   })

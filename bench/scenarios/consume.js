@@ -1,4 +1,14 @@
-import { ALGORITHMS, callable, FLEXIBLE, flat, flexible, headgate, run, THREE_RULES } from './runs.js'
+import {
+  ALGORITHMS,
+  callable,
+  FLEXIBLE,
+  flat,
+  flexible,
+  headgate,
+  MILLION_KEYS,
+  run,
+  THREE_RULES,
+} from './runs.js'
 
 const fastest = (work) => callable(work, 'hitlimit')
 // hitlimit runs on neither Cluster nor node-redis.
@@ -16,7 +26,6 @@ const fullWindow = headgate({ ...filled, weighed: true })
 // A sixtieth of this window is 33 ms, and up to 450,000 calls a second no client comes back sooner.
 const onceASlice = headgate({ keys: 15_000, windowSeconds: 2, warmUpSeconds: 2.2 })
 const threeRules = { by: THREE_RULES, attributes: THREE_RULES }
-const millionKeys = { keys: 1e6, prefill: 1e6, warmsUpOnce: true }
 const leased = headgate({ keys: 1, limit: 1e12, scope: 'leased' })
 
 export const consume = {
@@ -46,8 +55,8 @@ export const consume = {
     },
     versus('redis/three-rules/flexible', threeRules, flexible, { must: 3, aim: 5 }),
     versus('redis/uuid-keys', { keyShape: 'uuid' }, fastest, { must: 1, aim: 2.5 }),
-    versus('redis/million-keys', millionKeys, fastest, { must: 1, aim: 2.5 }),
-    flat('redis/million-keys/cpu', {}, millionKeys),
+    versus('redis/million-keys', MILLION_KEYS, fastest, { must: 1, aim: 2.5 }),
+    flat('redis/million-keys/cpu', {}, MILLION_KEYS),
     versus('redis/node-redis', { store: 'node-redis' }, (work) => run(FLEXIBLE, work), { must: 1.8, aim: 3 }),
     versus('redis/cluster/one-rule', { store: 'cluster' }, onCluster, { must: 2, aim: 3 }),
     versus('redis/cluster/three-rules', { store: 'cluster', ...threeRules }, onCluster, { must: 1, aim: 3 }),

@@ -1,4 +1,4 @@
-import { FLEXIBLE, flat, headgate, IN_PROCESS, run } from './runs.js'
+import { FLEXIBLE, flat, headgate, IN_PROCESS, MILLION_KEYS, run } from './runs.js'
 
 const versus = (name, contender, more, goals) => ({
   name: `process/${name}`,
@@ -6,8 +6,6 @@ const versus = (name, contender, more, goals) => ({
   against: run(contender, { ...IN_PROCESS, ...more }),
   ...goals,
 })
-
-const millionKeys = { keys: 1e6, prefill: 1e6, warmsUpOnce: true }
 
 export const inProcess = {
   title: '`consume` in process',
@@ -21,8 +19,8 @@ export const inProcess = {
     },
     versus('consume/hitlimit', 'hitlimit'),
     versus('uuid-keys', FLEXIBLE, { keyShape: 'uuid' }, { must: 1, aim: 2 }),
-    versus('million-keys', FLEXIBLE, millionKeys, { must: 1, aim: 2 }),
-    flat('process/million-keys/cpu', IN_PROCESS, millionKeys),
+    versus('million-keys', FLEXIBLE, MILLION_KEYS, { must: 1, aim: 2 }),
+    flat('process/million-keys/cpu', IN_PROCESS, MILLION_KEYS),
     flat('process/full-window', IN_PROCESS, { keys: 500, windowSeconds: 1 }),
     flat('process/10000-overrides', { ...IN_PROCESS, attributes: ['user'] }, { policy: ['overrides'] }),
   ],

@@ -16,6 +16,8 @@ export const THREE_RULES = ['ip', 'user', 'tenant']
 
 export const IN_PROCESS = { store: 'process', inFlight: 1 }
 
+export const MILLION_KEYS = { keys: 1e6, prefill: 1e6, warmsUpOnce: true }
+
 export const run = (contender, work) => ({ driver: work?.framework ? 'http' : 'calls', contender, ...work })
 
 export const headgate = (work) => run('headgate', work)

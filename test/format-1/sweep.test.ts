@@ -6,6 +6,7 @@ import { fromRedis } from '../../src/policy.js'
 import { hiddenClientOf, parseOldName } from '../../src/stores/redis/format-1/names.js'
 import { Steps } from '../../src/stores/redis/format-1/steps.js'
 import { Survey } from '../../src/stores/redis/format-1/survey.js'
+import { clientNamed } from '../support/clients.js'
 import { startRedis } from '../support/redis.js'
 import { burst, charged, test } from '../support/rig.js'
 import { interceptScripts } from '../support/scripts.js'
@@ -35,8 +36,7 @@ function appServer(rig, options = {}) {
 }
 
 function toldTheTime(rig, ms, options) {
-  const client = new Redis(server.url)
-  rig.defer(() => client.disconnect())
+  const client = rig.open(clientNamed('ioredis 6'), server).redis
   const clock = clockOn(client)
   clock.at(ms)
   return [rig.limiter({ redis: client, prefix: 'hg', timeout: '10s', ...options }), clock]
@@ -61,8 +61,7 @@ describe('a Redis without old data', () => {
   })
 
   test('gets one script call for the look, beside the probe and the checks', async ({ rig }) => {
-    const client = new Redis(server.url)
-    rig.defer(() => client.disconnect())
+    const client = rig.open(clientNamed('ioredis 6'), server).redis
     const sent = vi.spyOn(client, 'sendCommand')
     const limiter = appServer(rig, { redis: client })
     await limiter.consume(customer)
@@ -134,8 +133,7 @@ test("the app's own keys, and those of a longer prefix, stay as they are", async
 })
 
 test("a client's keyPrefix hides nothing", async ({ rig }) => {
-  const client = new Redis(server.url, { keyPrefix: 'shop:' })
-  rig.defer(() => client.disconnect())
+  const client = rig.open(clientNamed('ioredis 6'), server, { keyPrefix: 'shop:' }).redis
   await restore(client, stored)
   expect(await charged(appServer(rig, { redis: client }), customer)).toBe(40)
   await until(hasNoSecret)
@@ -159,8 +157,7 @@ describe('a key that another server renames', () => {
 
   /** Runs `act` once, just before the first script that has `step` among its arguments. */
   function before(rig, step, act) {
-    const client = new Redis(server.url)
-    rig.defer(() => client.disconnect())
+    const client = rig.open(clientNamed('ioredis 6'), server).redis
     let acting: Promise<unknown> | undefined
     interceptScripts(client, async (call, send) => {
       if (call.args.includes(step)) acting ??= act()

@@ -2,7 +2,6 @@
 
 import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { Redis } from 'ioredis'
 import { afterAll, beforeAll, describe, expect } from 'vitest'
 import { clientNamed } from '../support/clients.js'
 import { type RedisServer, startRedis } from '../support/redis.js'
@@ -17,8 +16,7 @@ afterAll(() => server.stop())
 
 /** A connected client, each of whose commands is handed to `intercept` as a function that sends it. */
 async function interceptedClient(rig, intercept) {
-  const client = new Redis(server.url)
-  rig.defer(() => client.disconnect())
+  const client = rig.open(clientNamed('ioredis 6'), server).redis
   await once(client, 'ready')
   const send = client.sendCommand.bind(client)
   client.sendCommand = (command) => intercept(() => send(command))
@@ -42,8 +40,7 @@ test('a Redis that keeps answering, behind a queue longer than the timeout, deci
 })
 
 test('a batch that reaches Redis twice is charged once', async ({ rig }) => {
-  const redis = new Redis(server.url)
-  rig.defer(() => redis.disconnect())
+  const redis = rig.open(clientNamed('ioredis 6'), server).redis
   interceptScripts(redis, (call, send) => send(call).then(() => send(call)))
   const limiter = rig.limiter({ redis, limit: 10, window: '1h', timeout: '5s' })
   expect(await burst(limiter, 'ann', 3)).toEqual({ allowed: 3, degraded: 0 })
