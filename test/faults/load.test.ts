@@ -1,6 +1,6 @@
 // Load is not an outage.
 import { setImmediate } from 'node:timers/promises'
-import { afterAll, beforeAll, expect } from 'vitest'
+import { afterAll, beforeAll, describe, expect } from 'vitest'
 import { clientNamed, clusterClients, singleClients, url } from '../support/clients.js'
 import { startCluster, startRedis } from '../support/redis.js'
 import { burst, charged, tally, test } from '../support/rig.js'
@@ -17,7 +17,30 @@ const limiterOn = (rig, kind, limit) =>
   rig.limiter({ redis: rig.open(kind, targets[kind.topology]).redis, name: kind.name, limit, window: '1h' })
 const blockEventLoop = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms)
 
-test('an event loop blocked for a second degrades nothing, on any client and at any moment', async ({
+describe('an event loop blocked for a second', () => {
+  test.for([
+    ['before the checks are sent', 0],
+    ['as they are sent', 1],
+    ['while their replies are due', 2],
+  ])('%s degrades nothing, on any client', async ([, turns], { rig }) => {
+    const limiters = kinds.map((kind) => limiterOn(rig, kind, 100))
+    await Promise.all(limiters.map((limiter) => limiter.consume('warm-up')))
+    const outcomes = Promise.all(limiters.map((limiter) => burst(limiter, 'ann', 500)))
+    for (let turn = 0; turn < turns; turn++) await setImmediate()
+    blockEventLoop(1000)
+    expect(await outcomes).toEqual(kinds.map(() => ({ allowed: 100, degraded: 0 })))
+    expect(rig.warnings).toEqual([])
+  })
+
+  test('while the first connection is made degrades nothing, on any client', async ({ rig }) => {
+    const outcomes = Promise.all(kinds.map((kind) => burst(limiterOn(rig, kind, 100), 'ann', 500)))
+    await setImmediate()
+    blockEventLoop(1100)
+    expect(await outcomes).toEqual(kinds.map(() => ({ allowed: 100, degraded: 0 })))
+  })
+})
+
+test('an event loop blocked for a second degrades nothing, with checks at every stage at once', async ({
   rig,
 }) => {
   // Limiters with the same URL share a connection, so each set of them gets a URL of its own.
