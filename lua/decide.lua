@@ -27,6 +27,8 @@ local now = time[2] / 1000
 now = time[1] * 1000 + now - now % 1
 --@end
 
+local latestExpiry = now + MAX_LIFE_MS
+
 --@include decide/terms.lua
 
 --@if BATCH

@@ -12,57 +12,64 @@ local function decode(state, count)
 end
 
 --@inline
-local function encode(at, used, credit, total, busyMs, rate)
+local function encode(at, used, credit, total, busyMs)
   local lifeMs = mulDiv(used, windowMs, rate - 1 - credit, rate)
   if lifeMs > MAX_REFILL_MS then lifeMs = MAX_REFILL_MS end
+  local expiresAt = at + lifeMs
   if busyMs == 0 and credit == 0 and total == used and used < 256 and lifeMs < 2 ^ 32 then
-    return pack(HEAD, generation, at + lifeMs, lifeMs * 256 + used), at + lifeMs
+    return pack(HEAD, generation, expiresAt, lifeMs * 256 + used), expiresAt
   end
-  return pack(LONG, generation, at + lifeMs, used, lifeMs, credit, total, busyMs), at + lifeMs
+  return pack(LONG, generation, expiresAt, used, lifeMs, credit, total, busyMs), expiresAt
 end
 
 --@inline --@if not MIXED
-function take(state, expiresAt, used, amount, patienceMs)
-  local rate = limit > 0 and limit or 1
-  local at, credit, total, busyMs = now, 0, 0, 0
+function take(state, expiresAt, count, amount, patienceMs)
+  local at, used, credit, total, busyMs = now, 0, nil, nil, nil
   if state then
     local lifeMs, drained
-    used, lifeMs, credit, total, busyMs = decode(state, used)
-    local storedAt = expiresAt - lifeMs
-    if storedAt > now then at = storedAt end
-    drained, credit = mulDiv(at - storedAt, rate, credit, windowMs)
-    used, busyMs = used - drained, busyMs + at - storedAt
+    used, lifeMs, credit, total, busyMs = decode(state, count)
+    local elapsedMs = now - expiresAt + lifeMs
+    if elapsedMs < 0 then at, elapsedMs = now - elapsedMs, 0 end
+    drained, credit = mulDiv(elapsedMs, rate, credit, windowMs)
+    used = used - drained
+    busyMs = busyMs + elapsedMs
   end
-  if not state or used <= 0 then expiresAt, used, credit, total, busyMs = now, 0, 0, 0, 0 end
+  if used <= 0 then expiresAt, used, credit, total, busyMs = now, 0, 0, 0, 0 end
 
-  local excess, waitMs, delayMs, room = used + amount - burst, 0, 0, burst
+  local filled = used + amount
+  local excess, delayMs, room = filled - burst, 0, burst
   if queues or excess > 0 or patienceMs == LOOK then
     local emptyMs = mulDiv(used, windowMs, rate - 1 - credit, rate)
     if at + emptyMs < expiresAt then expiresAt = at + emptyMs end
+    local waitMs = 0
+    --@if LEAKY_BUCKET
     if queues then
       -- Usually `maxDelay` outlasts a full queue.
-      local inTime = burst
       if maxDelayMs < windowMs or rate < burst then
-        inTime = mulDiv(maxDelayMs, rate, credit, windowMs)
+        local inTime = mulDiv(maxDelayMs, rate, credit, windowMs)
+        if inTime < burst then room = inTime end
       end
-      excess, delayMs, room = excess - 1, expiresAt - now, (inTime < burst and inTime or burst) + 1
+      room = room + 1
+      excess = excess - 1
+      delayMs = expiresAt - now
+      if delayMs > maxDelayMs then waitMs = delayMs - maxDelayMs end
     end
+    --@end
     if excess > 0 then
       local refillMs = mulDiv(excess, windowMs, rate - 1 - credit, rate)
-      waitMs = math.min(expiresAt, at + refillMs) - now
+      waitMs = math.max(waitMs, math.min(expiresAt, at + refillMs) - now)
     end
-    if delayMs - maxDelayMs > waitMs then waitMs = delayMs - maxDelayMs end
     if waitMs > patienceMs then return waitMs, used, math.min(burst, room - used), expiresAt - now, delayMs end
   end
 
-  used, total = used + amount > MAX_COUNT and MAX_COUNT or used + amount, (total + amount) % WRAP
-  state, expiresAt = encode(at, used, credit, total, busyMs, rate)
-  return 0, used, room - used, expiresAt - now, delayMs, state, expiresAt, total
+  if filled > MAX_COUNT then filled = MAX_COUNT end
+  total = (total + amount) % WRAP
+  local changed, changedUntil = encode(at, filled, credit, total, busyMs)
+  return 0, filled, room - filled, changedUntil - now, delayMs, changed, changedUntil, total
 end
 
 --@if ADJUSTS
 function give(state, expiresAt, count, amount)
-  local rate = limit > 0 and limit or 1
   local used, lifeMs, credit, total, busyMs = decode(state, count)
   local storedAt = expiresAt - lifeMs
   if chargedAt < storedAt - busyMs then return end
@@ -82,7 +89,7 @@ function give(state, expiresAt, count, amount)
   end
   if behind == 0 then total = (total - amount) % WRAP end
   if levelUsed <= 0 then return '', 0 end
-  state, expiresAt = encode(at, levelUsed, levelCredit, total, busyMs + at - storedAt, rate)
+  state, expiresAt = encode(at, levelUsed, levelCredit, total, busyMs + at - storedAt)
   return state, expiresAt
 end
 --@end

@@ -6,46 +6,48 @@ local LONG, REST, FIRST_ENTRY = '>BI6I5I5I5I5B', '>I5I5I5B', 29
 --@include algorithms/rolling-entries.lua
 
 --@inline --@if not MIXED
-function take(state, expiresAt, used, amount, patienceMs)
-  local newestAt, newest, first, oldestAt, lastAt, layout = now, 0, FIRST_ENTRY, nil, nil, nil
-  if state then newestAt, newest = expiresAt - windowMs, used else used = 0 end
+function take(state, expiresAt, count, amount, patienceMs)
+  local newestAt, used, first = state and expiresAt - windowMs or now, state and count or 0, FIRST_ENTRY
+  local newest, oldestAt, lastAt, layout = used, nil, nil, nil
   if state and #state > HEAD_SIZE then
     newest, oldestAt, lastAt, layout = unpack(REST, state, HEAD_SIZE + 1)
-    oldestAt, lastAt = newestAt - oldestAt, newestAt - lastAt
-  end
-  while oldestAt and oldestAt + windowMs <= now do
-    local _, count, following = readEntry(state, first, 0, layout)
-    used, first = used - count, following
-    if first > #state then
-      oldestAt = nil
-    else
+    oldestAt = newestAt - oldestAt
+    lastAt = newestAt - lastAt
+    while oldestAt + windowMs <= now do
+      local _, gone, following = readEntry(state, first, 0, layout)
+      used, first = used - gone, following
+      if first > #state then
+        oldestAt = nil
+        break
+      end
       oldestAt = readEntry(state, first, oldestAt, layout)
     end
+    if newest > used then error('damaged') end
   end
-  if newest > used then error('damaged') end
 
-  local waitMs, excess, entryAt, from = 0, used + amount - limit, oldestAt, first
-  while excess > 0 do
-    if oldestAt and from <= #state then
-      local nextAt, count, following = readEntry(state, from, entryAt, layout)
-      entryAt, from, excess = from > first and nextAt or entryAt, following, excess - count
-    else
-      entryAt, excess = newestAt, 0
+  local filled = used + amount
+  if filled > limit or patienceMs == LOOK then
+    local waitMs, excess, entryAt, from = 0, filled - limit, oldestAt, first
+    while excess > 0 do
+      if oldestAt and from <= #state then
+        local nextAt, freed, following = readEntry(state, from, entryAt, layout)
+        entryAt, from, excess = from > first and nextAt or entryAt, following, excess - freed
+      else
+        entryAt, excess = newestAt, 0
+      end
+      waitMs = (entryAt < newestAt and entryAt or newestAt) + windowMs - now
     end
-    waitMs = (entryAt < newestAt and entryAt or newestAt) + windowMs - now
-  end
-  if waitMs > patienceMs then
-    return waitMs, used, limit - used, used > 0 and (oldestAt or newestAt) + windowMs - now or 0, 0
+    if waitMs > patienceMs then
+      return waitMs, used, limit - used, used > 0 and (oldestAt or newestAt) + windowMs - now or 0, 0
+    end
   end
 
-  local at = now > newestAt and now or newestAt
-  local added = used + amount > MAX_COUNT and MAX_COUNT - used or amount
+  if filled > MAX_COUNT then filled = MAX_COUNT end
+  local at, older = now > newestAt and now or newestAt, nil
   local sliced = limit > SLICES or used > SLICES
   -- The newest entry closes, unless this charge is in its millisecond or its slice.
-  local closes = newest > 0 and at ~= newestAt and not (sliced and (at - newestAt) * SLICES <= at * SLICES % windowMs)
-  keepsRest = oldestAt and first == FIRST_ENTRY and not closes
-  local older = oldestAt and (keepsRest and '' or state:sub(first))
-  if closes then
+  if newest > 0 and at ~= newestAt and not (sliced and (at - newestAt) * SLICES <= at * SLICES % windowMs) then
+    older = oldestAt and state:sub(first)
     local wanted = layoutFor(sliced)
     local closedAt = newestAt
     if older and sliced then
@@ -57,17 +59,17 @@ function take(state, expiresAt, used, amount, patienceMs)
     end
     local entry = packEntry(closedAt, newest, older and lastAt, wanted)
     older, oldestAt, lastAt, newest, layout = (older or '') .. entry, oldestAt or closedAt, closedAt, 0, wanted
+  elseif oldestAt then
+    if first > FIRST_ENTRY then older = state:sub(first) else keepsRest = true end
   end
 
-  expiresAt, used = at + windowMs, used + added
-  local charged
-  if older then
-    charged = pack(LONG, generation, expiresAt, used, newest + added, at - oldestAt, at - lastAt, layout)
-    if not keepsRest then charged = charged .. older end
-  else
-    charged = pack(HEAD, generation, expiresAt, used)
+  local changedUntil = at + windowMs
+  if not oldestAt then
+    return 0, filled, limit - filled, changedUntil - now, 0, pack(HEAD, generation, changedUntil, filled), changedUntil, at
   end
-  return 0, used, limit - used, (oldestAt or at) + windowMs - now, 0, charged, expiresAt, at
+  local changed = pack(LONG, generation, changedUntil, filled, newest + filled - used, at - oldestAt, at - lastAt, layout)
+  if older then changed = changed .. older end
+  return 0, filled, limit - filled, oldestAt + windowMs - now, 0, changed, changedUntil, at
 end
 
 --@if ADJUSTS

@@ -48,17 +48,17 @@ while index <= checkCount do
 
   --@include decide/check.lua
 
-  if isShort and id == now and used + remaining == limit then
-    outcomes[index + 1] = pack(TINY_OUTCOME, verdict + marks + IS_TINY, generation, used, resetMs)
-  elseif isShort then
-    outcomes[index + 1] = pack(SHORT_OUTCOME, verdict + marks, generation, used, remaining, resetMs, id)
-  else
-    outcomes[index + 1] = pack(LONG_OUTCOME, verdict + marks + IS_LONG, generation, used, remaining, resetMs, id, waitMs)
-  end
   index = index + 1
+  if form == TINY_FORM then
+    outcomes[index] = pack(TINY_OUTCOME, verdict, generation, used, resetMs)
+  elseif form == SHORT_FORM then
+    outcomes[index] = pack(SHORT_OUTCOME, verdict + form, generation, used, resetMs, id)
+  else
+    local format = form == WHOLE_FORM and WHOLE_OUTCOME or LONG_OUTCOME
+    outcomes[index] = pack(format, verdict + form, generation, used, resetMs, id, remaining, waitMs)
+  end
 
   --@if SEVERAL
-  if verdict >= LIMITED and flags % 2 ~= DRY_RUN then passes = false end
   if endsRequest == 1 and first < index - 1 and (putOff or not passes) then
     for i = replacedCount, 3, -3 do values[replaced[i - 2]], drops[replaced[i - 2]] = replaced[i - 1], replaced[i] end
     index, last = first, index - 1
@@ -72,7 +72,8 @@ end
 local reply = table.concat(outcomes)
 saveReceipt(reply)
 for slot = 1, lastLock do
-  if drops[slot] then
-    write(keys[slot], values[slot], drops[slot])
+  local dropAt = drops[slot]
+  if dropAt then
+    write(keys[slot], values[slot], dropAt)
   end
 end

@@ -1,12 +1,11 @@
 -- Decides the check in hand: the twin of src/stores/memory/memory-store.ts. It reads the state at `slot` and the lock
 -- at `lockSlot`, asks `judge` or `adjust` for the `operation`, and saves what has changed. It leaves the outcome in
--- verdict, marks, generation, used, remaining, resetMs, id and waitMs, and tells whether that `isShort`.
+-- verdict, generation, used, resetMs, id, remaining and waitMs, and the least `form` of a reply that holds them.
 
 -- A value that has expired or makes no sense counts as absent. One that a reset has emptied keeps its expiry.
 local state, expiresAt, count = values[slot], nil, nil
-generation = 0
 if state and #state >= HEAD_SIZE then generation, expiresAt, count = unpack(HEAD, state) end
-if not expiresAt or expiresAt <= now or expiresAt > now + MAX_LIFE_MS then
+if not expiresAt or expiresAt <= now or expiresAt > latestExpiry then
   state, expiresAt, generation = nil, nil, 0
 elseif generation >= GENERATIONS then
   state, generation = nil, generation - GENERATIONS
@@ -25,7 +24,7 @@ if lock and lock.full and lock.endsAt <= now then
 end
 --@end
 
-keepsRest = false
+keepsRest = false --@if ROLLING_WINDOW
 --@if CAREFUL
 local act = judge
 if operation > CONSUME then act = adjust end --@if ADJUSTS
@@ -47,17 +46,26 @@ if changed then
   local dropAt = changedUntil + -changedUntil % grainMs
   -- Overwriting in place takes half the time of a SET, but would not fix a key that has lost its expiry.
   -- So one key in fifteen is looked at, another each time, and those of a small batch with locks are always SET.
-  local inPlace = state and (keepsRest or #state == #changed) and dropAt == expiresAt + -expiresAt % grainMs
+  if state and expiresAt <= dropAt and expiresAt > dropAt - grainMs
+    and (
+      keepsRest or --@if ROLLING_WINDOW
+      #state == #changed
+    )
     and lastState > RECEIPT + 32 --@if LOCKS
     and not drops[slot] --@if REPEATS
     and ((slot + serial) % 15 > 0 or call('PTTL', keys[slot]) > 0)
-  --@if REPEATS
-  -- A later check may read this value, so it must be whole.
-  if keepsRest then changed = changed .. state:sub(#changed + 1) end
-  --@else
-  if keepsRest and not inPlace then changed = changed .. state:sub(#changed + 1) end
+  then
+    dropAt = IN_PLACE
+  end
+  --@if ROLLING_WINDOW
+  if keepsRest
+    -- With repeats a later check may read this value, so it must be whole.
+    and dropAt ~= IN_PLACE --@if not REPEATS
+  then
+    changed = changed .. state:sub(#changed + 1)
+  end
   --@end
-  save(slot, changed, inPlace and IN_PLACE or dropAt)
+  save(slot, changed, dropAt)
 elseif state and verdict >= LIMITED and operation ~= PEEK then
   -- Charges set the expiry, so only a key that denies everything could stay without one.
   if call('PTTL', keys[slot]) == -1 then
@@ -67,9 +75,19 @@ elseif state and verdict >= LIMITED and operation ~= PEEK then
   if set and call('PTTL', set) == -1 then call('PEXPIREAT', set, text(expiresAt)) end --@if SETS
 end
 
-local marks = 0
+if verdict >= LIMITED and flags % 2 ~= DRY_RUN then passes = false end --@if SEVERAL
 --@if LOCKS
 if keptLock ~= lock then saveLock(lockSlot, keptLock) end
-if unpack('>I6', lockIndex, 1 + 6 * lockPlace) > now then marks = HAS_LOCKS end
+if unpack('>I6', lockIndex, 1 + 6 * lockPlace) > now then verdict = verdict + HAS_LOCKS end
 --@end
-local isShort = waitMs == 0 and remaining >= 0 and resetMs >= 0 and used + remaining + resetMs < 2 ^ 32 and id < 2 ^ 48
+
+local form = TINY_FORM
+if resetMs < 0 or remaining < 0 or used + remaining + resetMs + waitMs >= 2 ^ 32
+  or id >= 2 ^ 48 --@if CONCURRENCY
+then
+  form = LONG_FORM
+elseif waitMs > 0 or used + remaining ~= burst then
+  form = WHOLE_FORM
+elseif id ~= now then
+  form = SHORT_FORM
+end

@@ -18,23 +18,28 @@ end
 
 --@inline --@if not CAREFUL
 local function judge(state, expiresAt, count, lock, mode)
-  local never = limit == 0 or (cost > burst and (cost > burst + 1 or not queues))
-  local locked = lock and lock.endsAt > now
-  local patienceMs = mode >= CHARGES and cost > 0 and not locked and not never and TAKE or LOOK
-  local amount = never and 0 or flags >= NEEDS_ROOM and 1 or cost
-  local waitMs, used, remaining, resetMs, delayMs, charged, chargedUntil, id = take(state, expiresAt, count, amount, patienceMs)
+  local locked = lock and lock.endsAt > now --@if LOCKS
+  local patienceMs = mode >= CHARGES and canCharge
+    and not locked --@if LOCKS
+    and TAKE or LOOK
+  local waitMs, used, remaining, resetMs, delayMs, changed, changedUntil, id = take(state, expiresAt, count, needed, patienceMs)
 
-  if not (never or locked or waitMs > 0) then
+  if changed then
     --@if LOCKS
-    if charged and locksWhenFull and remaining <= 0 then
-      lock = strike(lock, chargedUntil)
+    if locksWhenFull and remaining <= 0 then
+      lock = strike(lock, changedUntil)
       resetMs = lock.endsAt - now
     end
     --@end
-    return mode >= CHARGES and CHARGED or FITS, used, remaining, resetMs, delayMs, id or 0, charged, chargedUntil, lock
+    return CHARGED, used, remaining, resetMs, delayMs, id, changed, changedUntil, lock
   end
 
   if never then return NEVER, used, remaining, resetMs, 0, 0, nil, nil, lock end
+  if waitMs <= 0
+    and not locked --@if LOCKS
+  then
+    return mode >= CHARGES and CHARGED or FITS, used, remaining, resetMs, delayMs, 0, nil, nil, lock
+  end
   --@if LOCKS
   if not locked and mode % CHARGES == LOCKS_OUT and details:byte() > 0 then
     lock, locked = strike(lock, expiresAt), true

@@ -28,9 +28,16 @@ else
 end
 --@end
 queues = algorithm == LEAKY_BUCKET --@if LEAKY_BUCKET
+never = limit == 0 or (cost > burst and (cost > burst + 1 or not queues))
+canCharge = cost > 0 and not never
+needed = never and 0 or flags >= NEEDS_ROOM and 1 or cost
 take = takes[algorithm] --@if MIXED
 give = gives[algorithm] --@if MIXED and ADJUSTS
-maxDelayMs = numberIn(batch, from + MAX_DELAY_AT) --@if TOKEN_BUCKET or LEAKY_BUCKET
+--@if TOKEN_BUCKET or LEAKY_BUCKET
+-- A limit of 0 charges nothing, but may still look at a level.
+rate = limit > 0 and limit or 1
+--@end
+maxDelayMs = numberIn(batch, from + MAX_DELAY_AT) --@if LEAKY_BUCKET
 --@if FIXED_WINDOW and WIDE_TERMS
 if windowMs >= LEAST_PERIOD_END then grainMs = 1 end
 nextPeriodEndsAt = numberIn(batch, from + NEXT_PERIOD_AT) --@if LONG_TERMS

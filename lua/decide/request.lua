@@ -22,15 +22,14 @@ repeat
     valueNTH = nil --@if SEVERAL
     --@include decide/read-terms.lua
     --@include decide/check.lua
-    verdictNTH = verdict + marks
+    verdictNTH = verdict
     generationNTH = generation
     usedNTH = used
     remainingNTH = remaining
     resetMsNTH = resetMs
     idNTH = id
     waitMsNTH = waitMs
-    allShort = allShort and isShort
-    if verdict >= LIMITED and flags % 2 ~= DRY_RUN then passes = false end --@if SEVERAL
+    allShort = allShort and form <= SHORT_FORM
   end
   --@again
 --@if SEVERAL
@@ -43,13 +42,13 @@ local reply
 if allShort then
   reply = pack(SHORT_REPLY, serial, now
     --@each
-    , verdictNTH, generationNTH, usedNTH, remainingNTH, resetMsNTH, idNTH
+    , verdictNTH + SHORT_FORM, generationNTH, usedNTH, resetMsNTH, idNTH
     --@again
   )
 else
   reply = pack(LONG_REPLY, serial, now
     --@each
-    , verdictNTH + IS_LONG, generationNTH, usedNTH, remainingNTH, resetMsNTH, idNTH, waitMsNTH
+    , verdictNTH + LONG_FORM, generationNTH, usedNTH, resetMsNTH, idNTH, remainingNTH, waitMsNTH
     --@again
   )
 end

@@ -2,12 +2,16 @@
 -- They are plain variables because a table for each counter costs a lone check a twentieth of its time.
 
 local windowMs, cost, limit, burst, flags, queues, grainMs
+-- What follows from those: whether the cost is more than the rule can ever hold, whether there is anything to charge,
+-- and how much room the check needs.
+local never, canCharge, needed
 -- What every value written for this key starts with: see `generation` in src/core/algorithms/algorithm.ts.
 local generation
 -- `take` sets this if the state that it returns is only a new start for the old one, whose rest is unchanged.
-local keepsRest
+local keepsRest --@if ROLLING_WINDOW
 local set --@if SETS
-local maxDelayMs --@if TOKEN_BUCKET or LEAKY_BUCKET
+local rate --@if TOKEN_BUCKET or LEAKY_BUCKET
+local maxDelayMs --@if LEAKY_BUCKET
 -- Under a calendar, `windowMs` is the end of the present period, and this is the end of the next.
 local nextPeriodEndsAt --@if FIXED_WINDOW and LONG_TERMS
 -- The charge that a refund or a renewal speaks of.

@@ -40,7 +40,8 @@ local function save(slot, value, dropAt)
     replacedCount = replacedCount + 3
   end
   --@end
-  values[slot], drops[slot] = value, dropAt
+  values[slot] = value
+  drops[slot] = dropAt
 end
 --@else
 --@inline
@@ -59,7 +60,7 @@ end
 local function loadLock(value)
   if not value or #value < LOCK_SIZE then return end
   local expiresAt, endsAt, strikes, full = unpack(LOCK, value)
-  if expiresAt <= now or expiresAt > now + MAX_LIFE_MS or endsAt > expiresAt then return end
+  if expiresAt <= now or expiresAt > latestExpiry or endsAt > expiresAt then return end
   return { expiresAt = expiresAt, endsAt = endsAt, strikes = strikes, full = full == 1 }
 end
 
@@ -79,7 +80,7 @@ local function saveLock(slot, lock)
   local from = 1 + 6 * lockPlace
   if unpack('>I6', lockIndex, from) >= lock.expiresAt then return end
   local indexedUntil = lock.expiresAt + -lock.expiresAt % 1000
-  local latest = math.min(math.max((unpack('>I6', lockIndex)), indexedUntil), now + MAX_LIFE_MS)
+  local latest = math.min(math.max((unpack('>I6', lockIndex)), indexedUntil), latestExpiry)
   lockIndex = pack('>I6', latest) .. lockIndex:sub(7, from - 1) .. pack('>I6', indexedUntil) .. lockIndex:sub(from + 6)
   -- Not undone with its request: the index may say too much, but never too little.
   --@if BATCH

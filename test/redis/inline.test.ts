@@ -55,6 +55,45 @@ test.each([
     ),
     [2, -1, -1, 3, 97, 98],
   ],
+  [
+    'a result that is handed on may be replaced, also by nil',
+    `${script(['local function g(x)', '  return x, x + 1, x + 2'])}${script(
+      [
+        'local function f(x)',
+        '  local a, b, c = g(x)',
+        '  if x == 1 then return a, b, c end',
+        '  if x == 2 then return b, a end',
+        '  return c, b, nil',
+      ],
+      'local all = {}',
+      'for x = 1, 3 do',
+      'local a, b, c = f(x)',
+      'all[x] = { a, b, c or -1 }',
+      'end',
+      'return all',
+    )}`,
+    [
+      [1, 2, 3],
+      [3, 2, -1],
+      [5, 4, -1],
+    ],
+  ],
+  [
+    'a variable that is declared in a loop starts as nil in each round',
+    script(
+      [
+        'local function f(x)',
+        '  for i = 1, 2 do',
+        '    local a',
+        '    x, a = x + (a or 0), 5',
+        '  end',
+        '  return x',
+      ],
+      'local a = f(1)',
+      'return { a }',
+    ),
+    [1],
+  ],
 ])('%s', async (_, source, expected) => {
   const inlined = withCallsInlined(source)
   expect(inlined).not.toContain('function')

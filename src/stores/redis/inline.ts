@@ -5,7 +5,10 @@ const DEFINITION = /^ *--@inline\n *(?:local )?function (\w+)\((.*)\)\n((?:.*\n)
 /** A string, a field or a method, or else a word. */
 const TOKEN = /"[^"]*"|'[^']*'|(?<!\.)[.:]\w+|\w+/g
 const DECLARED = /\b(?:local|for) (\w+(?:, \w+)*)/g
+/** Variables of the function's own block that start as nil, as the results of an inlined call do. */
+const BARE_LOCALS = /^ *local (\w+(?:, \w+)*)\n/gm
 const ASSIGNED = /\b(\w+(?:\[[^\]]*\])?(?:, \w+(?:\[[^\]]*\])?)*) = /g
+const LOOP = /\b(?:while|for)\b/
 const RETURN = /\breturn (.*?)( end)?$/gm
 
 interface Definition {
@@ -44,7 +47,8 @@ function inlined(
   declares: boolean,
 ) {
   // The function's variables get names of their own, so that they hide none of the caller's.
-  const names = new Map([...parameters, ...namesIn(body, DECLARED)].map((own) => [own, `${own}_${name}`]))
+  const declared = [...parameters, ...namesIn(body, DECLARED)]
+  const names = new Map(declared.map((own) => [own, `${own}_${name}`]))
   const assigned = namesIn(body, ASSIGNED)
   const lines: string[] = []
   for (const [i, parameter] of parameters.entries()) {
@@ -54,15 +58,39 @@ function inlined(
     else lines.push(`local ${names.get(parameter)} = ${arg}`)
   }
   lines.push(body.replace(TOKEN, (token) => names.get(token) ?? token))
-  const code = lines.join('\n')
+  let code = lines.join('\n')
   if (declares && code.match(TOKEN)!.some((token) => targets.includes(token))) throw cannotInline(name)
 
-  const returning = (_: string, list: string, end = '') => {
-    const results = itemsOf(list)
-    if (!declares || results.length < targets.length) return `${targets.join(', ')} = ${list} break${end}`
-    return `${targets.map((target, i) => (results[i] === 'nil' ? '' : `${target} = ${results[i]} `)).join('')}break${end}`
-  }
-  return `${declares ? `local ${targets.join(', ')}\n` : ''}repeat\n${code.replace(RETURN, returning)}until true`
+  // A result that the function only hands on from a call of its own goes straight to the caller's variable.
+  const isDeclaredOnce = (own: string) => declared.indexOf(own) === declared.lastIndexOf(own)
+  const bare = declares && !LOOP.test(body) ? namesIn(code, BARE_LOCALS) : []
+  const shared = targets.filter((target) => bare.includes(`${target}_${name}`) && isDeclaredOnce(target))
+  for (const target of shared) code = code.replace(new RegExp(`\\b${target}_${name}\\b`, 'g'), target)
+  code = code.replace(BARE_LOCALS, (_, list: string) =>
+    declaring(itemsOf(list).filter((own) => !shared.includes(own))),
+  )
+
+  const isNil = (target: string) => declares && !shared.includes(target)
+  code = code.replace(
+    RETURN,
+    (_, list: string, end = '') => `${assigning(targets, itemsOf(list), isNil)} break${end}`,
+  )
+  return `${declares ? declaring(targets) : ''}repeat\n${code.replace(/ break\n$/, '\n')}until true`
+}
+
+const declaring = (names: string[]) => (names.length > 0 ? `local ${names.join(', ')}\n` : '')
+
+/** Assigns one at a time unless a result needs a target's old value: Lua copies a list twice. */
+function assigning(targets: string[], results: string[], isNil: (target: string) => boolean): string {
+  const changes = targets
+    .map((target, i) => ({ target, result: results[i] ?? 'nil' }))
+    .filter(({ target, result }) => result !== target && !(result === 'nil' && isNil(target)))
+  const needsOld = changes.some(({ target }, i) =>
+    changes.slice(i + 1).some(({ result }) => result.match(TOKEN)!.includes(target)),
+  )
+  const mayGiveMore = results.length < targets.length && results.at(-1)!.endsWith(')')
+  if (needsOld || mayGiveMore) return `${targets.join(', ')} = ${results.join(', ')}`
+  return changes.map(({ target, result }) => `${target} = ${result}`).join(' ')
 }
 
 const namesIn = (code: string, lists: RegExp) =>

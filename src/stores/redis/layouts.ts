@@ -73,21 +73,26 @@ export const NEEDS_ROOM = 4
 /** serial, Redis's time. */
 export const REPLY_HEADER = '<dd'
 export const REPLY_HEADER_SIZE = 16
-/**
- * An outcome starts with its verdict, plus the marks below, and its generation. Then come used, remaining, resetMs,
- * the charge's id and, in a long one, waitMs. Most fit the short form, and Lua hashes every byte that it packs.
- */
-export const SHORT_OUTCOME = '<BBI4I4I4I6'
-export const SHORT_OUTCOME_SIZE = 20
-/** Leaves out remaining, when that is the rest of the limit, and the id, when that is the time. */
-export const TINY_OUTCOME = '<BBI4I4'
-export const TINY_OUTCOME_SIZE = 10
-export const LONG_OUTCOME = '<BBddddd'
-export const LONG_OUTCOME_SIZE = 42
+// An outcome starts with a byte that adds up its verdict, `HAS_LOCKS` and its form, and a byte for its generation.
+// Then come used, resetMs, the charge's id, remaining and waitMs. Lua hashes every byte that it packs, twice, so each
+// outcome goes in the least form that holds it.
 /** The rule may have locks. Only a batch with locks is told. */
 export const HAS_LOCKS = 8
-export const IS_LONG = 16
-export const IS_TINY = 32
+/** There is no wait, the rest of the burst remains, and the id is the time. */
+export const TINY_FORM = 0
+export const TINY_OUTCOME = '<BBI4I4'
+export const TINY_OUTCOME_SIZE = 10
+/** The same, with another id. */
+export const SHORT_FORM = 16
+export const SHORT_OUTCOME = '<BBI4I4I6'
+export const SHORT_OUTCOME_SIZE = 16
+export const WHOLE_FORM = 32
+export const WHOLE_OUTCOME = '<BBI4I4I6I4I4'
+export const WHOLE_OUTCOME_SIZE = 24
+/** For numbers that are large, or below 0. */
+export const LONG_FORM = 48
+export const LONG_OUTCOME = '<BBddddd'
+export const LONG_OUTCOME_SIZE = 42
 
 /** Stands for a key's expiry when a write leaves it as it is. */
 export const IN_PLACE = -1

@@ -2,16 +2,19 @@ import type { Check } from '../../core/check.js'
 import { type Outcome, outcomeOf } from '../../core/outcome.js'
 import {
   HAS_LOCKS,
-  IS_LONG,
-  IS_TINY,
+  LONG_FORM,
   LONG_OUTCOME_SIZE,
   REPLY_HEADER_SIZE,
+  SHORT_FORM,
   SHORT_OUTCOME_SIZE,
   TINY_OUTCOME_SIZE,
+  WHOLE_FORM,
+  WHOLE_OUTCOME_SIZE,
 } from './layouts.js'
 
-const sizeOf = (marks: number) =>
-  marks & IS_TINY ? TINY_OUTCOME_SIZE : marks & IS_LONG ? LONG_OUTCOME_SIZE : SHORT_OUTCOME_SIZE
+/** In the order of the forms. */
+const SIZES = [TINY_OUTCOME_SIZE, SHORT_OUTCOME_SIZE, WHOLE_OUTCOME_SIZE, LONG_OUTCOME_SIZE]
+const sizeOf = (marks: number) => SIZES[Math.floor(marks / SHORT_FORM)]!
 
 /** Every client gives bytes as a Buffer. That global is a getter, which makes `Buffer.isBuffer` slow. */
 const isBytes = (reply: unknown): reply is Buffer => ArrayBuffer.isView(reply)
@@ -50,24 +53,19 @@ export class Reply {
     const marks = bytes[at]!
     const verdict = marks % HAS_LOCKS
     const generation = bytes[at + 1]!
-    const isLong = (marks & IS_LONG) !== 0
-    const used = isLong ? bytes.readDoubleLE(at + 2) : bytes.readUInt32LE(at + 2)
     this.#at += sizeOf(marks)
-    if (marks & IS_TINY) {
-      const resetMs = bytes.readUInt32LE(at + 6)
-      return outcomeOf(check, verdict, used, check.limit - used, resetMs, 0, this.now, this.now, generation)
+    const isLong = marks >= LONG_FORM
+    const used = isLong ? bytes.readDoubleLE(at + 2) : bytes.readUInt32LE(at + 2)
+    const resetMs = isLong ? bytes.readDoubleLE(at + 10) : bytes.readUInt32LE(at + 6)
+    let chargeId = this.now
+    let remaining = check.burst - used
+    let waitMs = 0
+    if (marks >= SHORT_FORM) chargeId = isLong ? bytes.readDoubleLE(at + 18) : bytes.readUIntLE(at + 10, 6)
+    if (marks >= WHOLE_FORM) {
+      remaining = isLong ? bytes.readDoubleLE(at + 26) : bytes.readUInt32LE(at + 16)
+      waitMs = isLong ? bytes.readDoubleLE(at + 34) : bytes.readUInt32LE(at + 20)
     }
-    return outcomeOf(
-      check,
-      verdict,
-      used,
-      isLong ? bytes.readDoubleLE(at + 10) : bytes.readUInt32LE(at + 6),
-      isLong ? bytes.readDoubleLE(at + 18) : bytes.readUInt32LE(at + 10),
-      isLong ? bytes.readDoubleLE(at + 34) : 0,
-      this.now,
-      isLong ? bytes.readDoubleLE(at + 26) : bytes.readUIntLE(at + 14, 6),
-      generation,
-    )
+    return outcomeOf(check, verdict, used, remaining, resetMs, waitMs, this.now, chargeId, generation)
   }
 
   /** For each check of the batch, in order: whether its rule may have locks. */
