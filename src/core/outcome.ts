@@ -46,6 +46,24 @@ export interface Outcome extends Receipt {
   settlement: Settlement | undefined
 }
 
+/** A class, since V8 takes a literal's objects for long-lived if it collects garbage while a batch is being answered. */
+class NewOutcome implements Outcome {
+  readonly degraded = false
+  settlement: Settlement | undefined = undefined
+
+  constructor(
+    readonly check: Check,
+    readonly verdict: number,
+    readonly used: number,
+    readonly remaining: number,
+    readonly resetMs: number,
+    readonly waitMs: number,
+    readonly at: number,
+    readonly chargeId: number,
+    readonly generation: number,
+  ) {}
+}
+
 export function outcomeOf(
   check: Check,
   verdict: number,
@@ -57,19 +75,17 @@ export function outcomeOf(
   chargeId?: number,
   generation?: number,
 ): Outcome {
-  return {
+  return new NewOutcome(
     check,
     verdict,
     used,
-    remaining: Math.max(0, remaining),
+    Math.max(0, remaining),
     resetMs,
     waitMs,
-    degraded: false,
-    at: at ?? 0,
-    chargeId: chargeId ?? 0,
-    generation: generation ?? 0,
-    settlement: undefined,
-  }
+    at ?? 0,
+    chargeId ?? 0,
+    generation ?? 0,
+  )
 }
 
 /** For a check that was not asked, because another rule had denied the request already. */

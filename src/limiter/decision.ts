@@ -76,7 +76,7 @@ export function decisionOf(subject: Subject | string, outcomes: readonly Outcome
     const outcome = outcomes[i]!
     degraded ||= outcome.degraded
     if (!isCounted(outcome)) continue
-    const result = resultOf(outcome)
+    const result = new Result(outcome)
     rules[counted++] = result
     if (outcome === tightest) tightestResult = result
     if (outcome.waitMs > delayMs && result.allowed && !result.dryRun) delayMs = outcome.waitMs
@@ -92,7 +92,7 @@ export function decisionOf(subject: Subject | string, outcomes: readonly Outcome
  * `key` is for the outcome of a rule's `usual` check.
  */
 export function decisionOfOne(subject: Subject | string, outcome: Outcome, key?: string): Decision {
-  const result = resultOf(outcome)
+  const result = new Result(outcome)
   const decision = new FullDecision(subject, outcome, result, outcome.waitMs, outcome.degraded, [result], key)
   if (!result.allowed) deny(decision, outcome)
   return decision
@@ -131,23 +131,17 @@ function reasonOf({ verdict, check }: Outcome): Decision['reason'] {
   return verdict === NEVER && check.limit > 0 ? 'too-costly' : 'limit'
 }
 
-function resultOf({
-  check: { counter, burst },
-  verdict,
-  used,
-  remaining,
-  resetMs,
-  waitMs,
-}: Outcome): RuleResult {
-  const result: RuleResult = {
-    rule: counter.rule,
-    allowed: verdict < LIMITED,
-    used,
-    limit: burst,
-    remaining,
-    resetMs,
-  }
-  if (verdict === LIMITED || verdict === BLOCKED) result.retryAfterMs = waitMs
-  if (counter.dryRun) result.dryRun = true
-  return result
+function fillResult(this: RuleResult, { check, verdict, used, remaining, resetMs, waitMs }: Outcome): void {
+  this.rule = check.counter.rule
+  this.allowed = verdict < LIMITED
+  this.used = used
+  this.limit = check.burst
+  this.remaining = remaining
+  this.resetMs = resetMs
+  if (verdict === LIMITED || verdict === BLOCKED) this.retryAfterMs = waitMs
+  if (check.counter.dryRun) this.dryRun = true
 }
+fillResult.prototype = Object.prototype
+
+/** Makes a plain object. It is no literal, since V8 would take those for long-lived once many decisions are made at once. */
+const Result = fillResult as unknown as new (outcome: Outcome) => RuleResult
