@@ -58,7 +58,7 @@ export class MemoryStore implements Store {
   /** As `decideOne`, for a check without a key and a value that is not escaped. Undefined unless that is a key here. */
   decideKnown(check: Check, value: string, mode: Mode): Outcome | undefined {
     const states = this.#statesOf(check.counter)
-    const state = states.find(value)
+    const state = value.length > MAX_WHOLE_KEY_LENGTH ? undefined : states.find(value)
     if (!state) return
     const now = Math.floor(this.clock())
     return this.#judgeState(states, state.expiresAt > now ? state : undefined, check, value, now, mode)

@@ -1,5 +1,6 @@
 import { detached } from '../../base/detached.js'
 import { isPlainPart } from '../../core/client-key.js'
+import { KeyMap } from './key-map.js'
 
 /** What a table needs of a state or a lock. */
 export interface Entry {
@@ -14,34 +15,15 @@ export const HAS_ROOM = 0
 export const SPENT = 1
 export const DENIED = 2
 
-/** Iterates over a map repeatedly. It starts again after `size` entries, or new keys could keep it from the old ones. */
-class Cursor<S> {
-  #entries: Iterator<[string, S], undefined> | undefined
-  #left = 0
-
-  next(map: Map<string, S>): [string, S] {
-    const entry = this.#left-- > 0 ? this.#entries?.next().value : undefined
-    if (entry) return entry
-    this.#entries = map.entries()
-    this.#left = map.size - 1
-    return this.#entries.next().value!
-  }
-
-  /** Drops the iterator. In V8, one that is not advanced keeps alive every hash table that its map has outgrown. */
-  release(): void {
-    this.#entries = undefined
-  }
-}
-
 /**
  * The states of one counter, at most `maxKeys` of them. It is not an LRU cache, because a flood of new keys
  * would push out of one just the clients who are waiting out a limit.
  */
 export class Table<S extends Entry> {
-  readonly #states = new Map<string, S>()
+  readonly #states = new KeyMap<S>()
   readonly #sizes = [0, 0, 0]
-  readonly #evicting = new Cursor<S>()
-  readonly #sweeping = new Cursor<S>()
+  readonly #nextToEvict = this.#states.cycle()
+  readonly #nextToSweep = this.#states.cycle()
   /** Every key so far has been one value as its caller gave it: not escaped, joined or digested. */
   #isPlain = true
 
@@ -62,27 +44,25 @@ export class Table<S extends Entry> {
   }
 
   *entries(now: number): Iterable<[string, S]> {
-    for (const entry of this.#states) if (entry[1].expiresAt > now) yield entry
+    for (const entry of this.#states.entries()) if (entry[1].expiresAt > now) yield entry
   }
 
-  /** A known key keeps its place: in V8, deleting and adding one key over and over slows down with the map's size. */
+  /** A known key keeps its place. */
   set(key: string, state: S): void {
-    const replaced = this.#states.get(key)
+    const replaced = this.#states.replace(key, state)
     if (replaced) {
       this.#sizes[replaced.pressure]!--
     } else {
       if (this.#states.size >= this.maxKeys) this.#evict()
       this.#isPlain &&= isPlainPart(key)
+      this.#states.add(detached(key), state)
     }
-    this.#states.set(replaced ? key : detached(key), state)
     this.#sizes[state.pressure]!++
   }
 
   delete(key: string): void {
-    const state = this.#states.get(key)
-    if (!state) return
-    this.#states.delete(key)
-    this.#sizes[state.pressure]!--
+    const state = this.#states.delete(key)
+    if (state) this.#sizes[state.pressure]!--
   }
 
   press(state: S, pressure: number): void {
@@ -94,9 +74,8 @@ export class Table<S extends Entry> {
 
   /** Looks at up to `budget` entries. Drops those that have expired, and lets ended lockouts be evicted first. */
   sweep(now: number, budget: number): void {
-    this.#evicting.release()
     for (let left = Math.min(budget, this.size); left > 0; left--) {
-      const [key, state] = this.#sweeping.next(this.#states)
+      const [key, state] = this.#nextToSweep()
       if (state.expiresAt <= now) this.delete(key)
       else if (state.endsAt !== undefined && state.endsAt <= now) this.press(state, HAS_ROOM)
     }
@@ -104,10 +83,9 @@ export class Table<S extends Entry> {
 
   /** Drops an old state of the lowest pressure that fills over a tenth of the table, so new clients keep some room. */
   #evict(): void {
-    this.#sweeping.release()
     const pressure = this.#sizes.findIndex((size) => size > this.maxKeys / 10)
     for (;;) {
-      const [key, state] = this.#evicting.next(this.#states)
+      const [key, state] = this.#nextToEvict()
       if (state.pressure === pressure) {
         this.delete(key)
         return
