@@ -113,6 +113,23 @@ test.each(['rolling-window', 'fixed-window', 'sliding-counter', 'sliding-log', '
   },
 )
 
+// V8 would put each later one where only a full collection frees it, which costs half as much CPU again.
+test.each([
+  ['one rule', { limit: 1e9, window: '1m' }],
+  ['two rules', { rules: { a: { limit: 1e9, window: '1m' }, b: { limit: 1e9, window: '1h' } } }],
+])('under %s, a burst does not make V8 take the parts of a decision for long-lived', async (_, options) => {
+  const { stdout } = await promisify(execFile)(process.execPath, [
+    '--expose-gc',
+    '--no-concurrent-recompilation',
+    // V8 decides this only once its young space has stopped growing.
+    '--min-semi-space-size=1',
+    '--max-semi-space-size=1',
+    'test/support/processes/after-a-burst.js',
+    JSON.stringify(options),
+  ])
+  expect(JSON.parse(stdout)).toBeLessThan(8)
+})
+
 test('once every key has expired, no timer is left', async () => {
   vi.useFakeTimers()
   const limiter = limiterOf({ limit: 5, window: '1s' })

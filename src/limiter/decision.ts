@@ -93,7 +93,10 @@ export function decisionOf(subject: Subject | string, outcomes: readonly Outcome
  */
 export function decisionOfOne(subject: Subject | string, outcome: Outcome, key?: string): Decision {
   const result = new Result(outcome)
-  const decision = new FullDecision(subject, outcome, result, outcome.waitMs, outcome.degraded, [result], key)
+  // No literal either: see `Result`.
+  const rules: RuleResult[] = new Array(1)
+  rules[0] = result
+  const decision = new FullDecision(subject, outcome, result, outcome.waitMs, outcome.degraded, rules, key)
   if (!result.allowed) deny(decision, outcome)
   return decision
 }
