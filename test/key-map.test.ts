@@ -1,5 +1,8 @@
+import { hash } from 'node:crypto'
 import * as fc from 'fast-check'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
+import { joinParts, keyPart, storedKey } from '../src/core/client-key.js'
+import { keyHash, randomFactors } from '../src/stores/memory/key-hash.js'
 import { KeyMap } from '../src/stores/memory/key-map.js'
 
 const SEED = 20_270_109
@@ -72,4 +75,76 @@ test('keys whose hashes are equal are told apart', () => {
   const map = new KeyMap()
   for (const key of all) map.add(key, { key })
   expect(all.filter((key) => map.get(key)?.key !== key)).toEqual([])
+})
+
+test('a cycle starts again when the entries that it had yet to meet are gone', () => {
+  const map = mapOf(3)
+  const next = map.cycle()
+  next()
+  map.delete('2')
+  expect([next(), next()].map(([key]) => key)).toEqual(['1', '0'])
+})
+
+test('each cycle keeps its own place when the gaps are closed', () => {
+  const map = mapOf(1000)
+  const cycles = [map.cycle(), map.cycle()]
+  for (let i = 0; i < 250; i++) cycles[0]()
+  for (let i = 0; i < 701; i++) cycles[1]()
+  for (let n = 0; n < 1000; n++) if (n % 100 > 0) map.delete(String(n))
+  expect(cycles.map((next) => next()[0])).toEqual(['300', '800'])
+})
+
+/** The lengths of the typed arrays that are made from now on. */
+function watchArrays() {
+  const lengths = []
+  const construct = (Real, [length]) => new Real(lengths[lengths.push(length) - 1])
+  vi.stubGlobal('Int32Array', new Proxy(Int32Array, { construct }))
+  onTestFinished(() => void vi.unstubAllGlobals())
+  return lengths
+}
+
+test('it gives its room back as entries go', () => {
+  const map = mapOf(10_000)
+  const lengths = watchArrays()
+  for (let n = 1; n < 10_000; n++) map.delete(String(n))
+  expect(lengths.at(-1)).toBeLessThan(100)
+})
+
+test.each([1000, 1021, 1023])(
+  'at a steady %i entries, a new one costs a bounded share of rebuilding',
+  (size) => {
+    const map = mapOf(size)
+    const lengths = watchArrays()
+    for (let n = 0; n < 10_000; n++) {
+      map.delete(String(n))
+      map.add(String(size + n), {})
+    }
+    expect(lengths.reduce((sum, length) => sum + length) / 10_000).toBeLessThan(10)
+  },
+)
+
+const factorsOf = (seed) =>
+  Int32Array.from({ length: 64 }, (_, i) => hash('sha1', `${seed} ${i}`, 'buffer').readInt32LE())
+
+test.each([
+  ['addresses', (n) => `10.0.${n >> 8}.${n & 255}`],
+  ['a long common start', (n) => `organisation-0001|user-${n}`],
+  ['a long common end', (n) => `${n}@mail.example.com`],
+  ['one character that counts', (n) => String.fromCharCode(0x4e00 + n)],
+])('4,096 keys with %s spread over as many chains', (_, keyOf) => {
+  for (let seed = 0; seed < 50; seed++) {
+    const factors = factorsOf(SEED + seed)
+    const chains = new Uint16Array(4096)
+    for (let n = 0; n < 4096; n++) chains[keyHash(keyOf(n), factors) >>> 20]++
+    expect(Math.max(...chains)).toBeLessThan(12)
+  }
+})
+
+test('no two characters of the longest key count alike', () => {
+  const by = [...'abcdefghijklmnop']
+  const whole = by.map(() => keyPart('%'.repeat(19))).reduce((start, part) => joinParts(start, part))
+  const { length } = storedKey({ by, reveal: [] }, whole)
+  const factors = randomFactors().map((_, i) => i + 1)
+  const hashes = Array.from({ length }, (_, i) => keyHash(`${'a'.repeat(i)}b`.padEnd(length, 'a'), factors))
+  expect([length, new Set(hashes).size]).toEqual([1535, 1535])
 })

@@ -1,14 +1,6 @@
+import { keyHash, randomFactors } from './key-hash.js'
+
 const LEAST_CAPACITY = 8
-/** Characters beyond this many share their factors with earlier ones. */
-const FACTORS = 256
-
-let sharedFactors: Int32Array | undefined
-
-/** Secret, so that no client can pick keys that share a chain. Some runtimes give no random numbers on import. */
-function randomFactors(): Int32Array {
-  sharedFactors ??= crypto.getRandomValues(new Int32Array(FACTORS))
-  return sharedFactors
-}
 
 /** Goes round a map's entries, oldest first. */
 interface Cursor {
@@ -58,7 +50,7 @@ export class KeyMap<V extends object> {
   /** `key` must be new. */
   add(key: string, value: V): void {
     if (this.#end === this.#links.length) this.#rebuild()
-    this.#append(key, value, this.#hashOf(key))
+    this.#append(key, value, keyHash(key, this.#factors))
     this.size++
   }
 
@@ -98,18 +90,8 @@ export class KeyMap<V extends object> {
     return [this.#entries[place] as string, this.#entries[place + 1] as V]
   }
 
-  /** A sum of random multiples: any two keys are unlikely to share its top bits, whatever they are. */
-  #hashOf(key: string): number {
-    const factors = this.#factors
-    let hash = 0
-    for (let i = 0; i < key.length; i++)
-      hash = (hash + Math.imul(factors[i % FACTORS]!, key.charCodeAt(i) + 1)) | 0
-    // Keys that count upwards give evenly spaced sums, which under some factors crowd into a few chains.
-    return Math.imul(hash ^ (hash >>> 16), 0x9e3779b1)
-  }
-
   #placeOf(key: string): number {
-    const hash = this.#hashOf(key)
+    const hash = keyHash(key, this.#factors)
     const links = this.#links
     let place = this.#chains[hash >>> this.#shift]!
     while (place !== 0 && (links[place] !== hash || this.#entries[place] !== key)) place = links[place + 1]!

@@ -14,7 +14,7 @@ export interface KeptLock extends Lock, Omit<Entry, 'endsAt'> {
   readonly shownKey: string | undefined
 }
 
-/** Longer keys are kept in their stored form, which is short. */
+/** Longer keys are kept in their stored form, where each long value is a digest. */
 const MAX_WHOLE_KEY_LENGTH = 64
 const SWEEP_MS = 200
 const SWEEP_BUDGET = 10_000

@@ -1,0 +1,19 @@
+/** One for each character. The longest key in a table has 1,535: sixteen short values with every character escaped. */
+const FACTORS = 2048
+
+let sharedFactors: Int32Array | undefined
+
+/** Secret, so that no client can pick keys with one hash. Made on first use: some runtimes give no random numbers on import. */
+export function randomFactors(): Int32Array {
+  sharedFactors ??= crypto.getRandomValues(new Int32Array(FACTORS))
+  return sharedFactors
+}
+
+/** A sum of random multiples: two keys are unlikely to share its top bits, whichever they are. */
+export function keyHash(key: string, factors: Int32Array): number {
+  let hash = 0
+  for (let i = 0; i < key.length; i++)
+    hash = (hash + Math.imul(factors[i % FACTORS]!, key.charCodeAt(i) + 1)) | 0
+  // Keys that count upwards give evenly spaced sums, which under some factors crowd together in the top bits.
+  return Math.imul(hash ^ (hash >>> 16), 0x9e3779b1)
+}
