@@ -153,3 +153,23 @@ test('a server that reads no locks obeys a ban that another makes, and stops rea
   world.advance(10_000)
   expect(await readsLock()).toBe(false)
 })
+
+test('a lockout holds although a log and its state disagree on the oldest entry', async () => {
+  const limiter = world.limiter('redis', {
+    prefix: 'disagree',
+    algorithm: 'sliding-log',
+    limit: 2,
+    window: '1s',
+  })
+  await limiter.consume('ann')
+  world.advance(600)
+  await limiter.consume('ann')
+  const [key] = await world.redis.keys('disagree:*=ann')
+  const state = await world.redis.getBuffer(key)
+  state.writeUIntBE(state.readUIntBE(22, 6) + 600, 22, 6)
+  await world.redis.set(key, state, 'KEEPTTL')
+  await limiter.block('ann', '1m')
+  world.advance(500)
+  expect(await limiter.peek('ann')).toMatchObject({ allowed: false, reason: 'blocked' })
+  expect(await limiter.consume('ann')).toMatchObject({ allowed: false, reason: 'blocked' })
+})

@@ -32,7 +32,8 @@ function take(state, _, _, amount, patienceMs)
       local middle = math.floor((low + high) / 2)
       if chargedAfter(middle, total) <= limit - amount then high = middle else low = middle + 1 end
     end
-    waitMs = entryAt(low) + windowMs - now
+    -- Only damage makes this negative, and then even LOOK would charge.
+    waitMs = math.max(0, entryAt(low) + windowMs - now)
   end
   if waitMs > patienceMs then return waitMs, used, limit - used, used > 0 and oldestAt + windowMs - now or 0, 0 end
 

@@ -2,7 +2,8 @@
 -- Both get a live state, or nil, with the expiry and the count from its head, and read decide/terms.lua.
 --
 -- take(state, expiresAt, count, amount, patienceMs, renews)
---   returns waitMs, used, remaining, resetMs, delayMs; and if it charged, the new state, its expiry and the charge's id
+--   returns waitMs, used, remaining, resetMs, delayMs; and if it charged, the new state, its expiry and the charge's id.
+--   It never charges under LOOK: `judge` lets pass whatever was charged
 -- give(state, expiresAt, count, amount)
 --   returns the new state and its expiry ('' and 0 if nothing is left), or nothing if there was nothing to give back
 local take --@if MIXED

@@ -94,6 +94,41 @@ test.each([
     ),
     [1],
   ],
+  [
+    'so does one in a `repeat`',
+    script(
+      [
+        'local function f(x)',
+        '  repeat',
+        '    local a',
+        '    x, a = x + (a or 1), 5',
+        '  until x > 2',
+        '  return x',
+      ],
+      'local a = f(1)',
+      'return { a }',
+    ),
+    [3],
+  ],
+  [
+    'a function that ends without a `return` gives nil',
+    script(
+      ['local function f(x)', '  local a', '  a = x + 1', '  if a > 9 then return a end'],
+      'local a = f(1)',
+      'return { a or -1 }',
+    ),
+    [-1],
+  ],
+  [
+    'a call among the results is made, although nothing takes its value',
+    script(
+      ['local function f(list)', '  return 1, table.insert(list, 7)'],
+      'local list = {}',
+      'local a = f(list)',
+      'return { a, list[1] }',
+    ),
+    [1, 7],
+  ],
 ])('%s', async (_, source, expected) => {
   const inlined = withCallsInlined(source)
   expect(inlined).not.toContain('function')

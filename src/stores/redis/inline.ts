@@ -5,10 +5,13 @@ const DEFINITION = /^ *--@inline\n *(?:local )?function (\w+)\((.*)\)\n((?:.*\n)
 /** A string, a field or a method, or else a word. */
 const TOKEN = /"[^"]*"|'[^']*'|(?<!\.)[.:]\w+|\w+/g
 const DECLARED = /\b(?:local|for) (\w+(?:, \w+)*)/g
-/** Variables of the function's own block that start as nil, as the results of an inlined call do. */
+/** Variables that start as nil, as the results of an inlined call do. */
 const BARE_LOCALS = /^ *local (\w+(?:, \w+)*)\n/gm
 const ASSIGNED = /\b(\w+(?:\[[^\]]*\])?(?:, \w+(?:\[[^\]]*\])?)*) = /g
-const LOOP = /\b(?:while|for)\b/
+/** An inlined call ends in `until true`, which is no loop. */
+const LOOP = /\b(?:while|for|until(?! true))\b/
+const LAST_RETURN = /^ *return .*\n(?![\s\S])/m
+const CALL = /\w\(/
 const RETURN = /\breturn (.*?)( end)?$/gm
 
 interface Definition {
@@ -21,8 +24,9 @@ interface Definition {
  * Puts the body of each Lua function that follows an `--@inline` line in the place of its calls.
  *
  * The function must close with an `end` at the start of a line, have no `return` in a loop or over several lines, and
- * make no table with named fields. A call must be a whole statement on one line: `f(x)`, `a, b = f(x)` or
- * `local a, b = f(x)`. A call that declares `a` cannot use another variable of that name.
+ * make no table with named fields. If it returns a call, its caller must take a result.
+ * A call must be a whole statement on one line: `f(x)`, `a, b = f(x)` or `local a, b = f(x)`. A call that declares `a`
+ * cannot use another variable of that name.
  */
 export function withCallsInlined(source: string): string {
   const found = DEFINITION.exec(source)
@@ -61,9 +65,9 @@ function inlined(
   let code = lines.join('\n')
   if (declares && code.match(TOKEN)!.some((token) => targets.includes(token))) throw cannotInline(name)
 
-  // A result that the function only hands on from a call of its own goes straight to the caller's variable.
+  // A variable that starts as nil, once, and has the name of a target, is that target. Every `return` sets it right.
   const isDeclaredOnce = (own: string) => declared.indexOf(own) === declared.lastIndexOf(own)
-  const bare = declares && !LOOP.test(body) ? namesIn(code, BARE_LOCALS) : []
+  const bare = declares && !LOOP.test(body) && LAST_RETURN.test(body) ? namesIn(code, BARE_LOCALS) : []
   const shared = targets.filter((target) => bare.includes(`${target}_${name}`) && isDeclaredOnce(target))
   for (const target of shared) code = code.replace(new RegExp(`\\b${target}_${name}\\b`, 'g'), target)
   code = code.replace(BARE_LOCALS, (_, list: string) =>
@@ -89,7 +93,8 @@ function assigning(targets: string[], results: string[], isNil: (target: string)
     changes.slice(i + 1).some(({ result }) => result.match(TOKEN)!.includes(target)),
   )
   const mayGiveMore = results.length < targets.length && results.at(-1)!.endsWith(')')
-  if (needsOld || mayGiveMore) return `${targets.join(', ')} = ${results.join(', ')}`
+  const hasSpareCall = results.slice(targets.length).some((result) => CALL.test(result))
+  if (needsOld || mayGiveMore || hasSpareCall) return `${targets.join(', ')} = ${results.join(', ')}`
   return changes.map(({ target, result }) => `${target} = ${result}`).join(' ')
 }
 

@@ -74,8 +74,8 @@ export const NEEDS_ROOM = 4
 export const REPLY_HEADER = '<dd'
 export const REPLY_HEADER_SIZE = 16
 // An outcome starts with a byte that adds up its verdict, `HAS_LOCKS` and its form, and a byte for its generation.
-// Then come used, resetMs, the charge's id, remaining and waitMs. Lua hashes every byte that it packs, twice, so each
-// outcome goes in the least form that holds it.
+// Then come used, resetMs, the charge's id, remaining and waitMs. Lua hashes every byte that it packs, twice, so in a
+// batch each outcome goes in the least form that holds it. Those of a lone request are all short, or all long.
 /** The rule may have locks. Only a batch with locks is told. */
 export const HAS_LOCKS = 8
 /** There is no wait, the rest of the burst remains, and the id is the time. */
