@@ -61,7 +61,7 @@ describe('with every framework installed', () => {
   let folder
   beforeAll(async () => {
     const nest = ['common', 'core', 'platform-express'].map((name) => `@nestjs/${name}`)
-    const others = ['@types/node', '@opentelemetry/api', 'hono', '@hono/node-server', 'koa', '@types/koa']
+    const others = ['@types/node', '@opentelemetry/api', 'hono', '@hono/node-server', 'koa']
     folder = await install(inject('packed').tarball, ...[...nest, ...others].map((name) => locked(name)))
   })
 

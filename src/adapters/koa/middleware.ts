@@ -1,3 +1,4 @@
+import type { ServerResponse } from 'node:http'
 import type { Context, Next, Response } from 'koa'
 import { fields } from '../../base/validation.js'
 import { decodePath, LENIENT } from '../../http/endpoint.js'
@@ -34,7 +35,7 @@ const optionsSchema = fields({ ...httpFields, ...trustProxyField })
 
 const koa: NodeFramework<Context, Response> = {
   holderOf: (ctx) => ctx.state,
-  raw: (response) => response.res,
+  raw: (response) => response.res as ServerResponse,
   setStatus(response, status) {
     response.status = status
   },
@@ -50,7 +51,7 @@ const koa: NodeFramework<Context, Response> = {
 }
 
 /**
- * Rate-limiting middleware for Koa 2 and 3.
+ * Rate-limiting middleware for Koa 2, 3 and 4.
  * @example
  * app.use(rateLimit({ redis, name: 'api', limit: 100, window: '1m' }))
  */
