@@ -4,6 +4,7 @@ import { connect } from './connect.js'
 const modules = {
   'no limiter': 'none',
   'bare round trips': 'bare-round-trips',
+  'bare script': 'bare-script',
   'headers alone': 'headers-alone',
   '@nestjs/throttler': 'nestjs-throttler',
   '@fastify/rate-limit': 'fastify-rate-limit',

@@ -1,4 +1,4 @@
-import { callable, FLEXIBLE, headgate, THREE_RULES } from './runs.js'
+import { callable, FLEXIBLE, headgate, run, THREE_RULES } from './runs.js'
 
 const versus = (work, ...fastest) => ({ ours: headgate(work), against: callable(work, ...fastest) })
 
@@ -22,6 +22,12 @@ export const fleets = {
     { name: 'few/full-window/redis-cpu', ...one, ours: headgate(busy), measure: 'redisUs', aim: 1 },
     { name: 'few/three-rules', ...threeRules },
     { name: 'few/three-rules/redis-cpu', ...threeRules, measure: 'redisUs', must: 0.75, aim: 0.5 },
+    {
+      name: 'few/three-rules/redis-cpu/floor',
+      ...threeRules,
+      ours: run('bare script', three),
+      measure: 'redisUs',
+    },
     // Autopipelining slows the peer down, but spares Redis two reads and two writes.
     { name: 'few/three-rules/redis-cpu/autopipelining', ...versus(three, 'hitlimit+'), measure: 'redisUs' },
     { name: 'few/50-connections/redis-cpu', ...fleet, measure: 'redisUs', must: 1.3, aim: 1 },
