@@ -35,7 +35,8 @@ export async function history(context: Context, sinceMs: number | undefined): Pr
   const targets = names.targetsOf(operands, named, flags.rule !== undefined)
   const rules = targets.map(({ rule }) => rule)
   const past = pastOf(context, sinceMs === undefined ? keptMinutesOf(rules) : minutesFor(sinceMs))
-  const entries = await past.rejections(namesOf(rules), (name, key) =>
+  const ruleNames = namesOf(rules)
+  const entries = await past.rejections(ruleNames, (name, key) =>
     targets.some((target) => target.rule.name === name && isShownKeyOf(target, key)),
   )
   const data = entries.map((entry) => ({ ...entry, key: names.textOf(entry.key) }))
@@ -46,7 +47,7 @@ export async function history(context: Context, sinceMs: number | undefined): Pr
     entry.key,
   ])
   const involved = rules.filter(({ name, replaced }) => !replaced && data.some(({ rule }) => rule === name))
-  const unfit = named.filter(({ name }) => !namesOf(rules).includes(name))
+  const unfit = named.filter(({ name }) => !ruleNames.includes(name))
   const span = durationText(Math.min(sinceMs ?? Number.POSITIVE_INFINITY, spanMsOf(rules)))
   return {
     data,

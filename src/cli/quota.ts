@@ -1,8 +1,8 @@
 import { isWholeNumber } from '../base/validation.js'
 import { type Counter, ownWindowMs } from '../core/check.js'
 import { hiddenValue } from '../limiter/monitoring/description.js'
-import { Conditions } from '../policy/conditions.js'
 import { windowOf } from '../policy/counter.js'
+import { LooseConditions } from '../policy/loose-conditions.js'
 import type { Override } from '../policy/policy.js'
 import { UsageError } from './arguments.js'
 import { MASKED, type Target } from './client.js'
@@ -29,11 +29,10 @@ export function quotaOf({ rule, attributes }: Pick<Target, 'rule' | 'attributes'
   const needs = new Set<string>()
   let match: Override | undefined
   for (const override of overrides) {
-    const clauses = Object.entries(override.when)
-    const known = clauses.filter(([name]) => name in subject)
-    if (known.length > 0 && !conditionsFor(override, known).matches(subject)) continue
-    for (const [name] of clauses) if (!(name in subject)) needs.add(name)
-    if (known.length < clauses.length) continue
+    const unknown = Object.keys(override.when).filter((name) => !(name in subject))
+    if (!conditionsOf(override).firstPossible(subject, unknown)) continue
+    for (const name of unknown) needs.add(name)
+    if (unknown.length > 0) continue
     match = override
     break
   }
@@ -43,15 +42,12 @@ export function quotaOf({ rule, attributes }: Pick<Target, 'rule' | 'attributes'
   return { limit: found, burst: match?.burst ?? burst, counter, assumesNo: [...needs] }
 }
 
-/** By override, and by the attributes that are known. A search asks the same of each client that it finds. */
-const compiled = new WeakMap<Override, Map<string, Conditions>>()
+/** A search asks the same of each client that it finds. */
+const compiled = new WeakMap<Override, LooseConditions>()
 
-function conditionsFor(override: Override, known: [string, Override['when'][string]][]): Conditions {
-  const byNames = compiled.get(override) ?? new Map<string, Conditions>()
-  const names = known.map(([name]) => name).join()
-  const conditions = byNames.get(names) ?? new Conditions([Object.fromEntries(known)])
-  compiled.set(override, byNames.set(names, conditions))
-  return conditions
+function conditionsOf(override: Override): LooseConditions {
+  if (!compiled.has(override)) compiled.set(override, new LooseConditions([override.when]))
+  return compiled.get(override)!
 }
 
 /** The limit that the command line gives, for a rule that takes it from an attribute. */

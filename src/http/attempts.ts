@@ -1,5 +1,6 @@
 import { type Counter, capacityOf } from '../core/check.js'
 import { BLOCKED, LIMITED, type Outcome } from '../core/outcome.js'
+import { isSlot } from '../limiter/charges.js'
 
 /** What a client is told to wait when room may come back at any moment. */
 const SOON_MS = 1000
@@ -24,15 +25,14 @@ export class OpenAttempts {
   withShortWait(outcome: Outcome): Outcome {
     const { verdict, used, waitMs, check } = outcome
     const { counter, key, cost } = check
-    const isLong = waitMs > SOON_MS
+    if (waitMs <= SOON_MS) return outcome
     // The wait for a slot is the time until one would expire, but any running request may free one now.
-    if (counter.traits.family === 'slots' && verdict === LIMITED && isLong)
-      return { ...outcome, waitMs: SOON_MS }
+    if (isSlot(outcome) && verdict === LIMITED) return { ...outcome, waitMs: SOON_MS }
     const excess = used + cost - capacityOf(check)
     // A refund lifts only the lockout that a full count has started.
     const canLift = verdict === LIMITED || (verdict === BLOCKED && counter.locksWhenFull)
     const open = canLift && excess > 0 ? (this.#costs.get(counter)?.get(key) ?? 0) : 0
-    return open > 0 && open >= excess && isLong ? { ...outcome, verdict: LIMITED, waitMs: SOON_MS } : outcome
+    return open > 0 && open >= excess ? { ...outcome, verdict: LIMITED, waitMs: SOON_MS } : outcome
   }
 
   #add({ check: { counter, key } }: Outcome, cost: number): void {

@@ -136,7 +136,7 @@ describe('inspect', () => {
     const overrides = ['x', 'y'].map((account) => ({ when: { account }, limit: 9 }))
     const { limiter, headgate } = setUp({ rules: { login: { ...login, overrides } } })
     for (const account of ['a', 'b', 'c']) await limiter.consume({ account, ip: '10.0.0.1' })
-    const matches = vi.spyOn(Conditions.prototype, 'matches')
+    const matches = vi.spyOn(Conditions.prototype, 'firstMatch')
     onTestFinished(() => matches.mockRestore())
     expect((await headgate('inspect', 'ip=10.0.0.1')).data).toMatchObject(Array(3).fill({ limit: 1 }))
     expect([new Set(matches.mock.contexts).size, matches.mock.calls.length]).toEqual([2, 6])

@@ -1,13 +1,12 @@
 import type { Context, MiddlewareHandler, Next } from 'hono'
 import { matchedRoutes } from 'hono/route'
-import { fields } from '../../base/validation.js'
 import { HttpLimiter } from '../../http/http-limiter.js'
-import { type HttpOptions, httpFields } from '../../http/options.js'
+import type { HttpOptions } from '../../http/options.js'
 import type { Decision } from '../../limiter/decision.js'
 import type { Limiter } from '../../limiter/limiter.js'
 import { Addresses } from '../shared/addresses.js'
 import { validateNamed } from '../shared/named-options.js'
-import { proxySettingOf, type TrustProxyOption, trustProxyField } from '../shared/trust-proxy.js'
+import { proxiedOptionsSchema, proxySettingOf, type TrustProxyOption } from '../shared/trust-proxy.js'
 import { follow } from '../shared/web-handler.js'
 import { refusalOf, withQuota } from '../shared/web-response.js'
 import { messageOf, outgoingOf } from './runtimes.js'
@@ -26,15 +25,13 @@ export interface RateLimitMiddleware extends MiddlewareHandler {
   readonly limiter: Limiter<Context>
 }
 
-const optionsSchema = fields({ ...httpFields, ...trustProxyField })
-
 /**
  * Rate-limiting middleware for Hono 4 and 5.
  * @example
  * app.use(rateLimit({ redis, name: 'api', limit: 100, window: '1m' }))
  */
 export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
-  validateNamed(optionsSchema, options)
+  validateNamed(proxiedOptionsSchema, options)
   const httpLimiter = new HttpLimiter(options)
   const { engine } = httpLimiter
   const addresses = new Addresses(proxySettingOf(options), engine.log, options)

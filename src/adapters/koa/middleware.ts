@@ -1,10 +1,9 @@
 import type { ServerResponse } from 'node:http'
 import type { Context, Next, Response } from 'koa'
-import { fields } from '../../base/validation.js'
 import { decodePath, LENIENT } from '../../http/endpoint.js'
 import { NO_QUOTA_HEADERS } from '../../http/headers.js'
 import { HttpLimiter } from '../../http/http-limiter.js'
-import { type HttpOptions, httpFields } from '../../http/options.js'
+import type { HttpOptions } from '../../http/options.js'
 import { UnservedKeys } from '../../http/unserved-keys.js'
 import type { Decision } from '../../limiter/decision.js'
 import type { Limiter } from '../../limiter/limiter.js'
@@ -13,7 +12,7 @@ import { validateNamed } from '../shared/named-options.js'
 import type { NodeFramework } from '../shared/node-framework.js'
 import { NodeResponder } from '../shared/node-responder.js'
 import { setDefaultStatus } from '../shared/thrown.js'
-import { proxySettingOf, type TrustProxyOption, trustProxyField } from '../shared/trust-proxy.js'
+import { proxiedOptionsSchema, proxySettingOf, type TrustProxyOption } from '../shared/trust-proxy.js'
 import { patternOf, servedBy } from './routes.js'
 
 declare module 'koa' {
@@ -30,8 +29,6 @@ export interface RateLimitMiddleware {
   (ctx: Context, next: Next): Promise<void>
   readonly limiter: Limiter<Context>
 }
-
-const optionsSchema = fields({ ...httpFields, ...trustProxyField })
 
 const koa: NodeFramework<Context, Response> = {
   holderOf: (ctx) => ctx.state,
@@ -56,7 +53,7 @@ const koa: NodeFramework<Context, Response> = {
  * app.use(rateLimit({ redis, name: 'api', limit: 100, window: '1m' }))
  */
 export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
-  validateNamed(optionsSchema, options)
+  validateNamed(proxiedOptionsSchema, options)
   const httpLimiter = new HttpLimiter(options)
   const { engine } = httpLimiter
   // Not `ctx.ip`, which under `app.proxy` is whatever the client wrote first.

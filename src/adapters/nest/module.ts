@@ -4,8 +4,9 @@ import { validate } from '../../base/validation.js'
 import { HttpLimiter } from '../../http/http-limiter.js'
 import type { Limiter } from '../../limiter/limiter.js'
 import type { Awaitable } from '../../policy/policy.js'
+import { proxiedOptionsSchema } from '../shared/trust-proxy.js'
 import { FirstGuard } from './guard.js'
-import { type NestRequest, optionsSchema, type RateLimitOptions } from './options.js'
+import type { NestRequest, RateLimitOptions } from './options.js'
 import { AROUND_GUARDS } from './stages.js'
 
 export interface RateLimitService extends Limiter<{ readonly headers: object }> {}
@@ -23,7 +24,7 @@ const OPTIONS = Symbol('RateLimitModule options')
 const GUARD = Symbol('RateLimitModule guard')
 
 function install(options: RateLimitOptions<unknown>, config: ApplicationConfig, modules: ModulesContainer) {
-  validate(optionsSchema, options, 'the options')
+  validate(proxiedOptionsSchema, options, 'the options')
   if ([...modules.values()].filter(({ providers }) => providers.has(GUARD)).length > 1)
     throw new TypeError('headgate: import RateLimitModule once, in the root module; it serves all the others')
   const nestLog = new Logger('RateLimitModule')

@@ -1,8 +1,7 @@
 import type { ExecutionContext } from '@nestjs/common'
-import { fields } from '../../base/validation.js'
-import { type HttpOptions, httpFields } from '../../http/options.js'
+import type { HttpOptions } from '../../http/options.js'
 import type { Decision } from '../../limiter/decision.js'
-import { type TrustProxyOption, trustProxyField } from '../shared/trust-proxy.js'
+import type { TrustProxyOption } from '../shared/trust-proxy.js'
 
 /** What both platforms' requests have. For more, give your function's parameter your own type. */
 export interface NestRequest {
@@ -19,5 +18,3 @@ export interface NestRequest {
 export interface RateLimitOptions<Req = NestRequest, Res = unknown>
   extends HttpOptions<Req, Res, [context: ExecutionContext]>,
     TrustProxyOption {}
-
-export const optionsSchema = fields({ ...httpFields, ...trustProxyField })

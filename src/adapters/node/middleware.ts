@@ -1,8 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http'
-import { fields } from '../../base/validation.js'
 import { LENIENT, mayHaveManyPaths, pathOfUrl, pathsOfUrl } from '../../http/endpoint.js'
 import { HttpLimiter } from '../../http/http-limiter.js'
-import { type HttpOptions, httpFields } from '../../http/options.js'
+import type { HttpOptions } from '../../http/options.js'
 import type { RequestState } from '../../http/subjects.js'
 import type { Decision } from '../../limiter/decision.js'
 import type { Limiter } from '../../limiter/limiter.js'
@@ -10,7 +9,7 @@ import { Addresses } from '../shared/addresses.js'
 import { validateNamed } from '../shared/named-options.js'
 import { type NodeFramework, plainNode } from '../shared/node-framework.js'
 import { type Next, NodeResponder } from '../shared/node-responder.js'
-import { proxySettingOf, type TrustProxyOption, trustProxyField } from '../shared/trust-proxy.js'
+import { proxiedOptionsSchema, proxySettingOf, type TrustProxyOption } from '../shared/trust-proxy.js'
 
 declare module 'http' {
   interface IncomingMessage {
@@ -28,8 +27,6 @@ export interface RateLimitMiddleware<Req = IncomingMessage, Res = ServerResponse
   (req: Req, res: Res, next: (error?: Error) => void): void
   readonly limiter: Limiter<Req>
 }
-
-const optionsSchema = fields({ ...httpFields, ...trustProxyField })
 
 const node: NodeFramework<IncomingMessage, ServerResponse> = {
   ...plainNode,
@@ -53,7 +50,7 @@ export function rateLimit<Req extends object = IncomingMessage, Res extends obje
   options?: RateLimitOptions<Req, Res>,
 ): RateLimitMiddleware<Req, Res>
 export function rateLimit(options: RateLimitOptions = {}): RateLimitMiddleware {
-  validateNamed(optionsSchema, options)
+  validateNamed(proxiedOptionsSchema, options)
   const httpLimiter = new HttpLimiter(options)
   const { engine } = httpLimiter
   const addresses = new Addresses(proxySettingOf(options), engine.log, options)

@@ -2,7 +2,8 @@ import type { IncomingMessage } from 'node:http'
 import * as v from 'valibot'
 import { parseRange } from '../../base/address.js'
 import { proxyAddr } from '../../base/on-demand.cjs'
-import { either, oneOrMore, orFalse, wholeNumber } from '../../base/validation.js'
+import { either, fields, oneOrMore, orFalse, wholeNumber } from '../../base/validation.js'
+import { httpFields } from '../../http/options.js'
 import type { Message, ProxySetting } from './addresses.js'
 
 export interface TrustProxyOption {
@@ -27,9 +28,11 @@ function isProxyRange(text: string): boolean {
   return range !== undefined && (range[0] > first || range[1] < last)
 }
 
-export const trustProxyField = {
+/** The options of the adapters that take `trustProxy`. */
+export const proxiedOptionsSchema = fields({
+  ...httpFields,
   trustProxy: orFalse(either((input) => typeof input === 'number', wholeNumber(0, 16), oneOrMore(proxy))),
-}
+})
 
 /** The proxy setting of frameworks that have none of their own, or none that is safe. */
 export function proxySettingOf({ trustProxy }: TrustProxyOption): ProxySetting<Message> {
