@@ -31,6 +31,6 @@ jobs:
           cache: npm
           cache-dependency-path: "**/package-lock.json"
       - run: sudo apt-get -q update && sudo apt-get -q install -y --no-install-recommends redis-server
-      - run: npm ci --no-audit --no-fund
+      - run: npm ci --no-audit --no-fund --ignore-scripts
       - run: npm run test:browser
       - run: npm run test:runtimes

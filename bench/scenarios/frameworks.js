@@ -1,4 +1,4 @@
-import { bare, FLEXIBLE, headgate, peers } from './runs.js'
+import { addedCpu, FLEXIBLE, headgate, peers } from './runs.js'
 
 /** `peer` is the framework's usual limiter, with a "+" if it is faster with autopipelining. */
 function oneRule(framework, peer) {
@@ -10,7 +10,7 @@ function oneRule(framework, peer) {
 function withCpu(framework, peer) {
   const row = oneRule(framework, peer)
   const { name, ours, against } = row
-  return [row, { name: `${name}/cpu`, ours, against, over: bare({ framework }), measure: 'cpuUs', aim: 0.5 }]
+  return [row, { name: `${name}/cpu`, ours, against, ...addedCpu(framework), aim: 0.5 }]
 }
 
 /** hitlimit is not the usual limiter of any framework, but it may be the fastest. */

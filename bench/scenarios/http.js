@@ -1,4 +1,4 @@
-import { bare, FLEXIBLE, flat, headgate, peers, run, THREE_RULES } from './runs.js'
+import { addedCpu, bare, FLEXIBLE, flat, headgate, peers, run, THREE_RULES } from './runs.js'
 
 const plugins = { fastify: '@fastify/rate-limit', express: 'express-rate-limit' }
 
@@ -6,8 +6,6 @@ const versus = (work, ...fastest) => ({
   ours: headgate(work),
   against: peers([plugins[work.framework], 'hitlimit', FLEXIBLE], work, fastest),
 })
-
-const addedCpu = (framework) => ({ over: bare({ framework }), measure: 'cpuUs' })
 
 const headersAlone = (work) => run('headers alone', { ...work, store: 'process' })
 

@@ -24,6 +24,8 @@ export const headgate = (work) => run('headgate', work)
 
 export const bare = (work) => run('no limiter', { ...work, store: 'process' })
 
+export const addedCpu = (framework) => ({ over: bare({ framework }), measure: 'cpuUs' })
+
 /**
  * Peers on ioredis, each with and without autopipelining. `fastest` names those that can win on this work,
  * with a "+" for autopipelining. The others run only with --all-peers.

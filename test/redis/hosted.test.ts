@@ -6,6 +6,7 @@ import { promisify } from 'node:util'
 import { afterAll, beforeAll, describe, expect, vi } from 'vitest'
 import { fromRedis, publishPolicy } from '../../src/policy.js'
 import { clientNamed, singleClients } from '../support/clients.js'
+import { runCommand } from '../support/command.js'
 import { makeCertificate, startTlsFront, startTwemproxy } from '../support/fronts.js'
 import { claimPort } from '../support/ports.js'
 import { startCluster, startRedis, startSlotEnforcing } from '../support/redis.js'
@@ -69,16 +70,22 @@ async function expectEverythingWorks(rig, redis) {
   expect(rig.warnings).toEqual([])
 }
 
-/** Runs a script of this package in a process that trusts the certificate, and parses what it prints. */
-async function run(script, ...args) {
-  const path = fileURLToPath(new URL(script, import.meta.url))
-  const env = { ...process.env, NODE_EXTRA_CA_CERTS: certificate.cert }
-  return JSON.parse((await promisify(execFile)(process.execPath, [path, ...args], { env })).stdout)
+const trusting = { NODE_EXTRA_CA_CERTS: certificate.cert }
+
+async function burstInProcess(rig, redis) {
+  const path = fileURLToPath(new URL('../support/processes/burst.js', import.meta.url))
+  const args = [path, JSON.stringify({ redis, prefix: rig.prefix, ...five })]
+  const env = { ...process.env, ...trusting }
+  return JSON.parse((await promisify(execFile)(process.execPath, args, { env })).stdout)
 }
-const burstInProcess = (rig, redis) =>
-  run('../support/processes/burst.js', JSON.stringify({ redis, prefix: rig.prefix, ...five }))
-const inspect = (rig, redis) =>
-  run('../../dist/esm/cli/main.js', 'inspect', 'person-1', '--json', '--redis', redis, '--prefix', rig.prefix)
+
+async function command(rig, redis, ...words) {
+  const args = [...words, '--json', '--redis', redis, '--prefix', rig.prefix]
+  const { code, stdout, stderr } = await runCommand(args, { env: trusting })
+  expect(code, stderr).toBe(0)
+  return JSON.parse(stdout)
+}
+const inspect = (rig, redis) => command(rig, redis, 'inspect', 'person-1')
 
 async function expectCommandWorks(rig, redis, sameRedis = redis) {
   const limiter = rig.limiter({ redis: sameRedis, ...five })
@@ -213,9 +220,8 @@ describe('TLS', () => {
 
     const redis = `rediss://localhost:${tlsPorts.get(cluster.nodes[0])}`
     expect(await burstInProcess(rig, redis)).toEqual(exact)
-    const args = ['--json', '--redis', redis, '--prefix', rig.prefix]
     const file = fileURLToPath(new URL('../fixtures/five.yaml', import.meta.url))
-    await run('../../dist/esm/cli/main.js', 'policy', 'push', file, ...args)
+    await command(rig, redis, 'policy', 'push', file)
     expect(await inspect(rig, redis)).toMatchObject([{ rule: 'five', remaining: 0 }])
   })
 })
