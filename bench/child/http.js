@@ -25,6 +25,10 @@ export async function setUp(contender, run, connect) {
       if (decision?.degraded) degraded++
     },
   )
+  // The second collection moves the app to the old generation, where a real server's is by its first request. Express
+  // then stores a route's parameters by a slower path, and without this only contenders with more code to load would pay.
+  globalThis.gc()
+  globalThis.gc()
   const { address, port } = server.address()
   const origin = `http://${address}:${port}`
 
