@@ -135,7 +135,9 @@ export class KeyMap<V extends object> {
     this.#end = 2
     for (let place = 2; place < end; place += 2) {
       if (entries[place + 1]) this.#append(entries[place] as string, entries[place + 1] as V, links[place]!)
-      for (const cursor of this.#cursors) if (cursor.place === place) cursor.place = this.#end - 2
+      // The old link is free to tell a cursor where to go.
+      links[place + 1] = this.#end - 2
     }
+    for (const cursor of this.#cursors) cursor.place = links[cursor.place + 1]!
   }
 }
