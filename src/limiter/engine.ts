@@ -66,7 +66,8 @@ export class Engine {
     readonly backend: Backend,
     http?: Http,
   ) {
-    const { clock = () => Date.now(), maxKeys = 500_000, instances = 1, reveal = [] } = options
+    const { clock: ownClock, maxKeys = 500_000, instances = 1, reveal = [] } = options
+    const clock = ownClock ? () => Math.floor(ownClock()) : () => Date.now()
     this.log = backend.log
     this.events = backend.events
     this.context = {

@@ -12,7 +12,7 @@ export class MemoryListing implements Listing {
   /** Gives a counter's clients at once, so that the tables may change while they are dealt with. */
   *list({ counters, locksOnly, matches }: Search): Iterable<Listed[]> {
     for (const counter of counters) {
-      const now = Math.floor(this.clock())
+      const now = this.clock()
       const found: Listed[] = []
       const isMeant = (key: string) => matches(counter, storedKey(counter, key))
       for (const [key, lock] of this.store.locks.get(counter.lockIdentity)?.entries(now) ?? []) {

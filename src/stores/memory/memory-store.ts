@@ -32,13 +32,14 @@ export class MemoryStore implements Store {
   #lastStates: Table<State> | undefined
   #sweeper: ReturnType<typeof setTimeout> | undefined
 
+  /** `clock` gives whole milliseconds. */
   constructor(
     private readonly clock: () => number,
     private readonly maxKeys: number,
   ) {}
 
   decide(checks: readonly Check[], mode: Mode): Outcome[] {
-    const now = Math.floor(this.clock())
+    const now = this.clock()
     // The checks only look, until the last has passed. Then the others are charged too.
     const last = checks.length - 1
     const outcomes: Outcome[] = new Array(checks.length)
@@ -52,7 +53,7 @@ export class MemoryStore implements Store {
   }
 
   decideOne(check: Check, mode: Mode): Outcome {
-    return this.#judge(check, Math.floor(this.clock()), mode)
+    return this.#judge(check, this.clock(), mode)
   }
 
   /** As `decideOne`, for a check without a key and a value that is not escaped. Undefined unless that is a key here. */
@@ -60,12 +61,12 @@ export class MemoryStore implements Store {
     const states = this.#statesOf(check.counter)
     const state = value.length > MAX_WHOLE_KEY_LENGTH ? undefined : states.find(value)
     if (!state) return
-    const now = Math.floor(this.clock())
+    const now = this.clock()
     return this.#judgeState(states, state.expiresAt > now ? state : undefined, check, value, now, mode)
   }
 
   adjust(adjustment: Adjustment): Adjusted {
-    const now = Math.floor(this.clock())
+    const now = this.clock()
     const { check } = adjustment
     const key = keyOf(check)
     const state = this.states.get(check.counter.identity)?.get(key, now)
@@ -82,7 +83,7 @@ export class MemoryStore implements Store {
 
   /** How long this client is still locked out for, or 0. */
   blockedMs(check: Check): number {
-    const now = Math.floor(this.clock())
+    const now = this.clock()
     return Math.max(0, (this.#lockOf(check, keyOf(check), now)?.endsAt ?? 0) - now)
   }
 
