@@ -13,6 +13,7 @@
 -- src/stores/redis/script.ts keeps or drops the parts marked @if, inlines the functions marked @inline, and fills in the names in capitals.
 local LOCK_INDEX, RECEIPT = 1, 2
 local RECEIPT_MS = 30000
+local LARGE_BATCH = 64
 
 local call, pack, unpack, spread = redis.call, struct.pack, struct.unpack, unpack
 local keys, batch = KEYS, ARGV[1]
@@ -32,10 +33,12 @@ local latestExpiry = now + MAX_LIFE_MS
 --@include decide/terms.lua
 
 --@if BATCH
-local serial, serialHigh, deadline, deadlineHigh, checkCount, stateCount, lockCount = unpack(BATCH_HEADER, batch)
-local lastState = RECEIPT + stateCount
-local lastLock = lastState + lockCount
-local firstTerms = BATCH_HEADER_SIZE + checkCount * CHECK_SIZE + 1
+local serial, serialHigh, deadline, deadlineHigh, checkCount, checksHigh, states, statesHigh, locks, locksHigh = unpack(BATCH_HEADER, batch)
+checkCount = checkCount + 2 * checksHigh
+local lastState = RECEIPT + states + 2 * statesHigh
+local lastLock = lastState + locks + 2 * locksHigh
+local firstTerms = BATCH_HEADER_SIZE + checkCount * CHECK_SIZE + 1 --@if not ALIKE
+local firstTerms = BATCH_HEADER_SIZE + CHECK_SIZE + 1 --@if ALIKE
 --@else
 local serial, serialHigh, deadline, deadlineHigh, operation = unpack(REQUEST_HEADER, batch)
 local lastState = RECEIPT + CHECK_COUNT
@@ -46,9 +49,21 @@ local firstTerms = REQUEST_HEADER_SIZE + 1
 serial = serial + 2 * serialHigh
 deadline = deadline + 2 * deadlineHigh
 -- A late batch reads no further than its receipt: a crowd is answered in time only if skipping is cheap.
---@if BATCH or LOCKS
+--@if BATCH
+-- Lua hashes every byte that it reads. So a large batch, which mostly follows another, reads only the receipt's start.
+local isLarge = checkCount >= LARGE_BATCH
+local values = call('MGET', keys[LOCK_INDEX], keys[isLarge and LOCK_INDEX or RECEIPT],
+  spread(keys, RECEIPT + 1, now > deadline and RECEIPT or lastLock))
+if isLarge then
+  -- Unlike MGET, this fails on a key of another type, and under an ACL that lists only the commands of light load.
+  local fine, start = pcall(call, 'GETRANGE', keys[RECEIPT], '0', REPLY_HEADER_SIZE - 1)
+  values[RECEIPT] = fine and start or call('MGET', keys[RECEIPT])[1]
+end
+--@end
+--@if not BATCH and LOCKS
 local values = call('MGET', spread(keys, 1, now > deadline and RECEIPT or lastLock))
---@else
+--@end
+--@if not BATCH and not LOCKS
 local values = call('MGET', keys[LOCK_INDEX], keys[RECEIPT]
   --@each
   , keys[RECEIPT + NTH]
@@ -61,7 +76,7 @@ local receipt, receiptAt = values[RECEIPT], 0
 if receipt and #receipt >= REPLY_HEADER_SIZE then
   local answered
   answered, receiptAt = unpack(REPLY_HEADER, receipt)
-  if answered == serial then return receipt end
+  if answered == serial then return call('MGET', keys[RECEIPT])[1] end
 end
 if now > deadline then return pack(REPLY_HEADER, serial, now) end
 

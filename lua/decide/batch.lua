@@ -16,24 +16,28 @@ local unpacked = { nil, nil, nil, nil }
 
 --@if ALIKE
 -- The first check speaks for all. Reading each one was a fortieth of the batch.
-local operation, termsNumber, from = batch:byte(BATCH_HEADER_SIZE + 2), 1, firstTerms
+local operation, termsNumber, from = batch:byte(BATCH_HEADER_SIZE + 2), 0, firstTerms
 --@include decide/read-terms.lua
 --@end
 
-local index, knownTerms, byte = 1, 0, string.byte
+local index, knownTerms, byte = 1, -1, string.byte
 while index <= checkCount do
   --@if ALIKE
   local slot = RECEIPT + index
   --@else
   local from = BATCH_HEADER_SIZE - CHECK_SIZE + 1 + index * CHECK_SIZE
+  --@if LOCKS or SETS
   local endsRequest, operation, termsNumber, slot, lockSlot, setSlot = byte(batch, from, from + 5)
-  slot = RECEIPT + slot
-  lockSlot = lastState + lockSlot --@if LOCKS
+  --@else
+  local endsRequest, operation, termsNumber, slot = byte(batch, from, from + 3)
+  --@end
+  slot = RECEIPT + 1 + slot
+  lockSlot = lastState + 1 + lockSlot --@if LOCKS
   set = setSlot > 0 and keys[lastLock + setSlot] --@if SETS
 
   if termsNumber ~= knownTerms then
     knownTerms = termsNumber
-    from = firstTerms + (termsNumber - 1) * TERMS_SIZE
+    from = firstTerms + termsNumber * TERMS_SIZE
     --@include decide/read-terms.lua
   end
   --@end

@@ -1,10 +1,18 @@
--- Reads the terms at `from` into the variables of decide/terms.lua. They are the batch's `termsNumber`th.
+-- Reads the terms at `from` into the variables of decide/terms.lua. The batch numbers them from 0, as `termsNumber`.
 
 local place, algorithm
 --@if BATCH and SEVERAL
 -- The rules of a request take turns, and unpacking their terms anew each time was a twentieth of the batch.
-if unpacked[termsNumber] then
-  place, algorithm, flags, windowMs, limit, cost, burst, grainMs = spread(unpacked[termsNumber])
+local known = unpacked[termsNumber + 1]
+if known then
+  place = known[1] --@if LOCKS
+  algorithm = known[2] --@if MIXED or LEAKY_BUCKET
+  flags = known[3]
+  windowMs = known[4]
+  limit = known[5]
+  cost = known[6]
+  burst = known[7]
+  grainMs = known[8]
 else
 --@end
   local windowHigh, limitHigh
@@ -24,7 +32,7 @@ else
   grainMs = windowMs >= SLICES and (windowMs - windowMs % SLICES) / SLICES or 1
 --@if BATCH and SEVERAL
   -- Terms that all requests share come with the first. Later ones are mostly one caller's own.
-  if first == 1 then unpacked[termsNumber] = { place, algorithm, flags, windowMs, limit, cost, burst, grainMs } end
+  if first == 1 then unpacked[termsNumber + 1] = { place, algorithm, flags, windowMs, limit, cost, burst, grainMs } end
 end
 --@end
 queues = algorithm == LEAKY_BUCKET --@if LEAKY_BUCKET
@@ -47,4 +55,4 @@ chargedAt = numberIn(batch, from + RECEIPT_AT)
 chargeId = numberIn(batch, from + RECEIPT_AT + NUMBER_SIZE)
 chargedGeneration = batch:byte(from + RECEIPT_AT + 2 * NUMBER_SIZE)
 --@end
-lockPlace, locksWhenFull, details = place, flags % NEEDS_ROOM >= LOCKS_WHEN_FULL, ARGV[1 + termsNumber] --@if LOCKS
+lockPlace, locksWhenFull, details = place, flags % NEEDS_ROOM >= LOCKS_WHEN_FULL, ARGV[2 + termsNumber] --@if LOCKS

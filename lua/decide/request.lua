@@ -17,7 +17,7 @@ repeat
   --@each
   do
     local slot, from = RECEIPT + NTH, REQUEST_HEADER_SIZE + 1 + (NTH - 1) * TERMS_SIZE
-    local lockSlot, termsNumber = lastLock, 1 --@if LOCKS
+    local lockSlot, termsNumber = lastLock, 0 --@if LOCKS
     set = keys[lastLock + 1] --@if SETS
     valueNTH = nil --@if SEVERAL
     --@include decide/read-terms.lua

@@ -47,6 +47,25 @@ test('a batch that reaches Redis twice is charged once', async ({ rig }) => {
   expect(await charged(limiter, 'ann')).toBe(3)
 })
 
+describe.for([
+  ['', []],
+  [' without GETRANGE', ['--user', 'default', 'on', 'nopass', '~*', '+@all', '-getrange']],
+])('a large batch that reaches Redis twice%s', ([, args]) => {
+  test.for([63, 64, 127, 128, 129])('is charged once, and answers each of %i', async (count, { rig }) => {
+    const redis = rig.open(clientNamed('ioredis 6'), await rig.redis(args)).redis
+    interceptScripts(redis, (call, send) => send(call).then(() => send(call)))
+    const limiter = rig.limiter({ redis, limit: 1000, window: '1h', timeout: '5s' })
+    // While nothing is in flight, the first 32 leave by themselves.
+    const costs = Array.from({ length: 32 + count }, (_, i) => i + 1)
+    for (const round of [1, 2]) {
+      const decisions = await Promise.all(costs.map((cost) => limiter.consume(`user-${cost}`, { cost })))
+      expect(decisions).toMatchObject(
+        costs.map((cost) => ({ allowed: true, degraded: false, remaining: 1000 - round * cost })),
+      )
+    }
+  })
+})
+
 test.for([1, 3])('a reply to an earlier command of %i requests is refused', async (count, { rig }) => {
   let previousReply
   let outOfStep = false

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest'
 import { Flight, Flights } from '../../src/stores/redis/flights.js'
 import { hashOf } from '../../src/stores/redis/keys.js'
+import { MAX_CHECKS } from '../../src/stores/redis/layouts.js'
 import { LockPlaces } from '../../src/stores/redis/lock-places.js'
 import { SeenKeys } from '../../src/stores/redis/seen-keys.js'
 
@@ -25,7 +26,8 @@ test('a reply that knows of no locks is believed only if none was expected since
 
 test('the fullest batch lists each key once, even if all their hashes meet at the last place', () => {
   const clients = []
-  for (let i = 0; clients.length < 127; i++) if (hashOf(`user-${i}`) % 512 === 511) clients.push(`user-${i}`)
+  for (let i = 0; clients.length < MAX_CHECKS; i++)
+    if (hashOf(`user-${i}`) % 512 === 511) clients.push(`user-${i}`)
   const numbers = clients.map((_, i) => i + 1)
   for (const batch of [clients, clients.toReversed()]) {
     const [seen, states, locks] = [new SeenKeys(), [], []]

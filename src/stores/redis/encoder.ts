@@ -3,7 +3,7 @@ import type { Check, Counter } from '../../core/check.js'
 import { shownKey, storedKey } from '../../core/client-key.js'
 import type { Command, Stamp } from './batch.js'
 import { clockKey, lockIndexKey, lockStart, receiptKey, setStart, stateStart } from './keys.js'
-import { BLOCK, DEBT, MAX_CHECKS, packed, REFUND, RENEW, RESET } from './layouts.js'
+import { BLOCK, DEBT, MAX_CHECKS, packed, packedCount, REFUND, RENEW, RESET } from './layouts.js'
 import type { LockPlaces } from './lock-places.js'
 import type { Request } from './request.js'
 import { Feature, featuresOfLone, MAX_LONE_CHECKS, scriptFor, WIDE_AND_LONG } from './script.js'
@@ -90,6 +90,7 @@ export class Encoder {
     const args: Command['args'] = ['']
     const seen = isLone ? undefined : new SeenKeys()
     const encoding = ++this.#encodings
+    let firstCheck = ''
     let packedChecks = ''
     let packedTerms = ''
     let checkCount = 0
@@ -110,26 +111,30 @@ export class Encoder {
           if (withLocks) args.push(terms.steps + shown)
           terms.encoding = encoding
           terms.sent = isOwn ? '' : short
-          terms.number = ++termsCount
+          terms.number = termsCount++
         }
-        const state = numberOf(stateStart, key, keys, seen) - FIXED_KEYS
-        const lock = withLocks ? numberOf(lockStart, key, locks, seen) : 0
+        const state = numberOf(stateStart, key, keys, seen) - FIXED_KEYS - 1
+        const lock = withLocks ? numberOf(lockStart, key, locks, seen) - 1 : 0
         const set = setStart ? sets.push(setStart + key) : 0
         if (++checkCount > MAX_CHECKS) throw new RangeError(`a batch cannot have over ${MAX_CHECKS} checks`)
         if (isLone) continue
         const endsRequest = i === checks.length - 1 ? 1 : 0
         packedChecks += String.fromCharCode(endsRequest, operationOf(request), terms.number, state, lock, set)
+        firstCheck ||= packedChecks
       }
     }
 
     const stateCount = keys.length - FIXED_KEYS
-    const middle = isLone
-      ? String.fromCharCode(operationOf(requests[0]!))
-      : String.fromCharCode(checkCount, stateCount, locks.length) + packedChecks
-    args[0] = packed(stamp.serial) + packed(stamp.deadline) + middle + packedTerms
     if (stateCount < checkCount) features |= Feature.REPEATS
     if (!isLone && termsCount === 1 && !(features & NEVER_ALIKE) && hasOneMode(requests))
       features |= Feature.ALIKE
+    const middle = isLone
+      ? String.fromCharCode(operationOf(requests[0]!))
+      : packedCount(checkCount) +
+        packedCount(stateCount) +
+        packedCount(locks.length) +
+        (features & Feature.ALIKE ? firstCheck : packedChecks)
+    args[0] = packed(stamp.serial) + packed(stamp.deadline) + middle + packedTerms
     if (withLocks || sets.length > 0) keys.push(...locks, ...sets)
     if (stamp.clockFromTtl) {
       features |= Feature.CLOCK_FROM_TTL

@@ -30,17 +30,23 @@ export function packedNarrow(a: number): string {
   )
 }
 
-/** serial and deadline; and in a byte each, how many checks, states and locks there are. */
-export const BATCH_HEADER = '<I7I7I7I7BBB'
-export const BATCH_HEADER_SIZE = 2 * NUMBER_SIZE + 3
+/** A whole number below 256, as `BB`. */
+export const packedCount = (count: number) => String.fromCharCode(count & 127, (count >> 1) & 64)
+
+/** serial and deadline; and how many checks, states and locks there are. */
+export const BATCH_HEADER = '<I7I7I7I7BBBBBB'
+export const BATCH_HEADER_SIZE = 2 * NUMBER_SIZE + 6
 /** For a lone request: serial and deadline; and in a byte, its mode or its kind of adjustment. */
 export const REQUEST_HEADER = '<I7I7I7I7B'
 export const REQUEST_HEADER_SIZE = 2 * NUMBER_SIZE + 1
 
-/** A byte each: whether it ends its request; its mode, or its kind of adjustment; its terms, state, lock and set. */
+/**
+ * A byte each: whether it ends its request; its mode, or its kind of adjustment; how many terms, states and locks come
+ * before its own; and the number of its set, or 0. Under ALIKE only the first check is sent.
+ */
 export const CHECK_SIZE = 6
-/** Checks, terms and keys are numbered in one byte. */
-export const MAX_CHECKS = 127
+/** As many as such a byte tells apart. Callers often come in powers of two, and so leave no small batch over. */
+export const MAX_CHECKS = 128
 
 // The kinds of adjustment. They come after the modes.
 export const REFUND = 4

@@ -28,7 +28,7 @@ export const Feature = {
   REPEATS: 1 << 7,
   /** It catches the errors that a damaged value causes. Without this they end the script, before any write. */
   CAREFUL: 1 << 8,
-  /** The terms have the part that only buckets, adjustments and periods that are about to end need. */
+  /** The terms have the part that only queues, adjustments and periods that are about to end need. */
   LONG_TERMS: 1 << 9,
   /** Some terms do not fit the narrow form. */
   WIDE_TERMS: 1 << 10,
@@ -48,8 +48,8 @@ const checkCountOf = (features: number) => 1 + ((features >> CHECKS_SHIFT) % MAX
 /** Long terms start with wide ones. */
 export const WIDE_AND_LONG = Feature.LONG_TERMS | Feature.WIDE_TERMS
 
-export const featuresOf = ({ code, hasSet, family }: Traits) =>
-  (1 << (ALGORITHM_SHIFT + code)) | (hasSet ? Feature.SETS : 0) | (family === 'bucket' ? WIDE_AND_LONG : 0)
+export const featuresOf = ({ code, hasSet, queues }: Traits) =>
+  (1 << (ALGORITHM_SHIFT + code)) | (hasSet ? Feature.SETS : 0) | (queues ? WIDE_AND_LONG : 0)
 
 /** By the name that the Lua has for each algorithm, such as ROLLING_WINDOW. */
 const eachAlgorithm = (numberOf: (traits: Traits) => number) =>

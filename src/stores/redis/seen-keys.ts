@@ -1,10 +1,10 @@
 import { hashOf } from './keys.js'
 
-/** Twice the 254 states and locks that a batch can have, so a search soon meets a free place. */
+/** Twice the 256 states and locks that a batch can have, so a search soon meets a free place. */
 const PLACES = 512
 
 /** By the hash of a client key: the number of an entry, or 0. Batches are encoded one at a time, and share it. */
-const places = new Uint8Array(PLACES)
+const places = new Uint16Array(PLACES)
 
 /**
  * Finds the keys that come up again in a batch, as a tenant's does. It is no `Map`, which would have V8 intern every
