@@ -8,8 +8,8 @@ const DECLARED = /\b(?:local|for) (\w+(?:, \w+)*)/g
 /** Variables that start as nil, as the results of an inlined call do. */
 const BARE_LOCALS = /^ *local (\w+(?:, \w+)*)\n/gm
 const ASSIGNED = /\b(\w+(?:\[[^\]]*\])?(?:, \w+(?:\[[^\]]*\])?)*) = /g
-/** An inlined call ends in `until true`, which is no loop. */
-const LOOP = /\b(?:while|for|until(?! true))\b/
+/** All that may be in a loop. An inlined call ends in `until true`, which is none. */
+const LOOPS = /\b(?:while|for|repeat(?=.*\buntil(?! true)))\b.*/s
 const LAST_RETURN = /^ *return .*\n(?![\s\S])/m
 const CALL = /\w\(/
 const RETURN = /\breturn (.*?)( end)?$/gm
@@ -67,7 +67,7 @@ function inlined(
 
   // A variable that starts as nil, once, and has the name of a target, is that target. Every `return` sets it right.
   const isDeclaredOnce = (own: string) => declared.indexOf(own) === declared.lastIndexOf(own)
-  const bare = declares && !LOOP.test(body) && LAST_RETURN.test(body) ? namesIn(code, BARE_LOCALS) : []
+  const bare = declares && LAST_RETURN.test(body) ? namesIn(code.replace(LOOPS, ''), BARE_LOCALS) : []
   const shared = targets.filter((target) => bare.includes(`${target}_${name}`) && isDeclaredOnce(target))
   for (const target of shared) code = code.replace(new RegExp(`\\b${target}_${name}\\b`, 'g'), target)
   code = code.replace(BARE_LOCALS, (_, list: string) =>
