@@ -9,6 +9,7 @@ const SEED = 20_270_109
 
 const keys = fc.oneof(
   fc.nat(150).map((n) => `user-${n}`),
+  fc.tuple(fc.nat(3), fc.nat(40)).map(([n, length]) => `${n || ''}${'z'.repeat(length)}`),
   fc.constantFrom('', '\0', '\0\0', '__proto__', 'ü', '😀', '\ud83d', 'x'.repeat(300), `${'x'.repeat(299)}y`),
 )
 /** Runs of one kind, so that the map grows and shrinks. */
@@ -122,6 +123,34 @@ test.each([1000, 1021, 1023])(
     expect(lengths.reduce((sum, length) => sum + length) / 10_000).toBeLessThan(10)
   },
 )
+
+/** How many characters the map reads to find a key. */
+function charactersRead(map, key) {
+  const read = vi.spyOn(String.prototype, 'charCodeAt')
+  const value = map.get(key)
+  const count = read.mock.calls.length
+  read.mockRestore()
+  expect(value).toBeDefined()
+  return count
+}
+
+test.each([
+  ['random digits', (n) => hash('md5', String(n)), 8],
+  ['a long common start', (n) => `organisation-0001|user-${n}`, 4],
+  ['a long common end', (n) => `${n}@mail.example.com`, 21],
+])('of keys with %s, it hashes enough to tell them apart', (_, keyOf, characters) => {
+  const map = new KeyMap()
+  for (let n = 0; n < 2000; n++) map.add(keyOf(n), {})
+  expect(charactersRead(map, keyOf(1999))).toBe(characters)
+})
+
+test('keys that end alike for ever longer have it hash everything again only a few times', () => {
+  const map = mapOf(2100)
+  const lengths = watchArrays()
+  for (let length = 1; length <= 1535; length++) map.add('a'.repeat(length), { length })
+  expect(lengths.length / 2).toBe(9)
+  for (let length = 1; length <= 1535; length++) expect(map.get('a'.repeat(length))).toEqual({ length })
+})
 
 const factorsOf = (seed) =>
   Int32Array.from({ length: 64 }, (_, i) => hash('sha1', `${seed} ${i}`, 'buffer').readInt32LE())

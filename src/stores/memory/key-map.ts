@@ -1,6 +1,7 @@
 import { keyHash, randomFactors } from './key-hash.js'
 
 const LEAST_CAPACITY = 8
+const LEAST_SPAN = 4
 
 /** Goes round a map's entries, oldest first. */
 interface Cursor {
@@ -27,6 +28,8 @@ export class KeyMap<V extends object> {
   #chains = new Int32Array(0)
   /** How many of a hash's low bits have no say in its chain. */
   #shift = 0
+  /** How much of a key's end is hashed. No two keys end alike for that long. All of a UUID would be a fifth of its decision. */
+  #span = LEAST_SPAN
   /** The first place that has never been taken. */
   #end = 0
   readonly #cursors: Cursor[] = []
@@ -50,8 +53,11 @@ export class KeyMap<V extends object> {
   /** `key` must be new. */
   add(key: string, value: V): void {
     if (this.#end === this.#links.length) this.#rebuild()
-    this.#append(key, value, keyHash(key, this.#factors))
+    const hash = this.#hashOf(key)
+    const lookalike = this.#lookalikeOf(key, hash)
+    this.#append(key, value, hash)
     this.size++
+    if (lookalike !== undefined) this.#tellApart(key, lookalike)
   }
 
   /** Returns the value that the key had. */
@@ -90,8 +96,34 @@ export class KeyMap<V extends object> {
     return [this.#entries[place] as string, this.#entries[place + 1] as V]
   }
 
+  #hashOf(key: string): number {
+    return keyHash(key, this.#factors, this.#span)
+  }
+
+  #endAlike(key: string, other: string): boolean {
+    return key.slice(-this.#span) === other.slice(-this.#span)
+  }
+
+  /** The known key that ends as this new one does. */
+  #lookalikeOf(key: string, hash: number): string | undefined {
+    const links = this.#links
+    for (let place = this.#chains[hash >>> this.#shift]!; place !== 0; place = links[place + 1]!) {
+      if (links[place] === hash && this.#endAlike(key, this.#entries[place] as string))
+        return this.#entries[place] as string
+    }
+    return undefined
+  }
+
+  /** The span at least doubles, so no choice of keys can have them all hashed again more than a few times. */
+  #tellApart(key: string, other: string): void {
+    while (this.#endAlike(key, other)) this.#span *= 2
+    for (let place = 2; place < this.#end; place += 2)
+      if (this.#entries[place + 1]) this.#links[place] = this.#hashOf(this.#entries[place] as string)
+    this.#rebuild()
+  }
+
   #placeOf(key: string): number {
-    const hash = keyHash(key, this.#factors)
+    const hash = this.#hashOf(key)
     const links = this.#links
     let place = this.#chains[hash >>> this.#shift]!
     while (place !== 0 && (links[place] !== hash || this.#entries[place] !== key)) place = links[place + 1]!
