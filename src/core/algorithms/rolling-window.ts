@@ -1,4 +1,4 @@
-import { type Algorithm, MAX_COUNT, type State, standing } from './algorithm.js'
+import { type Algorithm, LOOK, MAX_COUNT, type State, standing, type Terms } from './algorithm.js'
 
 /** A log of (time, count) entries. It expires with its newest entry, which gives that entry's time. */
 class Window implements State {
@@ -48,6 +48,15 @@ function leftAt({ older, expiresAt }: Window, first: number, units: number, wind
   return expiresAt
 }
 
+/** How a window stands without this cost. It is apart from `take`, which is then small enough for V8 to inline. */
+function uncharged(window: Window, first: number, used: number, terms: Terms, now: number, cost: number) {
+  const { windowMs } = terms.counter
+  const excess = used + cost - terms.limit
+  const waitMs = excess > 0 ? leftAt(window, first, excess, windowMs) - now : 0
+  const resetMs = used > 0 ? leftAt(window, first, 0, windowMs) - now : 0
+  return standing<Window>(waitMs, used, terms.limit - used, resetMs)
+}
+
 /** Makes the newest entry one of the older. */
 function close(window: Window, sliced: boolean, windowMs: number): void {
   const newestAt = window.expiresAt - windowMs
@@ -59,16 +68,18 @@ function close(window: Window, sliced: boolean, windowMs: number): void {
 }
 
 export const rollingWindow: Algorithm<Window> = {
-  take(state, { limit, counter: { windowMs } }, now, cost, patienceMs) {
+  take(state, terms, now, cost, patienceMs) {
+    const { limit } = terms
+    const { windowMs } = terms.counter
     const window = state ?? new Window(now + windowMs)
     const { older } = window
     const first = older ? placesGone(older, windowMs, now) : 0
     let used = first > 0 ? window.used - countBefore(older!, first) : window.used
 
-    const excess = used + cost - limit
-    const waitMs = excess > 0 ? leftAt(window, first, excess, windowMs) - now : 0
-    if (waitMs > patienceMs)
-      return standing(waitMs, used, limit - used, used > 0 ? leftAt(window, first, 0, windowMs) - now : 0)
+    if (used + cost > limit || patienceMs === LOOK) {
+      const before = uncharged(window, first, used, terms, now, cost)
+      if (before.waitMs > patienceMs) return before
+    }
 
     const newestAt = window.expiresAt - windowMs
     const at = Math.max(now, newestAt)
@@ -80,7 +91,8 @@ export const rollingWindow: Algorithm<Window> = {
     window.expiresAt = at + windowMs
     window.used = used
     window.newest += added
-    return standing(0, used, limit - used, leftAt(window, 0, 0, windowMs) - now, window, at)
+    const oldestAt = window.older?.length ? window.older[0]! : at
+    return standing(0, used, limit - used, oldestAt + windowMs - now, window, at)
   },
 
   give(window, { limit, counter: { windowMs } }, now, amount, { chargeId }) {
