@@ -60,6 +60,7 @@ export const consume = {
     versus('redis/node-redis', { store: 'node-redis' }, (work) => run(FLEXIBLE, work), { must: 1.8, aim: 3 }),
     versus('redis/cluster/one-rule', { store: 'cluster' }, onCluster, { must: 2, aim: 3 }),
     versus('redis/cluster/three-rules', { store: 'cluster', ...threeRules }, onCluster, { must: 1, aim: 3 }),
+    versus('redis/cluster/uuid-keys', { store: 'cluster', keyShape: 'uuid' }, onCluster, { must: 1, aim: 3 }),
     versus('redis/1ms-away', { store: 'delayed' }, fastest),
     versus('redis/1ms-away/one-at-a-time', { store: 'delayed', inFlight: 1 }, fastest),
     flat('redis/10000-overrides', { attributes: ['user'] }, { policy: ['overrides'] }),

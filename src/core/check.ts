@@ -1,7 +1,7 @@
 import { digest } from '../base/digest.js'
 import type { Calendar } from './algorithms/algorithm.js'
 import type { AlgorithmName, Traits } from './algorithms/index.js'
-import type { KeyShape } from './client-key.js'
+import { type KeyShape, storedKey } from './client-key.js'
 
 /** While Redis is down: allow everything, refuse everything, or count in this process. */
 export type OnStoreError = 'open' | 'closed' | 'local'
@@ -51,7 +51,18 @@ export interface Check {
   readonly needsRoom?: boolean
   /** Gives the periods, when the counter has one. */
   readonly calendar: Calendar | undefined
+  /** Kept by `storedKeyOf`. */
+  storedKey?: string | undefined
 }
+
+/** A long key's stored form is a digest, which Cluster needs twice: to find the node, and to name the key there. */
+export function storedKeyOf(check: Check): string {
+  check.storedKey ??= storedKey(check.counter, check.key)
+  return check.storedKey
+}
+
+/** How much room a check needs to pass. */
+export const roomFor = ({ cost, needsRoom }: Check) => (needsRoom ? 1 : cost)
 
 /** What stands for an identity in Redis. It is stored format: see docs/storage.md. */
 export const idOf = (identity: string) =>

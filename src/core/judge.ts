@@ -1,7 +1,7 @@
 import { DAY_MS } from '../base/duration.js'
 import { type Adjusted, type Adjustment, CHANGED, UNCHANGED } from './adjustment.js'
 import { FORCE, LOOK, type Standing, type State, TAKE } from './algorithms/algorithm.js'
-import { CHARGES, type Check, type Counter, LOCKS_OUT, type Mode, neverFits } from './check.js'
+import { CHARGES, type Check, type Counter, LOCKS_OUT, type Mode, neverFits, roomFor } from './check.js'
 import { BLOCKED, CHARGED, FITS, LIMITED, NEVER, type Outcome, outcomeOf } from './outcome.js'
 
 // Verdicts and lockouts, for any store: read a client's state and lock, call one of the two functions here, and
@@ -42,7 +42,7 @@ export function judge(
   const never = neverFits(check)
   const locked = lock !== undefined && lock.endsAt > now
   const patienceMs = mode & CHARGES && cost > 0 && !locked && !never ? TAKE : LOOK
-  const amount = never ? 0 : check.needsRoom ? 1 : cost
+  const amount = never ? 0 : roomFor(check)
   const standing = counter.traits.arithmetic.take(state, check, now, amount, patienceMs)
   if (never || locked || standing.waitMs > 0) return refuse(kept, lock, check, now, mode, standing)
 

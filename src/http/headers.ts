@@ -107,7 +107,7 @@ function textOf(counter: Counter) {
 }
 
 /** `encodeURIComponent` throws on half a surrogate pair. */
-const percentEncoded = (text: string) => encodeURIComponent(text.replace(/\p{Cs}/gu, '\ufffd'))
+const percentEncoded = (text: string) => encodeURIComponent(text.toWellFormed())
 
 const FORMATS: Readonly<Record<HeaderFormat, Format>> = {
   'x-ratelimit': xRateLimit((resetMs, now) => seconds(now() + resetMs)),

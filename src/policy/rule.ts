@@ -21,6 +21,8 @@ import type { Limit, RuleOptions } from './policy.js'
  * burst V8 takes a literal's objects for long-lived.
  */
 class RuleCheck implements Check {
+  storedKey: string | undefined = undefined
+
   constructor(
     readonly counter: Counter,
     readonly key: string,

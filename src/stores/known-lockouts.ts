@@ -39,7 +39,7 @@ export class KnownLockouts {
     if (this.#closed || this.#watched.size >= MAX_WATCHED) return
     const id = idOf(check)
     if (this.#watched.has(id)) return
-    this.#watched.set(detached(id), { ...check, key: detached(check.key) })
+    this.#watched.set(detached(id), { ...check, key: detached(check.key), storedKey: undefined })
     this.#timer ??= setInterval(() => this.#confirm(), CONFIRM_MS).unref()
   }
 

@@ -1,4 +1,4 @@
-import type { Check } from '../../core/check.js'
+import { roomFor } from '../../core/check.js'
 import { BLOCKED, FITS, LIMITED, type Outcome, UNAVAILABLE, UNDECIDED } from '../../core/outcome.js'
 import { isSlot } from '../charges.js'
 import type { Place } from './queue.js'
@@ -68,5 +68,3 @@ export class WaitEstimate {
     return Math.max(0, Math.ceil((ahead + cost) / limit) - (isWhole ? 1 : 2)) * windowMs
   }
 }
-
-const roomFor = ({ cost, needsRoom }: Check) => (needsRoom ? 1 : cost)

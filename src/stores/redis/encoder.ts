@@ -1,6 +1,6 @@
 import type { Adjustment } from '../../core/adjustment.js'
-import type { Check, Counter } from '../../core/check.js'
-import { shownKey, storedKey } from '../../core/client-key.js'
+import { type Check, type Counter, storedKeyOf } from '../../core/check.js'
+import { shownKey } from '../../core/client-key.js'
 import type { Command, Stamp } from './batch.js'
 import { clockKey, lockIndexKey, lockStart, receiptKey, setStart, stateStart } from './keys.js'
 import { BLOCK, DEBT, MAX_CHECKS, packed, packedCount, REFUND, RENEW, RESET } from './layouts.js'
@@ -100,7 +100,7 @@ export class Encoder {
       const { checks, adjustment } = request
       for (let i = 0; i < checks.length; i++) {
         const check = checks[i]!
-        const key = storedKey(check.counter, check.key)
+        const key = storedKeyOf(check)
         const { terms, stateStart, lockStart, setStart } = this.#prepared(check.counter)
         const short = terms.short(check, adjustment, stamp, isWide)
         // The lock of a digest keeps a key that people can recognise.

@@ -1,7 +1,6 @@
 import { asIs, type Eventually } from '../../base/eventually.js'
 import type { Adjusted, Adjustment } from '../../core/adjustment.js'
-import type { Check, Mode } from '../../core/check.js'
-import { storedKey } from '../../core/client-key.js'
+import { type Check, type Mode, storedKeyOf } from '../../core/check.js'
 import type { Outcome } from '../../core/outcome.js'
 import type { Health, Store } from '../../core/store.js'
 import { partsOf, Spread } from '../spread.js'
@@ -51,8 +50,8 @@ export class RedisStore implements Store {
     return this.shards.close(() => this.#spread.idle())
   }
 
-  readonly batcherOf = ({ counter, key }: Check): Batcher => {
+  readonly batcherOf = (check: Check): Batcher => {
     const { all } = this.shards
-    return all[all.length === 1 ? 0 : tagIndex(storedKey(counter, key))]!
+    return all[all.length === 1 ? 0 : tagIndex(storedKeyOf(check))]!
   }
 }
