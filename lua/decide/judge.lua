@@ -19,10 +19,15 @@ end
 --@inline --@if not CAREFUL
 local function judge(state, expiresAt, count, lock, mode)
   local locked = lock and lock.endsAt > now --@if LOCKS
-  local patienceMs = mode >= CHARGES and canCharge
+  local patienceMs = mode >= CHARGES
+    and canCharge --@if WIDE_TERMS
     and not locked --@if LOCKS
     and TAKE or LOOK
+  --@if WIDE_TERMS
   local waitMs, used, remaining, resetMs, delayMs, changed, changedUntil, id = take(state, expiresAt, count, needed, patienceMs)
+  --@else
+  local waitMs, used, remaining, resetMs, delayMs, changed, changedUntil, id = take(state, expiresAt, count, cost, patienceMs)
+  --@end
 
   if changed then
     --@if LOCKS
@@ -34,7 +39,7 @@ local function judge(state, expiresAt, count, lock, mode)
     return CHARGED, used, remaining, resetMs, delayMs, id, changed, changedUntil, lock
   end
 
-  if never then return NEVER, used, remaining, resetMs, 0, 0, nil, nil, lock end
+  if never then return NEVER, used, remaining, resetMs, 0, 0, nil, nil, lock end --@if WIDE_TERMS
   if waitMs <= 0
     and not locked --@if LOCKS
   then

@@ -36,9 +36,11 @@ else
 end
 --@end
 queues = algorithm == LEAKY_BUCKET --@if LEAKY_BUCKET
+--@if WIDE_TERMS
 never = limit == 0 or (cost > burst and (cost > burst + 1 or not queues))
 canCharge = cost > 0 and not never
 needed = never and 0 or flags >= NEEDS_ROOM and 1 or cost
+--@end
 take = takes[algorithm] --@if MIXED
 give = gives[algorithm] --@if MIXED and ADJUSTS
 --@if TOKEN_BUCKET or LEAKY_BUCKET

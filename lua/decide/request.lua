@@ -29,7 +29,7 @@ repeat
     resetMsNTH = resetMs
     idNTH = id
     waitMsNTH = waitMs
-    allShort = allShort and form <= SHORT_FORM
+    if form > SHORT_FORM then allShort = false end
   end
   --@again
 --@if SEVERAL

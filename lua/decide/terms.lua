@@ -3,8 +3,8 @@
 
 local windowMs, cost, limit, burst, flags, queues, grainMs
 -- What follows from those: whether the cost is more than the rule can ever hold, whether there is anything to charge,
--- and how much room the check needs.
-local never, canCharge, needed
+-- and how much room the check needs. Narrow terms leave no doubt of these.
+local never, canCharge, needed --@if WIDE_TERMS
 -- What every value written for this key starts with: see `generation` in src/core/algorithms/algorithm.ts.
 local generation
 -- `take` sets this if the state that it returns is only a new start for the old one, whose rest is unchanged.

@@ -37,9 +37,9 @@ function xRateLimit(reset: (resetMs: number, now: () => number) => number): Form
   return (outcomes, now) => {
     const { check, remaining, resetMs } = tightestOf(outcomes)!
     return {
-      'x-ratelimit-limit': String(check.burst),
-      'x-ratelimit-remaining': String(remaining),
-      'x-ratelimit-reset': String(reset(resetMs, now)),
+      'x-ratelimit-limit': `${check.burst}`,
+      'x-ratelimit-remaining': `${remaining}`,
+      'x-ratelimit-reset': `${reset(resetMs, now)}`,
     }
   }
 }

@@ -58,7 +58,7 @@ export const RESET = 8
 /** In a byte each, the rule's place in the lock index, the algorithm and flags; then windowMs, limit, cost, burst. */
 export const WIDE_FORMAT = '<BBBI7I7I7I7I7I7I7I7'
 export const WIDE_TERMS_SIZE = 3 + 4 * NUMBER_SIZE
-/** The same for most checks, whose numbers are small and whose burst is their limit. The cost is one byte. */
+/** The same for most checks: their numbers are small, their burst is their limit, and their cost can be charged. */
 export const NARROW_FORMAT = '<BBBI4I4I4I4B'
 export const NARROW_TERMS_SIZE = 20
 export const MAX_NARROW_COST = 127

@@ -18,8 +18,12 @@ const ONE = packed(1)
 const NO_RECEIPT = `${ZERO}${ZERO}\0`
 
 /** Whether the numbers that vary from check to check fit the narrow form. */
-export const isNarrow = ({ cost, limit, burst }: Check) =>
-  cost <= MAX_NARROW_COST && limit < NARROW_BELOW && burst === limit
+export const isNarrow = ({ cost, limit, burst, needsRoom }: Check) =>
+  cost > 0 &&
+  cost <= Math.min(limit, MAX_NARROW_COST) &&
+  !needsRoom &&
+  limit < NARROW_BELOW &&
+  burst === limit
 
 /** Packs the terms of one counter's checks: see layouts.ts. The counters of many routes often share one of these. */
 export class Terms {
