@@ -55,7 +55,7 @@ local isLarge = checkCount >= LARGE_BATCH
 local values = call('MGET', keys[LOCK_INDEX], keys[isLarge and LOCK_INDEX or RECEIPT],
   spread(keys, RECEIPT + 1, now > deadline and RECEIPT or lastLock))
 if isLarge then
-  -- Unlike MGET, this fails on a key of another type, and under an ACL that lists only the commands of light load.
+  -- Unlike MGET, this fails on a key of another type, and under an ACL without GETRANGE.
   local fine, start = pcall(call, 'GETRANGE', keys[RECEIPT], '0', REPLY_HEADER_SIZE - 1)
   values[RECEIPT] = fine and start or call('MGET', keys[RECEIPT])[1]
 end

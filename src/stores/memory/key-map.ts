@@ -28,7 +28,10 @@ export class KeyMap<V extends object> {
   #chains = new Int32Array(0)
   /** How many of a hash's low bits have no say in its chain. */
   #shift = 0
-  /** How much of a key's end is hashed. No two keys end alike for that long. All of a UUID would be a fifth of its decision. */
+  /**
+   * How many characters at the end of a key are hashed. No two keys have all of those in common.
+   * Hashing the whole of a UUID would take a fifth of a decision's time.
+   */
   #span = LEAST_SPAN
   /** The first place that has never been taken. */
   #end = 0
@@ -116,7 +119,7 @@ export class KeyMap<V extends object> {
 
   /** The span at least doubles, so no choice of keys can have them all hashed again more than a few times. */
   #tellApart(key: string, other: string): void {
-    while (this.#endAlike(key, other)) this.#span *= 2
+    while (key !== other && this.#endAlike(key, other)) this.#span *= 2
     for (let place = 2; place < this.#end; place += 2)
       if (this.#entries[place + 1]) this.#links[place] = this.#hashOf(this.#entries[place] as string)
     this.#rebuild()

@@ -45,7 +45,10 @@ export const REQUEST_HEADER_SIZE = 2 * NUMBER_SIZE + 1
  * before its own; and the number of its set, or 0. Under ALIKE only the first check is sent.
  */
 export const CHECK_SIZE = 6
-/** As many as such a byte tells apart. Callers often come in powers of two, and so leave no small batch over. */
+/**
+ * As many as such a byte tells apart. Callers often come in powers of two, and so leave no small batch over.
+ * Sets can count from 1, since `weightOf` lets a batch have only half as many.
+ */
 export const MAX_CHECKS = 128
 
 // The kinds of adjustment. They come after the modes.

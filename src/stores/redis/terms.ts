@@ -17,7 +17,7 @@ const ZERO = packed(0)
 const ONE = packed(1)
 const NO_RECEIPT = `${ZERO}${ZERO}\0`
 
-/** Whether the numbers that vary from check to check fit the narrow form. */
+/** Whether a check's numbers fit the narrow form. The script then takes it that the cost is to be charged, and can fit. */
 export const isNarrow = ({ cost, limit, burst, needsRoom }: Check) =>
   cost > 0 &&
   cost <= Math.min(limit, MAX_NARROW_COST) &&
