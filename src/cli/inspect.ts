@@ -52,8 +52,8 @@ export async function inspect({ operands, flags, session, store, known, names }:
     key === undefined ? [] : [{ ...target, key, shownKey: shownKey(target.rule.counter, key) }],
   )
   const clients = [...whole, ...found].map((client) => ({ ...client, quota: quotaOf(client) }))
-  const rows: Row[] = []
-  for (const client of clients) rows.push(...(await rowsOf(store, client, names.textOf(client.shownKey))))
+  const asked = clients.map((client) => rowsOf(store, client, names.textOf(client.shownKey)))
+  const rows = (await Promise.all(asked)).flat()
 
   const lines = rows.map(
     ({ rule, route, key, state, dryRun, assumesNo, limit, remaining, used, window, ...times }) => [
