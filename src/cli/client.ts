@@ -1,6 +1,6 @@
 import { cleanAddress } from '../base/address.js'
 import { printable } from '../base/errors.js'
-import { escapeUnit, keyPart, standIn } from '../core/client-key.js'
+import { escapeUnit, keyPart, MASKED, standIn, valueOfPart } from '../core/client-key.js'
 import { BUILT_IN } from '../core/subject.js'
 import { countedBy, havingParts, havingSomePart, type Selection } from '../limiter/monitoring/clients.js'
 import { UsageError } from './arguments.js'
@@ -14,9 +14,6 @@ export interface Target extends Selection {
   /** What is known of the caller. An empty value says that the caller lacks the attribute. */
   readonly attributes: Readonly<Record<string, string>>
 }
-
-export const MASKED = /#[\w-]{16}$/
-const ESCAPE = /%([\da-f]{4})/g
 
 /** Reads a `<client>` from the command line, and writes keys so that they can be given there. */
 export class ClientNames {
@@ -109,9 +106,7 @@ function byAttributes(rule: KnownRule, attributes: Record<string, string>): Targ
 function byKey(rule: KnownRule, text: string, anyText: boolean): Target[] {
   const { by, description } = rule
   const written = text.split('|')
-  const values = written.map((part) =>
-    part.replace(ESCAPE, (_, code) => String.fromCharCode(Number.parseInt(code, 16))),
-  )
+  const values = written.map(valueOfPart)
   const partAt = (i: number, attribute: string) => {
     const masked = MASKED.exec(written[i]!)?.[0]
     if (masked) return masked

@@ -1,11 +1,12 @@
 import { isWholeNumber } from '../base/validation.js'
 import { type Counter, ownWindowMs } from '../core/check.js'
+import { MASKED } from '../core/client-key.js'
 import { hiddenValue } from '../limiter/monitoring/description.js'
 import { windowOf } from '../policy/counter.js'
 import { LooseConditions } from '../policy/loose-conditions.js'
 import type { Override } from '../policy/policy.js'
 import { UsageError } from './arguments.js'
-import { MASKED, type Target } from './client.js'
+import type { Target } from './client.js'
 
 /** A client's numbers under a rule. */
 export interface Quota {

@@ -19,6 +19,8 @@ export interface KeyShape {
 const SECRET_LENGTH = 20
 /** 96 bits. With one character more, a key would no longer fit Redis's 32-byte allocation. */
 const DIGEST_LENGTH = 16
+/** The digest at the end of a part that is stored as one. */
+export const MASKED = new RegExp(`#[\\w-]{${DIGEST_LENGTH}}$`)
 const MAX_BUILT_IN_LENGTH = 64
 const MAX_REVEALED_LENGTH = 256
 /** How much of each end of a value its masked form shows. */
@@ -38,6 +40,10 @@ export function keyPart(value: string): string {
   value.charCodeAt(0)
   return isPlainPart(value) ? value : value.replace(EVERY_SPECIAL, escapeUnit)
 }
+
+/** Undoes `keyPart`. */
+export const valueOfPart = (part: string) =>
+  part.replace(/%([\da-f]{4})/g, (_, code) => String.fromCharCode(Number.parseInt(code, 16)))
 
 /** Stands in for an attribute that the caller lacks, and equals no real value. */
 export const standIn = (client: string) => `~${keyPart(client)}`
