@@ -12,12 +12,15 @@ const WINDOWS = new Set([
   ...times(86_400_000, [...upTo(31), 60, 90, 180, 365, 366]),
 ])
 
+/** Each once: 'gcra' has the code of 'token-bucket'. */
+const CODES = [...new Set(Object.values(algorithms).map(({ code }) => code))]
+
 /** The ids that a named rule had in format 1 under any algorithm and any usual window. */
 function possibleIdsOf({ lockIdentity, identity }: Counter): string[] {
   // An unnamed rule's lockouts do not outlast a change.
   if (lockIdentity === identity || !lockIdentity.startsWith('[')) return []
   const [name, route, by] = JSON.parse(lockIdentity)
-  return Object.values(algorithms).flatMap(({ code }) =>
+  return CODES.flatMap((code) =>
     Array.from(WINDOWS, (window) => idOf(JSON.stringify([name, route, code, window, by, '']))),
   )
 }
