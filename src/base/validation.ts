@@ -132,13 +132,12 @@ export function fields(entries: Record<string, Schema>, required: readonly strin
   }
   const shape = known.map((key) => [key, required.includes(key) ? entries[key] : v.optional(entries[key]!)])
   const schema = v.strictObject(Object.fromEntries(shape), fix)
-  // A misspelt field is the cause of a missing one, so it is reported first.
-  const onlyKnown = v.strictObject(Object.fromEntries(known.map((key) => [key, v.optional(v.any())])), fix)
   return v.lazy((input) => {
     if (Array.isArray(input)) return v.never('use an object')
-    return isMapping(input) && required.some((key) => !(key in input)) && !v.is(onlyKnown, input)
-      ? onlyKnown
-      : schema
+    if (!isMapping(input) || required.every((key) => key in input)) return schema
+    // A misspelt field is the cause of a missing one, so it is reported first.
+    const onlyKnown = v.strictObject(Object.fromEntries(known.map((key) => [key, v.optional(v.any())])), fix)
+    return v.is(onlyKnown, input) ? schema : onlyKnown
   })
 }
 
