@@ -27,6 +27,7 @@ const ALGORITHMS = [
   'sliding-counter',
   'token-bucket',
   'gcra',
+  'leaky-bucket',
 ]
 
 const counted = (name, rule, subjects = USERS) => ({
@@ -36,7 +37,6 @@ const counted = (name, rule, subjects = USERS) => ({
 
 export const counters = {
   ...Object.fromEntries(ALGORITHMS.map((algorithm) => [algorithm, counted('api', { algorithm })])),
-  'leaky-bucket': counted('api', { algorithm: 'leaky-bucket' }),
   concurrency: counted('api', { algorithm: 'concurrency', limit: 40 }),
   // The formats close a slice differently, so after the upgrade this one is only read.
   'a rolling window in slices': { ...counted('sliced', { limit: 1000 }), onlyRead: true },

@@ -145,13 +145,7 @@ test('in an app without an HTTP server, as a microservice is, messages are limit
     @SubscribeMessage('send') @RateLimit(hourly(1)) send() {}
   }
   await withoutHttp(undefined, [Alone])
-  const [guard] = Reflect.getMetadata('__guards__', Alone)
-  async function call(type) {
-    const client = { request: requestFrom('203.0.113.9') }
-    const context = new ExecutionContextHost([client], Alone, Alone.prototype.send)
-    context.setType(type)
-    return guard.canActivate(context)
-  }
+  const call = (type) => askGuard(Alone, type)
   expect(await call('ws')).toBe(true)
   await expect(call('ws')).rejects.toThrow('Rate limit exceeded.')
   expect(await call('rpc')).toBe(true)
@@ -165,6 +159,15 @@ async function withoutHttp(options, providers = []) {
 }
 
 const requestFrom = (remoteAddress) => ({ headers: {}, socket: { remoteAddress } })
+
+/** Asks the guard that was put on `Guarded` about a call to `Gateway.send`. */
+async function askGuard(Guarded, type, Gateway = Guarded) {
+  const [guard] = Reflect.getMetadata('__guards__', Guarded)
+  const client = { request: requestFrom('203.0.113.9') }
+  const context = new ExecutionContextHost([client], Gateway, Gateway.prototype.send)
+  context.setType(type)
+  return guard.canActivate(context)
+}
 
 test('in an app without an HTTP server, RateLimitService takes a request or a subject', async () => {
   const limiter = (await withoutHttp(hourly(2))).get(RateLimitService)
@@ -183,13 +186,7 @@ test('a handler that was not found at start-up has both stages decided by the fi
     @SubscribeMessage('send') send() {}
   }
   await withoutHttp(hourly(1, { by: () => 'ada' }), [Known])
-  const [guard] = Reflect.getMetadata('__guards__', Known)
-  function call() {
-    const client = { request: requestFrom('203.0.113.9') }
-    const context = new ExecutionContextHost([client], Unknown, Unknown.prototype.send)
-    context.setType('ws')
-    return guard.canActivate(context)
-  }
+  const call = () => askGuard(Known, 'ws', Unknown)
   expect(await call()).toBe(true)
   await expect(call()).rejects.toThrow('Rate limit exceeded.')
 })

@@ -1,10 +1,10 @@
 import { cpSync, readdirSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { build } from 'esbuild'
-import { beforeAll, describe, expect, inject, onTestFinished, test } from 'vitest'
+import { beforeAll, describe, expect, inject, onTestFinished } from 'vitest'
 import { install, locked } from '../package/consumer.js'
 import { spawnProgram } from '../support/example.js'
-import { startRedis } from '../support/redis.js'
+import { test } from '../support/rig.js'
 import { until } from '../support/until.js'
 
 const HERE = 'test/runtimes'
@@ -38,12 +38,6 @@ function launch([program, ...args], env = {}) {
 async function urlOf(child) {
   const [, port] = await child.waitFor(/(?:127\.0\.0\.1:|"port":)(\d+)\D/)
   return `http://127.0.0.1:${port}`
-}
-
-async function ownRedis() {
-  const redis = await startRedis()
-  onTestFinished(() => redis.stop())
-  return redis
 }
 
 /** Sends three requests from one client, each to the next of `urls`. */
@@ -85,20 +79,22 @@ describe.each([
       await expectTwoToPass([await urlOf(launch(command, { ADAPTER }))])
     })
 
-    test('shares counts between two servers on Redis', async () => {
-      const env = { ADAPTER, REDIS_URL: (await ownRedis()).url }
+    test('shares counts between two servers on Redis', async ({ rig }) => {
+      const env = { ADAPTER, REDIS_URL: (await rig.redis()).url }
       await expectTwoToPass(await Promise.all([launch(command, env), launch(command, env)].map(urlOf)))
     })
   })
 
-  test('a stream holds its slot until its client leaves', async () => {
-    const url = await urlOf(launch(command, { REDIS_URL: (await ownRedis()).url }))
+  test('a stream holds its slot until its client leaves', async ({ rig }) => {
+    const url = await urlOf(launch(command, { REDIS_URL: (await rig.redis()).url }))
     await expectSlotUntilClientLeaves(`${url}/stream`)
   })
 })
 
-test('a Next.js route handler is limited, in process and on Redis, and its stream holds a slot', async () => {
-  const redis = await ownRedis()
+test('a Next.js route handler is limited, in process and on Redis, and its stream holds a slot', async ({
+  rig,
+}) => {
+  const redis = await rig.redis()
   const next = (...args) =>
     launch([process.execPath, 'node_modules/next/dist/bin/next', ...args], {
       REDIS_URL: redis.url,
@@ -133,8 +129,8 @@ describe('on workerd', () => {
     await expectTwoToPass([await urlOf(await serve(false))], '203.0.113.1')
   })
 
-  test('a worker with Redis does not start, and is told why', async () => {
-    const worker = await serve((await ownRedis()).url)
+  test('a worker with Redis does not start, and is told why', async ({ rig }) => {
+    const worker = await serve((await rig.redis()).url)
     expect(await worker.exited).toBe(1)
     expect(worker.output()).toMatch(/on Cloudflare Workers \(workerd\).*Redis cannot be used/)
   })
