@@ -14,6 +14,7 @@
 local LOCK_INDEX, RECEIPT = 1, 2
 local RECEIPT_MS = 30000
 local LARGE_BATCH = 64
+local TURNS = 15
 
 local call, pack, unpack, spread = redis.call, struct.pack, struct.unpack, unpack
 local keys, batch = KEYS, ARGV[1]
@@ -40,7 +41,13 @@ local lastLock = lastState + locks + 2 * locksHigh
 local firstTerms = BATCH_HEADER_SIZE + checkCount * CHECK_SIZE + 1 --@if not ALIKE
 local firstTerms = BATCH_HEADER_SIZE + CHECK_SIZE + 1 --@if ALIKE
 --@else
-local serial, serialHigh, deadline, deadlineHigh, operation = unpack(REQUEST_HEADER, batch)
+local serial, serialHigh, deadline, deadlineHigh, operation
+  --@if not WIDE_TERMS
+  --@each
+  , windowFieldNTH, limitFieldNTH, costNTH
+  --@again
+  --@end
+  = unpack(REQUEST_FORMAT, batch)
 local lastState = RECEIPT + CHECK_COUNT
 local lastLock = lastState --@if not LOCKS
 local lastLock = lastState + 1 --@if LOCKS
@@ -91,6 +98,9 @@ if lockIndex and #lockIndex == LOCK_INDEX_SIZE then
   end
 end
 --@end
+
+-- Keys take turns to have their expiry looked at: see decide/check.lua.
+local turn = serial % TURNS
 
 --@include decide/numbers.lua
 --@include decide/algorithms.lua

@@ -119,6 +119,8 @@ describe('Lua on Redis and the in-process store decide alike', () => {
     },
   )
 
+  const AROUND_NARROW = [2 ** 31 - 1, 2 ** 31, 2 ** 32 - 1, 2 ** 32]
+
   // A lone request has a script for each number of rules, and small numbers are sent in a narrower form.
   test('up to five rules, with numbers on both sides of the narrow form', async () => {
     const rule = fc.record({
@@ -129,8 +131,8 @@ describe('Lua on Redis and the in-process store decide alike', () => {
         'sliding-counter',
         'gcra',
       ),
-      limit: fc.constantFrom(3, 130, 400, 1000, 2 ** 32 - 1, 2 ** 32),
-      window: fc.constantFrom('1s', '1m', '1m', `${2 ** 32 - 1}ms`, `${2 ** 32}ms`),
+      limit: fc.constantFrom(3, 130, 400, 1000, ...AROUND_NARROW),
+      window: fc.constantFrom('1s', '1m', '1m', ...AROUND_NARROW.map((ms) => `${ms}ms`)),
       dryRun: fc.constantFrom(false, false, true),
     })
     const rules = fc.array(rule, { minLength: 1, maxLength: 5 })

@@ -1,12 +1,11 @@
 -- State: generation, expiresAt, used, lifeMs (expiresAt - at), credit, total, busyMs. A first small charge, where
 -- credit and busyMs are 0 and total is used, keeps just lifeMs * 256 + used in the place of used.
 -- `drain` and `refillMs` of the twin are each one mulDiv, written out here.
-local LONG, REST = '>BI6I5I6I5I5I6', '>I6I5I5I6'
 local WRAP = MAX_COUNT + 1
 
 --@inline
 local function decode(state, count)
-  if #state > HEAD_SIZE then return count, unpack(REST, state, HEAD_SIZE + 1) end
+  if #state > HEAD_SIZE then return count, field1, field2, field3, field4 end
   local used = count % 256
   return used, (count - used) / 256, 0, used, 0
 end
@@ -19,14 +18,14 @@ local function encode(at, used, credit, total, busyMs)
   if busyMs == 0 and credit == 0 and total == used and used < 256 and lifeMs < 2 ^ 32 then
     return pack(HEAD, generation, expiresAt, lifeMs * 256 + used), expiresAt
   end
-  return pack(LONG, generation, expiresAt, used, lifeMs, credit, total, busyMs), expiresAt
+  return pack(BUCKET_STATE, generation, expiresAt, used, lifeMs, credit, total, busyMs), expiresAt
 end
 
 --@inline --@if not MIXED
 function take(state, expiresAt, count, amount, patienceMs)
-  local at, used, credit, total, busyMs = now, 0, nil, nil, nil
+  local at, used = now, 0
+  local lifeMs, credit, total, busyMs, drained, emptyMs
   if state then
-    local lifeMs, drained
     used, lifeMs, credit, total, busyMs = decode(state, count)
     local elapsedMs = now - expiresAt + lifeMs
     if elapsedMs < 0 then at, elapsedMs = now - elapsedMs, 0 end
@@ -37,9 +36,9 @@ function take(state, expiresAt, count, amount, patienceMs)
   if used <= 0 then expiresAt, used, credit, total, busyMs = now, 0, 0, 0, 0 end
 
   local filled = used + amount
-  local excess, delayMs, room = filled - burst, 0, burst
+  local excess, delayMs, room = filled - capacity, 0, capacity
   if queues or excess > 0 or patienceMs == LOOK then
-    local emptyMs = mulDiv(used, windowMs, rate - 1 - credit, rate)
+    emptyMs = mulDiv(used, windowMs, rate - 1 - credit, rate)
     if at + emptyMs < expiresAt then expiresAt = at + emptyMs end
     local waitMs = 0
     --@if LEAKY_BUCKET
@@ -47,10 +46,8 @@ function take(state, expiresAt, count, amount, patienceMs)
       -- Usually `maxDelay` outlasts a full queue.
       if maxDelayMs < windowMs or rate < burst then
         local inTime = mulDiv(maxDelayMs, rate, credit, windowMs)
-        if inTime < burst then room = inTime end
+        if inTime < burst then room = inTime + 1 end
       end
-      room = room + 1
-      excess = excess - 1
       delayMs = expiresAt - now
       if delayMs > maxDelayMs then waitMs = delayMs - maxDelayMs end
     end
@@ -59,13 +56,13 @@ function take(state, expiresAt, count, amount, patienceMs)
       local refillMs = mulDiv(excess, windowMs, rate - 1 - credit, rate)
       waitMs = math.max(waitMs, math.min(expiresAt, at + refillMs) - now)
     end
-    if waitMs > patienceMs then return waitMs, used, math.min(burst, room - used), expiresAt - now, delayMs end
+    if waitMs > patienceMs then return waitMs, used, math.min(burst, room - used), expiresAt - now, nil, nil, nil, delayMs end
   end
 
-  if filled > MAX_COUNT then filled = MAX_COUNT end
+  if filled > MAX_COUNT then filled = MAX_COUNT end --@if WIDE_TERMS
   total = (total + amount) % WRAP
   local changed, changedUntil = encode(at, filled, credit, total, busyMs)
-  return 0, filled, room - filled, changedUntil - now, delayMs, changed, changedUntil, total
+  return delayMs, filled, room - filled, changedUntil - now, changed, changedUntil, total
 end
 
 --@if ADJUSTS

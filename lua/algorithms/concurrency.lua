@@ -15,7 +15,7 @@ function take(state, _, _, amount, patienceMs, renews)
     local rank = text(size + amount - limit - 1)
     waitMs = call('ZRANGE', set, rank, rank, 'WITHSCORES')[2] - now
   end
-  if waitMs > patienceMs then return waitMs, used, limit - used, used > 0 and expiresAt - now or 0, 0 end
+  if waitMs > patienceMs then return waitMs, used, limit - used, used > 0 and expiresAt - now or 0 end
 
   local slot = renews or math.max(lastId + 1, now * 1000)
   lastId, expiresAt = math.max(lastId, slot), math.max(expiresAt, now + windowMs)
@@ -23,7 +23,7 @@ function take(state, _, _, amount, patienceMs, renews)
   prune(dead)
   used = used + call('ZADD', set, text(expiresAt), pack(SLOT, slot))
   call('PEXPIREAT', set, text(expiresAt))
-  return 0, used, limit - used, expiresAt - now, 0, pack(SLOTS, generation, expiresAt, lastId), expiresAt, slot
+  return 0, used, limit - used, expiresAt - now, pack(SLOTS, generation, expiresAt, lastId), expiresAt, slot
 end
 
 --@if ADJUSTS

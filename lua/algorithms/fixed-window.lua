@@ -9,10 +9,10 @@ function take(state, expiresAt, used, amount, patienceMs)
   end
   local resetMs = expiresAt - now
   local waitMs = used + amount > limit and resetMs or 0
-  if waitMs > patienceMs then return waitMs, used, limit - used, resetMs, 0 end
+  if waitMs > patienceMs then return waitMs, used, limit - used, resetMs end
 
   used = used + amount > MAX_COUNT and MAX_COUNT or used + amount
-  return 0, used, limit - used, resetMs, 0, pack(HEAD, generation, expiresAt, used), expiresAt, expiresAt
+  return 0, used, limit - used, resetMs, pack(HEAD, generation, expiresAt, used), expiresAt, expiresAt
 end
 
 --@if ADJUSTS

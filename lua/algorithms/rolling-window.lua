@@ -1,18 +1,21 @@
 -- State: generation, expiresAt (the newest entry's time + window), used. With more than one entry there follow
 -- the newest entry's count; how long before it the oldest and the last of the others are; their layout; and the
 -- others themselves, oldest first: see rolling-entries.lua.
-local LONG, REST, FIRST_ENTRY = '>BI6I5I5I5I5B', '>I5I5I5B', 29
+local FIRST_ENTRY = ROLLING_STATE_SIZE + 1
 
 --@include algorithms/rolling-entries.lua
 
 --@inline --@if not MIXED
 function take(state, expiresAt, count, amount, patienceMs)
-  local newestAt, used, first = state and expiresAt - windowMs or now, state and count or 0, FIRST_ENTRY
-  local newest, oldestAt, lastAt, layout = used, nil, nil, nil
+  local changed, changedUntil
+  local newestAt, used = state and expiresAt - windowMs or now, count
+  local newest, oldestAt, lastAt, layout, first = used, nil, nil, nil, nil
   if state and #state > HEAD_SIZE then
-    newest, oldestAt, lastAt, layout = unpack(REST, state, HEAD_SIZE + 1)
-    oldestAt = newestAt - oldestAt
-    lastAt = newestAt - lastAt
+    newest = field1
+    oldestAt = newestAt - field2
+    lastAt = newestAt - field3
+    layout = field4
+    first = FIRST_ENTRY
     while oldestAt + windowMs <= now do
       local _, gone, following = readEntry(state, first, 0, layout)
       used, first = used - gone, following
@@ -38,15 +41,15 @@ function take(state, expiresAt, count, amount, patienceMs)
       waitMs = (entryAt < newestAt and entryAt or newestAt) + windowMs - now
     end
     if waitMs > patienceMs then
-      return waitMs, used, limit - used, used > 0 and (oldestAt or newestAt) + windowMs - now or 0, 0
+      return waitMs, used, limit - used, used > 0 and (oldestAt or newestAt) + windowMs - now or 0
     end
   end
 
-  if filled > MAX_COUNT then filled = MAX_COUNT end
+  if filled > MAX_COUNT then filled = MAX_COUNT end --@if WIDE_TERMS
   local at, older = now > newestAt and now or newestAt, nil
   local sliced = limit > SLICES or used > SLICES
   -- The newest entry closes, unless this charge is in its millisecond or its slice.
-  if newest > 0 and at ~= newestAt and not (sliced and (at - newestAt) * SLICES <= at * SLICES % windowMs) then
+  if not (sliced and (at - newestAt) * SLICES <= at * SLICES % windowMs) and at ~= newestAt and newest > 0 then
     older = oldestAt and state:sub(first)
     local wanted = layoutFor(sliced)
     local closedAt = newestAt
@@ -63,13 +66,13 @@ function take(state, expiresAt, count, amount, patienceMs)
     if first > FIRST_ENTRY then older = state:sub(first) else keepsRest = true end
   end
 
-  local changedUntil = at + windowMs
+  changedUntil = at + windowMs
   if not oldestAt then
-    return 0, filled, limit - filled, changedUntil - now, 0, pack(HEAD, generation, changedUntil, filled), changedUntil, at
+    return 0, filled, limit - filled, changedUntil - now, pack(HEAD, generation, changedUntil, filled), changedUntil, at
   end
-  local changed = pack(LONG, generation, changedUntil, filled, newest + filled - used, at - oldestAt, at - lastAt, layout)
+  changed = pack(ROLLING_STATE, generation, changedUntil, filled, newest + filled - used, at - oldestAt, at - lastAt, layout)
   if older then changed = changed .. older end
-  return 0, filled, limit - filled, oldestAt + windowMs - now, 0, changed, changedUntil, at
+  return 0, filled, limit - filled, oldestAt + windowMs - now, changed, changedUntil, at
 end
 
 --@if ADJUSTS
@@ -77,8 +80,8 @@ function give(state, expiresAt, used, amount)
   if chargeId + windowMs <= now then return end
   local newestAt, newest, older, oldestAt, lastAt, layout = expiresAt - windowMs, used, '', nil, nil, nil
   if #state > HEAD_SIZE then
-    newest, oldestAt, lastAt, layout = unpack(REST, state, HEAD_SIZE + 1)
-    older, oldestAt, lastAt = state:sub(FIRST_ENTRY), newestAt - oldestAt, newestAt - lastAt
+    newest, oldestAt, lastAt, layout = field1, newestAt - field2, newestAt - field3, field4
+    older = state:sub(FIRST_ENTRY)
   end
 
   -- The charge is in the first entry that is not before it, if it is in any.
@@ -97,6 +100,6 @@ function give(state, expiresAt, used, amount)
   if not given or given == 0 then return end
 
   if older == '' then return pack(HEAD, generation, expiresAt, used - given), expiresAt end
-  return pack(LONG, generation, expiresAt, used - given, newest, newestAt - oldestAt, newestAt - lastAt, layout) .. older, expiresAt
+  return pack(ROLLING_STATE, generation, expiresAt, used - given, newest, newestAt - oldestAt, newestAt - lastAt, layout) .. older, expiresAt
 end
 --@end

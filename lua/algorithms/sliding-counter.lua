@@ -30,11 +30,11 @@ function take(state, expiresAt, stored, amount, patienceMs)
   elseif carried > room then
     waitMs = resetMs - aheadMs(previous, room)
   end
-  if waitMs > patienceMs then return waitMs, carried + current, limit - carried - current, resetMs, 0 end
+  if waitMs > patienceMs then return waitMs, carried + current, limit - carried - current, resetMs end
 
   expiresAt, current = endsAt + windowMs, current + amount > MAX_COUNT and MAX_COUNT or current + amount
   local charged = pack(previous > 0 and LONG or HEAD, generation, expiresAt, current, previous)
-  return 0, carried + current, limit - carried - current, resetMs, 0, charged, expiresAt, expiresAt
+  return 0, carried + current, limit - carried - current, resetMs, charged, expiresAt, expiresAt
 end
 
 --@if ADJUSTS

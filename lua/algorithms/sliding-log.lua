@@ -35,7 +35,7 @@ function take(state, _, _, amount, patienceMs)
     -- Only damage makes this negative, and then even LOOK would charge.
     waitMs = math.max(0, entryAt(low) + windowMs - now)
   end
-  if waitMs > patienceMs then return waitMs, used, limit - used, used > 0 and oldestAt + windowMs - now or 0, 0 end
+  if waitMs > patienceMs then return waitMs, used, limit - used, used > 0 and oldestAt + windowMs - now or 0 end
 
   local at = used > 0 and newestAt > now and newestAt or now
   if used == 0 then
@@ -49,7 +49,7 @@ function take(state, _, _, amount, patienceMs)
   call('ZADD', set, text(at), pack(ENTRY, at, total))
   call('PEXPIREAT', set, text(at + windowMs))
   local charged = pack(LOG, generation, at + windowMs, used, total, prune(dead), oldestAt)
-  return 0, used, limit - used, oldestAt + windowMs - now, 0, charged, at + windowMs, at
+  return 0, used, limit - used, oldestAt + windowMs - now, charged, at + windowMs, at
 end
 
 --@if ADJUSTS

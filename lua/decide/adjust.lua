@@ -31,7 +31,7 @@ local function adjust(state, expiresAt, count, lock, kind)
     return CHARGED, 0, 0, 0, 0, 0, state, expiresAt, lock
   end
 
-  local _, used, _, _, _, charged, chargedUntil = take(state, expiresAt, count, cost, FORCE, kind == RENEW and chargeId)
+  local _, used, _, _, charged, chargedUntil = take(state, expiresAt, count, cost, FORCE, kind == RENEW and chargeId)
   -- The lockout's end empties the counter, so it must be remembered for as long as the debt.
   if lock and lock.full then
     lock = { expiresAt = math.max(lock.expiresAt, chargedUntil), endsAt = lock.endsAt, strikes = lock.strikes, full = true }

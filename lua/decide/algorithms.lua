@@ -1,8 +1,9 @@
 -- Each algorithm defines `take` and `give`, the twins of those in src/core/algorithms.
--- Both get a live state, or nil, with the expiry and the count from its head, and read decide/terms.lua.
+-- Both get a live state with the expiry and the count from its head, or else nil and a count of 0. They read decide/terms.lua.
 --
 -- take(state, expiresAt, count, amount, patienceMs, renews)
---   returns waitMs, used, remaining, resetMs, delayMs; and if it charged, the new state, its expiry and the charge's id.
+--   returns waitMs, used, remaining, resetMs; and if it charged, the new state, its expiry and the charge's id.
+--   The wait of a charge is its delay in a queue. Without a charge, a queue gives that delay as an eighth result.
 --   It never charges under LOOK: `judge` lets pass whatever was charged
 -- give(state, expiresAt, count, amount)
 --   returns the new state and its expiry ('' and 0 if nothing is left), or nothing if there was nothing to give back

@@ -1,13 +1,15 @@
 -- Goes through the checks of a batch, and leaves their outcomes in `reply`. It writes each key once, when everything
 -- is decided.
 
+-- A check's `index` is its place in `outcomes`, which start after the reply's header.
+local FIRST = 2
 local outcomes = withRoomFor(checkCount + 1)
 outcomes[1] = pack(REPLY_HEADER, serial, now)
 
 --@if SEVERAL
 -- The checks of a request are charged as they come. If a later one denies, that is undone, and the earlier ones go
 -- round again without charging. `last` is the request's last check during such a second round.
-local first, last, passes = 1, nil, true
+local first, last, passes = FIRST, nil, true
 -- A write to a set cannot be undone, so a check with one only looks until its request has passed.
 local putOff = false
 -- For decide/read-terms.lua, by the number of the terms.
@@ -20,12 +22,17 @@ local operation, termsNumber, from = batch:byte(BATCH_HEADER_SIZE + 2), 0, first
 --@include decide/read-terms.lua
 --@end
 
-local index, knownTerms, byte = 1, -1, string.byte
-while index <= checkCount do
+local knownTerms, byte = -1, string.byte
+--@if SEVERAL
+local index, lastIndex = FIRST, checkCount + 1
+while index <= lastIndex do
+--@else
+for index = FIRST, checkCount + 1 do
+--@end
   --@if ALIKE
-  local slot = RECEIPT + index
+  local slot = RECEIPT + 1 - FIRST + index
   --@else
-  local from = BATCH_HEADER_SIZE - CHECK_SIZE + 1 + index * CHECK_SIZE
+  local from = BATCH_HEADER_SIZE + 1 - FIRST * CHECK_SIZE + index * CHECK_SIZE
   --@if LOCKS or SETS
   local endsRequest, operation, termsNumber, slot, lockSlot, setSlot = byte(batch, from, from + 5)
   --@else
@@ -52,17 +59,10 @@ while index <= checkCount do
 
   --@include decide/check.lua
 
-  index = index + 1
-  if form == TINY_FORM then
-    outcomes[index] = pack(TINY_OUTCOME, verdict, generation, used, resetMs)
-  elseif form == SHORT_FORM then
-    outcomes[index] = pack(SHORT_OUTCOME, verdict + form, generation, used, resetMs, id)
-  else
-    local format = form == WHOLE_FORM and WHOLE_OUTCOME or LONG_OUTCOME
-    outcomes[index] = pack(format, verdict + form, generation, used, resetMs, id, remaining, waitMs)
-  end
+  --@include decide/outcome.lua
 
   --@if SEVERAL
+  index = index + 1
   if endsRequest == 1 and first < index - 1 and (putOff or not passes) then
     for i = replacedCount, 3, -3 do values[replaced[i - 2]], drops[replaced[i - 2]] = replaced[i - 1], replaced[i] end
     index, last = first, index - 1
@@ -78,6 +78,6 @@ saveReceipt(reply)
 for slot = 1, lastLock do
   local dropAt = drops[slot]
   if dropAt then
-    write(keys[slot], values[slot], dropAt)
+    write(slot, values[slot], dropAt)
   end
 end

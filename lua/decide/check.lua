@@ -1,23 +1,30 @@
 -- Decides the check in hand: the twin of src/stores/memory/memory-store.ts. It reads the state at `slot` and the lock
 -- at `lockSlot`, asks `judge` or `adjust` for the `operation`, and saves what has changed. It leaves the outcome in
--- verdict, generation, used, resetMs, id, remaining and waitMs, and the least `form` of a reply that holds them.
+-- verdict, generation, used, resetMs, id, remaining and waitMs.
+
+-- A head that expired in 1970.
+local EXPIRED = '\0\0\0\0\0\0\0\0\0\0\0\0'
 
 -- A value that has expired or makes no sense counts as absent. One that a reset has emptied keeps its expiry.
-local state, expiresAt, count = values[slot], nil, nil
-if state and #state >= HEAD_SIZE then generation, expiresAt, count = unpack(HEAD, state) end
-if not expiresAt or expiresAt <= now or expiresAt > latestExpiry then
-  state, expiresAt, generation = nil, nil, 0
+local state, format = values[slot] or EXPIRED, HEAD
+local size = #state
+if size ~= HEAD_SIZE then
+  if size < HEAD_SIZE then state = EXPIRED elseif size >= longSize then format = longFormat end
+end
+local expiresAt, count
+generation, expiresAt, count, field1, field2, field3, field4 = unpack(format, state) --@declare
+if expiresAt <= now or expiresAt > latestExpiry then
+  state, expiresAt, count, generation = nil, nil, 0, 0
 elseif generation >= GENERATIONS then
-  state, generation = nil, generation - GENERATIONS
+  state, count, generation = nil, 0, generation - GENERATIONS
 end
 
-local lock
 --@if LOCKS
-lock = loadLock(values[lockSlot])
+local lock = loadLock(values[lockSlot])
 if lock and lock.full and lock.endsAt <= now then
   if state then
     save(slot, emptied(expiresAt), expiresAt + -expiresAt % grainMs)
-    state, generation = nil, (generation + 1) % GENERATIONS
+    state, count, generation = nil, 0, (generation + 1) % GENERATIONS
   end
   lock.full = false
   saveLock(lockSlot, lock)
@@ -26,9 +33,11 @@ end
 
 keepsRest = false --@if ROLLING_WINDOW
 --@if CAREFUL
+local lock --@if not LOCKS
 local act = judge
 if operation > CONSUME then act = adjust end --@if ADJUSTS
-local fine, verdict, used, remaining, resetMs, waitMs, id, changed, changedUntil, keptLock =
+local fine, verdict, used, remaining, resetMs, waitMs, id, changed, changedUntil, keptLock
+fine, verdict, used, remaining, resetMs, waitMs, id, changed, changedUntil, keptLock =
   pcall(act, state, expiresAt, count, lock, operation)
 if not fine then
   -- A damaged state or set starts again from nothing. A command that the ACL refuses is no damage.
@@ -36,10 +45,11 @@ if not fine then
   if message:find("can't") or message:find('permission') then error(verdict) end
   save(slot, '', 0)
   state, expiresAt = nil, nil
-  verdict, used, remaining, resetMs, waitMs, id, changed, changedUntil, keptLock = act(nil, nil, nil, lock, operation)
+  verdict, used, remaining, resetMs, waitMs, id, changed, changedUntil, keptLock = act(nil, nil, 0, lock, operation)
 end
 --@else
-local verdict, used, remaining, resetMs, waitMs, id, changed, changedUntil, keptLock = judge(state, expiresAt, count, lock, operation)
+local verdict, used, remaining, resetMs, waitMs, id, changed, changedUntil, keptLock = judge(state, expiresAt, count, lock, operation) --@if LOCKS
+local verdict, used, remaining, resetMs, waitMs, id, changed, changedUntil = judge(state, expiresAt, count, nil, operation) --@if not LOCKS
 --@end
 
 if changed then
@@ -49,11 +59,11 @@ if changed then
   if state and expiresAt <= dropAt and expiresAt > dropAt - grainMs
     and (
       keepsRest or --@if ROLLING_WINDOW
-      #state == #changed
+      size == #changed
     )
     and lastState > RECEIPT + 32 --@if LOCKS
     and not drops[slot] --@if REPEATS
-    and ((slot + serial) % 15 > 0 or call('PTTL', keys[slot]) > 0)
+    and (slot % TURNS ~= turn or call('PTTL', keys[slot]) > 0)
   then
     dropAt = IN_PLACE
   end
@@ -75,19 +85,8 @@ elseif state and verdict >= LIMITED and operation ~= PEEK then
   if set and call('PTTL', set) == -1 then call('PEXPIREAT', set, text(expiresAt)) end --@if SETS
 end
 
-if verdict >= LIMITED and flags % 2 ~= DRY_RUN then passes = false end --@if SEVERAL
+if verdict >= LIMITED and batch:byte(firstTerms + termsNumber * TERMS_SIZE + FLAGS_AT) % 2 ~= DRY_RUN then passes = false end --@if SEVERAL
 --@if LOCKS
 if keptLock ~= lock then saveLock(lockSlot, keptLock) end
 if unpack('>I6', lockIndex, 1 + 6 * lockPlace) > now then verdict = verdict + HAS_LOCKS end
 --@end
-
-local form = TINY_FORM
-if resetMs < 0 or remaining < 0 or used + remaining + resetMs + waitMs >= 2 ^ 32
-  or id >= 2 ^ 48 --@if CONCURRENCY
-then
-  form = LONG_FORM
-elseif waitMs > 0 or used + remaining ~= burst then
-  form = WHOLE_FORM
-elseif id ~= now then
-  form = SHORT_FORM
-end

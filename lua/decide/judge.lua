@@ -24,9 +24,9 @@ local function judge(state, expiresAt, count, lock, mode)
     and not locked --@if LOCKS
     and TAKE or LOOK
   --@if WIDE_TERMS
-  local waitMs, used, remaining, resetMs, delayMs, changed, changedUntil, id = take(state, expiresAt, count, needed, patienceMs)
+  local waitMs, used, remaining, resetMs, changed, changedUntil, id, delayMs = take(state, expiresAt, count, needed, patienceMs)
   --@else
-  local waitMs, used, remaining, resetMs, delayMs, changed, changedUntil, id = take(state, expiresAt, count, cost, patienceMs)
+  local waitMs, used, remaining, resetMs, changed, changedUntil, id, delayMs = take(state, expiresAt, count, cost, patienceMs)
   --@end
 
   if changed then
@@ -36,14 +36,14 @@ local function judge(state, expiresAt, count, lock, mode)
       resetMs = lock.endsAt - now
     end
     --@end
-    return CHARGED, used, remaining, resetMs, delayMs, id, changed, changedUntil, lock
+    return CHARGED, used, remaining, resetMs, waitMs, id, changed, changedUntil, lock
   end
 
   if never then return NEVER, used, remaining, resetMs, 0, 0, nil, nil, lock end --@if WIDE_TERMS
   if waitMs <= 0
     and not locked --@if LOCKS
   then
-    return mode >= CHARGES and CHARGED or FITS, used, remaining, resetMs, delayMs, 0, nil, nil, lock
+    return mode >= CHARGES and CHARGED or FITS, used, remaining, resetMs, delayMs or 0, 0, nil, nil, lock
   end
   --@if LOCKS
   if not locked and mode % CHARGES == LOCKS_OUT and details:byte() > 0 then

@@ -26,12 +26,12 @@ local mulDivInParts
 --@inline
 local function mulDiv(a, b, plus, c)
   local sum = a * b + plus
-  if sum < 2 ^ 52 then
-    local rest = sum % c
-    return (sum - rest) / c, rest
+  if sum >= 2 ^ 52 then
+    local whole, rest = mulDivInParts(a, b, plus, c)
+    return whole, rest
   end
-  local whole, rest = mulDivInParts(a, b, plus, c)
-  return whole, rest
+  local rest = sum % c
+  return (sum - rest) / c, rest
 end
 
 -- For a product that a float cannot hold exactly.

@@ -1,45 +1,59 @@
 -- Reads the terms at `from` into the variables of decide/terms.lua. The batch numbers them from 0, as `termsNumber`.
 
-local place, algorithm
+local place, algorithm --@if BATCH or LOCKS or MIXED or WIDE_TERMS
 --@if BATCH and SEVERAL
 -- The rules of a request take turns, and unpacking their terms anew each time was a twentieth of the batch.
 local known = unpacked[termsNumber + 1]
 if known then
   place = known[1] --@if LOCKS
   algorithm = known[2] --@if MIXED or LEAKY_BUCKET
-  flags = known[3]
+  flags = known[3] --@if LOCKS or WIDE_TERMS
   windowMs = known[4]
   limit = known[5]
   cost = known[6]
-  burst = known[7]
+  burst = known[7] --@if WIDE_TERMS
   grainMs = known[8]
 else
 --@end
-  local windowHigh, limitHigh
   --@if WIDE_TERMS
-  local costHigh, burstHigh
+  local windowHigh, limitHigh, costHigh, burstHigh
   place, algorithm, flags, windowMs, windowHigh, limit, limitHigh, cost, costHigh, burst, burstHigh = unpack(WIDE_FORMAT, batch, from)
   limit = limit + 2 * limitHigh
   cost = cost + 2 * costHigh
   burst = burst + 2 * burstHigh
-  --@else
-  place, algorithm, flags, windowMs, windowHigh, limit, limitHigh, cost = unpack(NARROW_FORMAT, batch, from)
-  limit = limit + 2 * limitHigh
-  burst = limit
-  --@end
   windowMs = windowMs + 2 * windowHigh
+  --@else
+  place, algorithm, flags = batch:byte(from, from + FLAGS_AT) --@if LOCKS or MIXED
+  --@if BATCH
+  windowMs, limit, cost = unpack(NARROW_FORMAT, batch, from)
+  windowMs = windowMs % NARROW_MODULUS
+  limit = limit % NARROW_MODULUS
+  --@else
+  windowMs = windowFieldNTH % NARROW_MODULUS
+  limit = limitFieldNTH % NARROW_MODULUS
+  cost = costNTH
+  --@end
+  --@end
   -- Redis drops a key at a multiple of this, so that most charges need not move its expiry.
-  grainMs = windowMs >= SLICES and (windowMs - windowMs % SLICES) / SLICES or 1
+  grainMs = windowMs < SLICES and 1 or (windowMs - windowMs % SLICES) / SLICES
 --@if BATCH and SEVERAL
   -- Terms that all requests share come with the first. Later ones are mostly one caller's own.
-  if first == 1 then unpacked[termsNumber + 1] = { place, algorithm, flags, windowMs, limit, cost, burst, grainMs } end
+  if first == FIRST then unpacked[termsNumber + 1] = { place, algorithm, flags, windowMs, limit, cost, burst, grainMs } end
 end
 --@end
 queues = algorithm == LEAKY_BUCKET --@if LEAKY_BUCKET
 --@if WIDE_TERMS
-never = limit == 0 or (cost > burst and (cost > burst + 1 or not queues))
+capacity = queues and burst + 1 or burst
+never = limit == 0 or cost > capacity
 canCharge = cost > 0 and not never
 needed = never and 0 or flags >= NEEDS_ROOM and 1 or cost
+--@else
+burst = limit --@if TOKEN_BUCKET
+capacity = limit
+--@end
+--@if MIXED
+longFormat = algorithm == ROLLING_WINDOW and ROLLING_STATE or BUCKET_STATE
+longSize = algorithm == ROLLING_WINDOW and ROLLING_STATE_SIZE or BUCKET_STATE_SIZE
 --@end
 take = takes[algorithm] --@if MIXED
 give = gives[algorithm] --@if MIXED and ADJUSTS

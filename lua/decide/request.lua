@@ -7,7 +7,7 @@
 local verdictNTH, generationNTH, usedNTH, remainingNTH, resetMsNTH, idNTH, waitMsNTH
 local valueNTH, dropAtNTH --@if SEVERAL
 --@again
-local allShort = true
+local form = TINY_FORM
 
 --@if SEVERAL
 -- If one check denies, nothing is written, and all go round again without charging.
@@ -16,20 +16,21 @@ repeat
 --@end
   --@each
   do
-    local slot, from = RECEIPT + NTH, REQUEST_HEADER_SIZE + 1 + (NTH - 1) * TERMS_SIZE
-    local lockSlot, termsNumber = lastLock, 0 --@if LOCKS
+    local slot = RECEIPT + NTH --@alias
+    local termsNumber = NTH - 1 --@alias
+    local from = REQUEST_HEADER_SIZE + 1 + termsNumber * TERMS_SIZE --@alias
+    local verdict = verdictNTH --@alias
+    local used = usedNTH --@alias
+    local remaining = remainingNTH --@alias
+    local resetMs = resetMsNTH --@alias
+    local id = idNTH --@alias
+    local waitMs = waitMsNTH --@alias
+    local lockSlot = lastLock --@if LOCKS
     set = keys[lastLock + 1] --@if SETS
-    valueNTH = nil --@if SEVERAL
     --@include decide/read-terms.lua
     --@include decide/check.lua
-    verdictNTH = verdict
+    --@include decide/outcome.lua
     generationNTH = generation
-    usedNTH = used
-    remainingNTH = remaining
-    resetMsNTH = resetMs
-    idNTH = id
-    waitMsNTH = waitMs
-    if form > SHORT_FORM then allShort = false end
   end
   --@again
 --@if SEVERAL
@@ -39,7 +40,13 @@ until isDecided
 --@end
 
 local reply
-if allShort then
+if form == TINY_FORM then
+  reply = pack(TINY_REPLY, serial, now
+    --@each
+    , verdictNTH, generationNTH, usedNTH, resetMsNTH
+    --@again
+  )
+elseif form == SHORT_FORM then
   reply = pack(SHORT_REPLY, serial, now
     --@each
     , verdictNTH + SHORT_FORM, generationNTH, usedNTH, resetMsNTH, idNTH
@@ -48,15 +55,17 @@ if allShort then
 else
   reply = pack(LONG_REPLY, serial, now
     --@each
-    , verdictNTH + LONG_FORM, generationNTH, usedNTH, resetMsNTH, idNTH, remainingNTH, waitMsNTH
+    , verdictNTH + LONG_FORM, generationNTH, usedNTH, resetMsNTH, idNTH, waitMsNTH, remainingNTH
     --@again
   )
 end
 saveReceipt(reply)
 --@if SEVERAL
---@each
-if valueNTH then
-  write(keys[RECEIPT + NTH], valueNTH, dropAtNTH)
+if passes then
+  --@each
+  if valueNTH then
+    write(RECEIPT + NTH, valueNTH, dropAtNTH)
+  end
+  --@again
 end
---@again
 --@end

@@ -2,14 +2,14 @@
 -- or when it would have anyway if that is IN_PLACE. docs/storage.md has the layouts.
 
 --@inline
-local function write(key, value, dropAt)
+local function write(slot, value, dropAt)
   if dropAt == IN_PLACE then
-    call('SETRANGE', key, '0', value)
+    call('SETRANGE', keys[slot], '0', value)
   elseif dropAt > now then
     local expiry = text(dropAt)
-    call('SET', key, value, 'PXAT', expiry)
+    call('SET', keys[slot], value, 'PXAT', expiry)
   else
-    call('UNLINK', key)
+    call('UNLINK', keys[slot])
   end
 end
 
@@ -17,7 +17,7 @@ end
 local receiptUntil = now - now % RECEIPT_MS + 2 * RECEIPT_MS
 --@inline
 local function saveReceipt(reply)
-  write(keys[RECEIPT], reply, receiptUntil == receiptAt - receiptAt % RECEIPT_MS + 2 * RECEIPT_MS and IN_PLACE or receiptUntil)
+  write(RECEIPT, reply, receiptUntil == receiptAt - receiptAt % RECEIPT_MS + 2 * RECEIPT_MS and IN_PLACE or receiptUntil)
 end
 
 --@if BATCH
@@ -50,7 +50,7 @@ local function save(slot, value, dropAt)
   valueNTH = value
   dropAtNTH = dropAt
   --@else
-  write(keys[slot], value, dropAt)
+  write(slot, value, dropAt)
   --@end
 end
 --@end
@@ -86,7 +86,7 @@ local function saveLock(slot, lock)
   --@if BATCH
   values[LOCK_INDEX], drops[LOCK_INDEX] = lockIndex, latest
   --@else
-  write(keys[LOCK_INDEX], lockIndex, latest)
+  write(LOCK_INDEX, lockIndex, latest)
   --@end
 end
 --@end

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { afterAll, beforeAll, describe, expect } from 'vitest'
 import { algorithms } from '../../src/core/algorithms/index.js'
 import { type RedisServer, startRedis } from '../support/redis.js'
@@ -87,3 +88,21 @@ describe.for(unqueued)('%s', (algorithm) => {
     await expectExpiring(rig)
   })
 })
+
+test.for(['rolling-window', 'token-bucket'])(
+  'a long state of a %s that is cut anywhere after its head starts again from nothing',
+  async (algorithm, { rig }) => {
+    const limiter = rig.limiter({ redis: server.url, algorithm, limit: 5, window: '366d', timeout: '2s' })
+    for (const length of [13, 20, 27]) {
+      const victim = `victim-${length}`
+      await limiter.consume(victim)
+      await sleep(3)
+      await limiter.consume(victim)
+      const [key] = await server.call('KEYS', `${rig.prefix}:*${victim}`)
+      expect(await server.call('STRLEN', key)).toBeGreaterThan(length)
+      const cut = "redis.call('SET', KEYS[1], redis.call('GETRANGE', KEYS[1], 0, ARGV[1] - 1), 'KEEPTTL')"
+      await server.call('EVAL', cut, 1, key, length)
+      expect(await burst(limiter, victim, 6)).toEqual({ allowed: 5, degraded: 0 })
+    }
+  },
+)

@@ -50,9 +50,12 @@ export function tellTheTime(client, world) {
 
 export const STORES = ['memory', 'redis']
 
-/** Call once in a test file. Every decision of its limiters is checked not to be degraded. */
+/**
+ * Call once in a test file. Every decision of its limiters is checked not to be degraded, and no script may fail:
+ * that would pass for a damaged value, and a more careful script would hide the fault.
+ */
 export function useStores() {
-  let server, client, limiters, degraded
+  let server, client, limiters, degraded, failures
   let prefixes = 0
   let elapsed = 0
   const world = {
@@ -84,10 +87,17 @@ export function useStores() {
     client = new Redis(server.url)
     await client.ping()
     tellTheTime(client, world)
+    interceptScripts(client, (call, send) =>
+      send(call).catch((error) => {
+        if (!error.message.startsWith('NOSCRIPT')) failures.push(error.message)
+        throw error
+      }),
+    )
   })
   beforeEach(() => {
     limiters = []
     degraded = []
+    failures = []
     world.now = START
     vi.spyOn(performance, 'now').mockImplementation(() => elapsed)
   })
@@ -95,6 +105,7 @@ export function useStores() {
     await Promise.all(limiters.map((limiter) => limiter.close()))
     vi.restoreAllMocks()
     expect(degraded).toEqual([])
+    expect(failures).toEqual([])
   })
   afterAll(async () => {
     client.disconnect()

@@ -1,16 +1,17 @@
 // Redis runs a script from the top on every call, so a function is made anew each time, with a cell for every
 // variable that it shares. For a lone check that was a fifth of the script's time, and calls were a tenth of a batch's.
 
+import { BARE_LOCALS, declaring, withoutBareLocals } from './variables.js'
+
 const DEFINITION = /^ *--@inline\n *(?:local )?function (\w+)\((.*)\)\n((?:.*\n)*?)end\n/m
 /** A string, a field or a method, or else a word. */
 const TOKEN = /"[^"]*"|'[^']*'|(?<!\.)[.:]\w+|\w+/g
 const DECLARED = /\b(?:local|for) (\w+(?:, \w+)*)/g
-/** Variables that start as nil, as the results of an inlined call do. */
-const BARE_LOCALS = /^ *local (\w+(?:, \w+)*)\n/gm
 const ASSIGNED = /\b(\w+(?:\[[^\]]*\])?(?:, \w+(?:\[[^\]]*\])?)*) = /g
 /** All that may be in a loop. An inlined call ends in `until true`, which is none. */
 const LOOPS = /\b(?:while|for|repeat(?=.*\buntil(?! true)))\b.*/s
 const LAST_RETURN = /^ *return .*\n(?![\s\S])/m
+const NUMBER_OR_NIL = /^(?:(?:[\d() +-]|NTH)+|nil)$/
 const CALL = /\w\(/
 const RETURN = /\breturn (.*?)( end)?$/gm
 
@@ -58,7 +59,8 @@ function inlined(
   for (const [i, parameter] of parameters.entries()) {
     const arg = args[i] ?? 'nil'
     const staysTheSame = /^[a-z]\w*$/.test(arg) && arg !== 'nil' && !assigned.includes(parameter)
-    if (staysTheSame && (names.has(arg) || !assigned.includes(arg))) names.set(parameter, arg)
+    if (NUMBER_OR_NIL.test(arg) && !assigned.includes(parameter)) names.set(parameter, `(${arg})`)
+    else if (staysTheSame && (names.has(arg) || !assigned.includes(arg))) names.set(parameter, arg)
     else lines.push(`local ${names.get(parameter)} = ${arg}`)
   }
   lines.push(body.replace(TOKEN, (token) => names.get(token) ?? token))
@@ -70,9 +72,7 @@ function inlined(
   const bare = declares && LAST_RETURN.test(body) ? namesIn(code.replace(LOOPS, ''), BARE_LOCALS) : []
   const shared = targets.filter((target) => bare.includes(`${target}_${name}`) && isDeclaredOnce(target))
   for (const target of shared) code = code.replace(new RegExp(`\\b${target}_${name}\\b`, 'g'), target)
-  code = code.replace(BARE_LOCALS, (_, list: string) =>
-    declaring(itemsOf(list).filter((own) => !shared.includes(own))),
-  )
+  code = withoutBareLocals(code, shared)
 
   const isNil = (target: string) => declares && !shared.includes(target)
   code = code.replace(
@@ -81,8 +81,6 @@ function inlined(
   )
   return `${declares ? declaring(targets) : ''}repeat\n${code.replace(/ break\n$/, '\n')}until true`
 }
-
-const declaring = (names: string[]) => (names.length > 0 ? `local ${names.join(', ')}\n` : '')
 
 /** Assigns one at a time unless a result needs a target's old value: Lua copies a list twice. */
 function assigning(targets: string[], results: string[], isNil: (target: string) => boolean): string {

@@ -18,15 +18,16 @@ export function packed(number: number): string {
   )
 }
 
-/** A whole number below this can go as two of four bytes each. */
-export const NARROW_BELOW = 2 ** 32
+/** A whole number below this can go in one field of seven bytes, as `field % NARROW_MODULUS`. */
+export const NARROW_BELOW = 2 ** 31
+export const NARROW_MODULUS = 2 ** 32 - 8
 
-/** A whole number below `NARROW_BELOW`, as `I4I4`. */
+/** Each byte's top bit moves up 32 places and down 3. The modulus brings it back, since it turns 2³² into 2³. */
 export function packedNarrow(a: number): string {
-  // biome-ignore format: a row each for `low` and `high`
+  // biome-ignore format: a row each for the number's bytes and for their top bits
   return String.fromCharCode(
-    a & 127, (a >> 8) & 127, (a >> 16) & 127, (a >> 24) & 127,
-    (a >> 1) & 64, (a >> 9) & 64, (a >> 17) & 64, (a >> 25) & 64,
+    a & 127, (a >> 8) & 127, (a >> 16) & 127, a >> 24,
+    (a >> 3) & 16, (a >> 11) & 16, (a >> 19) & 16,
   )
 }
 
@@ -61,9 +62,14 @@ export const RESET = 8
 /** In a byte each, the rule's place in the lock index, the algorithm and flags; then windowMs, limit, cost, burst. */
 export const WIDE_FORMAT = '<BBBI7I7I7I7I7I7I7I7'
 export const WIDE_TERMS_SIZE = 3 + 4 * NUMBER_SIZE
-/** The same for most checks: their numbers are small, their burst is their limit, and their cost can be charged. */
-export const NARROW_FORMAT = '<BBBI4I4I4I4B'
-export const NARROW_TERMS_SIZE = 20
+export const FLAGS_AT = 2
+/**
+ * Most checks have small numbers, a burst that is their limit, and a cost that can be charged. Their terms have the same
+ * three bytes, which few scripts read, and then windowMs, limit and cost.
+ */
+export const NARROW_TERMS = 'xxxI7I7B'
+export const NARROW_FORMAT = `<${NARROW_TERMS}`
+export const NARROW_TERMS_SIZE = 18
 export const MAX_NARROW_COST = 127
 /** Under a calendar, the end of the present period takes the place of windowMs. No window is this long. */
 export const LEAST_PERIOD_END = 1e11
@@ -83,11 +89,11 @@ export const NEEDS_ROOM = 4
 export const REPLY_HEADER = '<dd'
 export const REPLY_HEADER_SIZE = 16
 // An outcome starts with a byte that adds up its verdict, `HAS_LOCKS` and its form, and a byte for its generation.
-// Then come used, resetMs, the charge's id, remaining and waitMs. Lua hashes every byte that it packs, twice, so in a
-// batch each outcome goes in the least form that holds it. Those of a lone request are all short, or all long.
+// Then come used, resetMs, the charge's id, waitMs and remaining. Lua hashes every byte that it packs, twice, so in a
+// batch each outcome goes in the least form that holds it. Those of a lone request are all tiny, short or long.
 /** The rule may have locks. Only a batch with locks is told. */
 export const HAS_LOCKS = 8
-/** There is no wait, the rest of the burst remains, and the id is the time. */
+/** There is no wait, the rest of the rule's capacity remains, and the id is the time. */
 export const TINY_FORM = 0
 export const TINY_OUTCOME = '<BBI4I4'
 export const TINY_OUTCOME_SIZE = 10
@@ -95,11 +101,16 @@ export const TINY_OUTCOME_SIZE = 10
 export const SHORT_FORM = 16
 export const SHORT_OUTCOME = '<BBI4I4I6'
 export const SHORT_OUTCOME_SIZE = 16
-export const WHOLE_FORM = 32
-export const WHOLE_OUTCOME = '<BBI4I4I6I4I4'
-export const WHOLE_OUTCOME_SIZE = 24
-/** For numbers that are large, or below 0. */
-export const LONG_FORM = 48
+/** The same, with a wait. */
+export const WAITING_FORM = 32
+export const WAITING_OUTCOME = '<BBI4I4I6I4'
+export const WAITING_OUTCOME_SIZE = 20
+/** The same, with what remains. */
+export const WHOLE_FORM = 48
+export const WHOLE_OUTCOME = '<BBI4I4I6I4i6'
+export const WHOLE_OUTCOME_SIZE = 26
+/** For large numbers, and a reset that is below 0. */
+export const LONG_FORM = 64
 export const LONG_OUTCOME = '<BBddddd'
 export const LONG_OUTCOME_SIZE = 42
 
@@ -111,6 +122,11 @@ export const IN_PLACE = -1
 /** What every state starts with: its generation, its expiry and a count. */
 export const HEAD = '>BI6I5'
 export const HEAD_SIZE = 12
+// The longer states of lua/algorithms/rolling-window.lua, before its entries, and of bucket.lua.
+export const ROLLING_STATE = `${HEAD}I5I5I5B`
+export const ROLLING_STATE_SIZE = 28
+export const BUCKET_STATE = `${HEAD}I6I5I5I6`
+export const BUCKET_STATE_SIZE = 34
 /** A lock: when it is forgotten, when it ends, its strikes, whether it stands for a full count. The shown key follows. */
 export const LOCK = '>I6I6BB'
 export const LOCK_SIZE = 14

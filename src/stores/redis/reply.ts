@@ -1,4 +1,4 @@
-import type { Check } from '../../core/check.js'
+import { type Check, capacityOf } from '../../core/check.js'
 import { type Outcome, outcomeOf } from '../../core/outcome.js'
 import {
   HAS_LOCKS,
@@ -8,12 +8,20 @@ import {
   SHORT_FORM,
   SHORT_OUTCOME_SIZE,
   TINY_OUTCOME_SIZE,
+  WAITING_FORM,
+  WAITING_OUTCOME_SIZE,
   WHOLE_FORM,
   WHOLE_OUTCOME_SIZE,
 } from './layouts.js'
 
 /** In the order of the forms. */
-const SIZES = [TINY_OUTCOME_SIZE, SHORT_OUTCOME_SIZE, WHOLE_OUTCOME_SIZE, LONG_OUTCOME_SIZE]
+const SIZES = [
+  TINY_OUTCOME_SIZE,
+  SHORT_OUTCOME_SIZE,
+  WAITING_OUTCOME_SIZE,
+  WHOLE_OUTCOME_SIZE,
+  LONG_OUTCOME_SIZE,
+]
 const sizeOf = (marks: number) => SIZES[Math.floor(marks / SHORT_FORM)]!
 
 /** Every client gives bytes as a Buffer. That global is a getter, which makes `Buffer.isBuffer` slow. */
@@ -58,13 +66,11 @@ export class Reply {
     const used = isLong ? bytes.readDoubleLE(at + 2) : bytes.readUInt32LE(at + 2)
     const resetMs = isLong ? bytes.readDoubleLE(at + 10) : bytes.readUInt32LE(at + 6)
     let chargeId = this.now
-    let remaining = check.burst - used
+    let remaining = capacityOf(check) - used
     let waitMs = 0
     if (marks >= SHORT_FORM) chargeId = isLong ? bytes.readDoubleLE(at + 18) : bytes.readUIntLE(at + 10, 6)
-    if (marks >= WHOLE_FORM) {
-      remaining = isLong ? bytes.readDoubleLE(at + 26) : bytes.readUInt32LE(at + 16)
-      waitMs = isLong ? bytes.readDoubleLE(at + 34) : bytes.readUInt32LE(at + 20)
-    }
+    if (marks >= WAITING_FORM) waitMs = isLong ? bytes.readDoubleLE(at + 26) : bytes.readUInt32LE(at + 16)
+    if (marks >= WHOLE_FORM) remaining = isLong ? bytes.readDoubleLE(at + 34) : bytes.readIntLE(at + 20, 6)
     return outcomeOf(check, verdict, used, remaining, resetMs, waitMs, this.now, chargeId, generation)
   }
 

@@ -10,6 +10,7 @@ import { BLOCKED, CHARGED, FITS, LIMITED, NEVER } from '../../core/outcome.js'
 import { withCallsInlined } from './inline.js'
 import * as layouts from './layouts.js'
 import { DECIDE } from './lua.generated.js'
+import { withAliasesResolved, withDeclarations } from './variables.js'
 
 /** What a batch can need of the script. A batch's features are the sum of its own and those of its algorithms. */
 export const Feature = {
@@ -81,7 +82,10 @@ const scripts = new Map<number, string>()
 export function scriptFor(features: number): string {
   let script = scripts.get(features)
   if (script === undefined) {
-    script = forEachCheck(withCallsInlined(sourceFor(features)), checkCountOf(features)).replace(/^\s+/gm, '')
+    script = forEachCheck(
+      withDeclarations(withCallsInlined(sourceFor(features))),
+      checkCountOf(features),
+    ).replace(/^\s+/gm, '')
     scripts.set(features, script)
   }
   return script
@@ -93,6 +97,9 @@ export function sourceFor(features: number): string {
   return withConstants(partsFor(DECIDE, withImplied(features)), {
     ...CONSTANTS,
     CHECK_COUNT: checkCount,
+    REQUEST_FORMAT:
+      layouts.REQUEST_HEADER + (features & Feature.WIDE_TERMS ? '' : layouts.NARROW_TERMS.repeat(checkCount)),
+    TINY_REPLY: layouts.REPLY_HEADER + layouts.TINY_OUTCOME.repeat(checkCount),
     SHORT_REPLY: layouts.REPLY_HEADER + layouts.SHORT_OUTCOME.repeat(checkCount),
     LONG_REPLY: layouts.REPLY_HEADER + layouts.LONG_OUTCOME.repeat(checkCount),
     TERMS_SIZE: termsSizeOf(features),
@@ -107,7 +114,9 @@ function termsSizeOf(features: number): number {
 /** Repeats what is between `--@each` and `--@again`, with `NTH` as 1, 2 and so on. */
 function forEachCheck(source: string, checkCount: number): string {
   return source.replace(/--@each\n(.*?)--@again\n/gs, (_, part: string) =>
-    Array.from({ length: checkCount }, (_, i) => part.replaceAll('NTH', String(i + 1))).join(''),
+    Array.from({ length: checkCount }, (_, i) =>
+      withAliasesResolved(part.replaceAll('NTH', String(i + 1))),
+    ).join(''),
   )
 }
 
