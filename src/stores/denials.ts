@@ -4,7 +4,7 @@ import { lruOf } from '../base/lru-cache.js'
 import type { Adjusted, Adjustment } from '../core/adjustment.js'
 import { type Check, LOCKS_OUT, type Mode } from '../core/check.js'
 import { denies, NEVER, type Outcome, outcomeOf } from '../core/outcome.js'
-import type { Store } from '../core/store.js'
+import { decideThen, type Store } from '../core/store.js'
 import type { Held } from './held.js'
 
 /** One check of a denied request, and its outcome. */
@@ -52,13 +52,13 @@ export class RememberedDenials implements Store {
     mode: Mode,
     next: (outcomes: readonly Outcome[]) => T,
   ): Eventually<T> {
-    if (!(mode & LOCKS_OUT)) return after(this.store.decide(checks, mode), next)
+    if (!(mode & LOCKS_OUT)) return decideThen(this.store, checks, mode, next)
     // Reading the clock is a tenth of a decision's CPU, so it is read for each only while a denial may be remembered.
     if (this.#askedAt <= this.#expiresAt) this.#askedAt = performance.now()
     const askedAt = this.#askedAt
     const recalled = askedAt < this.#expiresAt && this.#recall(checks, askedAt)
     if (recalled) return next(recalled)
-    return after(this.store.decide(checks, mode), (outcomes) => {
+    return decideThen(this.store, checks, mode, (outcomes) => {
       this.#askedAt = 0
       if (outcomes.some(denies)) this.#remember(outcomes, askedAt)
       return next(outcomes)

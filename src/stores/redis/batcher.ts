@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto'
 import { messageOf } from '../../base/errors.js'
-import type { Eventually } from '../../base/eventually.js'
+import { asIs, type Eventually } from '../../base/eventually.js'
 import { type Adjusted, type Adjustment, NOT_REACHED } from '../../core/adjustment.js'
 import { type Check, type Mode, PEEK } from '../../core/check.js'
 import { CHARGED, elsewhere, type Outcome, unanswered } from '../../core/outcome.js'
@@ -37,6 +37,8 @@ const DAMAGE = /bad argument|attempt to|damaged/
 /** The requests of one script call. */
 class Requests implements Batch {
   readonly requests: Request[] = []
+  /** All of them wait on this one promise. Each `then` still runs in the async context of its own caller. */
+  readonly finished = Promise.withResolvers<void>()
   weight = 0
   /** It has been sent or given up on, so no request can join it. */
   sealed = false
@@ -77,13 +79,15 @@ class Requests implements Batch {
     const reply = this.#reply
     if (reply) this.onAnswered?.(this.requests.length)
     const undecided = failure && isElsewhere(failure) ? elsewhere : unanswered
-    for (const { checks, resolve } of this.requests) {
+    for (const request of this.requests) {
+      const { checks } = request
       const outcomes: Outcome[] = new Array(checks.length)
       for (let i = 0; i < checks.length; i++) {
         outcomes[i] = reply ? reply.nextOutcome(checks[i]!) : undecided(checks[i]!)
       }
-      resolve(outcomes)
+      request.outcomes = outcomes
     }
+    this.finished.resolve()
     // If V8 has taken the list for long-lived, it would keep every request's objects until a full collection.
     while (this.requests.length > 0) this.requests.pop()
   }
@@ -153,20 +157,30 @@ export class Batcher implements Store {
   }
 
   decide(checks: readonly Check[], mode: Mode): Eventually<readonly Outcome[]> {
-    if (this.channel.isDown) return checks.map(this.channel.isElsewhere ? elsewhere : unanswered)
-    return new Promise((resolve) => this.#add(new Request(checks, mode, undefined, resolve)))
+    return this.decideThen(checks, mode, asIs)
+  }
+
+  decideThen<T>(
+    checks: readonly Check[],
+    mode: Mode,
+    next: (outcomes: readonly Outcome[]) => T,
+  ): Eventually<T> {
+    if (this.channel.isDown) return next(checks.map(this.channel.isElsewhere ? elsewhere : unanswered))
+    const request = new Request(checks, mode, undefined)
+    return this.#add(request).then(() => next(request.outcomes!))
   }
 
   adjust(adjustment: Adjustment): Eventually<Adjusted> {
     if (this.channel.isDown) return NOT_REACHED
-    return new Promise((resolve) => {
-      const answer = ([outcome]: Outcome[]) =>
-        resolve({ changed: outcome!.verdict === CHARGED, used: outcome!.used, degraded: outcome!.degraded })
-      this.#add(new Request([adjustment.check], PEEK, adjustment, answer))
+    const request = new Request([adjustment.check], PEEK, adjustment)
+    return this.#add(request).then(() => {
+      const { verdict, used, degraded } = request.outcomes![0]!
+      return { changed: verdict === CHARGED, used, degraded }
     })
   }
 
-  #add(request: Request): void {
+  /** Resolves when the request has its outcomes. */
+  #add(request: Request): Promise<void> {
     const channel = this.channel
     const weight = weightOf(request)
     if (this.#newest && !this.#newest.sealed && this.#newest.weight + weight > BATCH_WEIGHT) channel.flush()
@@ -187,6 +201,7 @@ export class Batcher implements Store {
       (channel.isIdle && batch.requests.length >= this.#earlySize())
     )
       channel.flush()
+    return batch.finished.promise
   }
 
   /**

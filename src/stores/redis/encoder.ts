@@ -3,7 +3,7 @@ import { type Check, type Counter, storedKeyOf } from '../../core/check.js'
 import { shownKey } from '../../core/client-key.js'
 import type { Command, Stamp } from './batch.js'
 import { clockKey, lockIndexKey, lockStart, receiptKey, setStart, stateStart } from './keys.js'
-import { BLOCK, DEBT, MAX_CHECKS, packed, packedCount, REFUND, RENEW, RESET } from './layouts.js'
+import { BLOCK, CHECK_SIZE, DEBT, MAX_CHECKS, packed, packedCount, REFUND, RENEW, RESET } from './layouts.js'
 import type { LockPlaces } from './lock-places.js'
 import type { Request } from './request.js'
 import { Feature, featuresOfLone, MAX_LONE_CHECKS, scriptFor, WIDE_AND_LONG } from './script.js'
@@ -20,6 +20,9 @@ const KINDS: Readonly<Record<Adjustment['kind'], number>> = {
 
 /** The lock index and the receipt come before the states. */
 const FIXED_KEYS = 2
+
+/** Batches are encoded one at a time, and share this room for their checks. */
+const checkBytes = Buffer.alloc(MAX_CHECKS * CHECK_SIZE)
 
 /** A counter as one batcher sends it, worked out once. */
 interface Prepared {
@@ -90,8 +93,6 @@ export class Encoder {
     const args: Command['args'] = ['']
     const seen = isLone ? undefined : new SeenKeys()
     const encoding = ++this.#encodings
-    let firstCheck = ''
-    let packedChecks = ''
     let packedTerms = ''
     let checkCount = 0
     let termsCount = 0
@@ -118,9 +119,13 @@ export class Encoder {
         const set = setStart ? sets.push(setStart + key) : 0
         if (++checkCount > MAX_CHECKS) throw new RangeError(`a batch cannot have over ${MAX_CHECKS} checks`)
         if (isLone) continue
-        const endsRequest = i === checks.length - 1 ? 1 : 0
-        packedChecks += String.fromCharCode(endsRequest, operationOf(request), terms.number, state, lock, set)
-        firstCheck ||= packedChecks
+        const at = (checkCount - 1) * CHECK_SIZE
+        checkBytes[at] = i === checks.length - 1 ? 1 : 0
+        checkBytes[at + 1] = operationOf(request)
+        checkBytes[at + 2] = terms.number
+        checkBytes[at + 3] = state
+        checkBytes[at + 4] = lock
+        checkBytes[at + 5] = set
       }
     }
 
@@ -133,7 +138,7 @@ export class Encoder {
       : packedCount(checkCount) +
         packedCount(stateCount) +
         packedCount(locks.length) +
-        (features & Feature.ALIKE ? firstCheck : packedChecks)
+        checkBytes.toString('latin1', 0, CHECK_SIZE * (features & Feature.ALIKE ? 1 : checkCount))
     args[0] = packed(stamp.serial) + packed(stamp.deadline) + middle + packedTerms
     if (withLocks || sets.length > 0) keys.push(...locks, ...sets)
     if (stamp.clockFromTtl) {

@@ -1,4 +1,4 @@
-import { asIs, type Eventually } from '../../base/eventually.js'
+import { after, asIs, type Eventually } from '../../base/eventually.js'
 import type { Adjusted, Adjustment } from '../../core/adjustment.js'
 import { type Check, type Mode, storedKeyOf } from '../../core/check.js'
 import type { Outcome } from '../../core/outcome.js'
@@ -19,11 +19,19 @@ export class RedisStore implements Store {
   }
 
   decide(checks: readonly Check[], mode: Mode): Eventually<readonly Outcome[]> {
+    return this.decideThen(checks, mode, asIs)
+  }
+
+  decideThen<T>(
+    checks: readonly Check[],
+    mode: Mode,
+    next: (outcomes: readonly Outcome[]) => T,
+  ): Eventually<T> {
     const starting = this.shards.starting()
-    if (starting) return starting.then(() => this.decide(checks, mode))
+    if (starting) return starting.then(() => this.decideThen(checks, mode, next))
     if (checks.length === 1 || this.shards.all.length === 1)
-      return this.batcherOf(checks[0]!).decide(checks, mode)
-    return this.#spread.decide(partsOf(checks, this.batcherOf, asIs), mode)
+      return this.batcherOf(checks[0]!).decideThen(checks, mode, next)
+    return after(this.#spread.decide(partsOf(checks, this.batcherOf, asIs), mode), next)
   }
 
   adjust(adjustment: Adjustment): Eventually<Adjusted> {

@@ -8,12 +8,13 @@ import type { Outcome } from '../../core/outcome.js'
  * which doubles the CPU of a request.
  */
 export class Request {
+  /** Once its batch has finished: those that Redis gave, or unanswered ones. */
+  outcomes: Outcome[] | undefined = undefined
+
   constructor(
     readonly checks: readonly Check[],
     readonly mode: Mode,
     readonly adjustment: Adjustment | undefined,
-    /** Called once, with the outcomes that Redis gave or with unanswered ones. */
-    readonly resolve: (outcomes: Outcome[]) => void,
   ) {}
 }
 

@@ -23,10 +23,11 @@ const UNAVAILABLE: Store = { decide: (checks) => checks.map(unanswered), adjust:
 
 /**
  * The store on Redis. At its first call it looks whether Redis may hold format 1, and loads the migration only
- * then. Once there is nothing to migrate, `decide` and `adjust` are those of the plain store.
+ * then. Once there is nothing to migrate, its ways to decide and adjust are those of the plain store.
  */
 export class UpgradingStore implements Store {
   decide: Store['decide'] = (checks, mode) => this.#whenOpen((store) => store.decide(checks, mode))
+  decideThen: Store['decideThen']
   adjust: Store['adjust'] = (adjustment) => this.#whenOpen((store) => store.adjust(adjustment))
   readonly listing: RedisListing
   readonly #store: RedisStore
@@ -121,6 +122,7 @@ export class UpgradingStore implements Store {
 
   #use(store: Store): void {
     this.decide = store.decide.bind(store)
+    this.decideThen = store.decideThen?.bind(store)
     this.adjust = store.adjust.bind(store)
     this.#release(store)
   }
