@@ -124,23 +124,36 @@ const FORMATS: Readonly<Record<HeaderFormat, Format>> = {
   'ietf-draft-12': ietfList('a', 'w'),
 }
 
+/** The formats that name every rule. The others describe the tightest. */
+const LISTS: readonly HeaderFormat[] = ['ietf-draft-10', 'ietf-draft-12']
+
 const isShown = (outcome: Outcome) =>
   isCounted(outcome) && !outcome.check.counter.dryRun && ruleOf(outcome).context.sendsHeaders
 
-/** Makes the function that gives the quota headers for a request's outcomes, those of earlier limiters included. */
+const shownOf = (outcomes: readonly Outcome[]) =>
+  outcomes.every(isShown) ? outcomes : outcomes.filter(isShown)
+
+/**
+ * Gives the quota headers for a request's outcomes, those of earlier limiters included. It gives none if those that
+ * it has `written` for an earlier stage say the same.
+ */
+export type QuotaHeaders = (outcomes: readonly Outcome[], written?: readonly Outcome[]) => HeaderChanges
+
 export function quotaHeaders(
   chosen: HeaderFormat | readonly HeaderFormat[] | false,
   now: () => number,
-): (outcomes: readonly Outcome[]) => HeaderChanges {
+): QuotaHeaders {
   const names = [...new Set([chosen || []].flat())]
   for (const family of ['x-ratelimit', 'ietf']) {
     const [first, second] = names.filter((name) => name.startsWith(family))
     if (second) throw invalid('headers', second, `it writes the same fields as '${first}'; keep one`)
   }
   const [first, second] = names.map((name) => FORMATS[name])
-  return (outcomes) => {
-    const shown = outcomes.every(isShown) ? outcomes : outcomes.filter(isShown)
+  const describesOneRule = !names.some((name) => LISTS.includes(name))
+  return (outcomes, written) => {
+    const shown = shownOf(outcomes)
     if (!first || shown.length === 0) return NO_HEADERS
+    if (written && describesOneRule && tightestOf(shown) === tightestOf(shownOf(written))) return NO_HEADERS
     return second ? { ...first(shown, now), ...second(shown, now) } : first(shown, now)
   }
 }

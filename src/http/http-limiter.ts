@@ -12,7 +12,7 @@ import { requireCost } from '../policy/cost.js'
 import { ruleOf } from '../policy/rule.js'
 import { Endpoints, type Lazy, methodOf } from './endpoint.js'
 import { Finisher } from './finish.js'
-import { NO_QUOTA_HEADERS, quotaHeaders } from './headers.js'
+import { NO_QUOTA_HEADERS, type QuotaHeaders, quotaHeaders } from './headers.js'
 import { LazySubject } from './lazy-subject.js'
 import type { HttpOptions } from './options.js'
 import { Refusals } from './refusal.js'
@@ -37,7 +37,7 @@ export interface Arrival<Req> {
 }
 
 /** How each limiter writes its quota headers, for another one on the same request that has to write them again. */
-const quotaHeadersOf = new WeakMap<Engine['context'], ReturnType<typeof quotaHeaders>>()
+const quotaHeadersOf = new WeakMap<Engine['context'], QuotaHeaders>()
 
 /**
  * What all adapters share: from a request to a subject, and from a decision to headers and a refusal.
@@ -48,7 +48,7 @@ export class HttpLimiter<Req, Res> {
   readonly #endpoints = new Endpoints()
   readonly #stages: Stages
   readonly #subjects: Subjects
-  readonly #quotaHeaders: (outcomes: readonly Outcome[]) => HeaderChanges
+  readonly #quotaHeaders: QuotaHeaders
   readonly #refusals: Refusals<Req, Res>
   readonly #finisher: Finisher
 
@@ -178,9 +178,11 @@ export class HttpLimiter<Req, Res> {
     const outcomes = outcomesOf(decision)!
     if (!own.allowed) return this.#refusals.resultOf(decision, outcomes)
 
+    const written = earlier && earlier === request.decision ? outcomesOf(earlier) : undefined
+    request.decision = decision
     return {
       decision,
-      headers: isExemptNow ? this.#replacedHeaders(outcomes) : this.#quotaHeaders(outcomes),
+      headers: isExemptNow ? this.#replacedHeaders(outcomes) : this.#quotaHeaders(outcomes, written),
       refusal: undefined,
       delayMs: own.delayMs,
       holdsSlot: stage.hasSlots,

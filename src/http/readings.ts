@@ -15,6 +15,8 @@ export interface Reading {
   readonly rule?: CompiledRule
   /** If present, the function is called only when this holds for what has been read so far. */
   readonly isNeeded?: ((subject: Subject) => boolean) | undefined
+  /** Set while a warning may still be due that no request has this attribute. */
+  isWatched: boolean
 }
 
 /** The needs that a function gives: a rule's own, or else one of `identify`. */
@@ -25,7 +27,7 @@ export function readingsOf(
 ): Reading[] {
   return needs.flatMap(({ attribute, read: own, isNeeded }) => {
     const read = own ?? (Object.hasOwn(identify, attribute) ? identify[attribute] : undefined)
-    return read ? [{ attribute, read, isHidden: own !== undefined, rule, isNeeded }] : []
+    return read ? [{ attribute, read, isHidden: own !== undefined, rule, isNeeded, isWatched: false }] : []
   })
 }
 

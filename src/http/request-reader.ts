@@ -13,7 +13,7 @@ import { readingsOf } from './readings.js'
 import { ONE_STAGE, Stages } from './stages.js'
 import type { RequestState, Subjects } from './subjects.js'
 
-const NO_STAGE = { rulesFrom: -1, keys: [] }
+const NO_STAGE = { rulesFrom: -1 }
 
 /** Lets a limiter's methods take a request in place of a subject, and reads it as the middleware would. */
 export class RequestReader<Req> implements Requests {

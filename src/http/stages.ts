@@ -37,8 +37,6 @@ export interface Stage {
   readonly hasAttempts: boolean
   /** Whether a rule may make a request wait for its turn. */
   readonly mayDelay: boolean
-  /** The attributes that the user's functions give the rules. */
-  readonly keys: readonly string[]
 }
 
 interface Settings {
@@ -87,7 +85,7 @@ function stagesOf(plan: Plan, policy: CompiledPolicy, { identify, staging, ...se
       rule,
     )
     if (typeof cost !== 'function' || !needsCost(rule)) return readings
-    return [...readings, { attribute: undefined, read: cost, rule, isNeeded: rule.applies }]
+    return [...readings, { attribute: undefined, read: cost, rule, isNeeded: rule.applies, isWatched: false }]
   }
 
   const used = new Set(plan.rules.map(indexOf))
@@ -109,6 +107,8 @@ function stagesOf(plan: Plan, policy: CompiledPolicy, { identify, staging, ...se
       .toSorted((a, b) => Number(a.options.dryRun ?? false) - Number(b.options.dryRun ?? false))
       .flatMap(readingsFor)
     const readings = withoutRepeats([...denyReadings, ...exemptReadings, ...needed])
+    const keys = new Set<string | undefined>(rules.flatMap(keysOf))
+    for (const reading of readings) reading.isWatched = keys.has(reading.attribute)
     const hasSlots = rules.some(({ counter }) => counter.traits.family === 'slots')
     const hasAttempts = rules.some(({ options }) => countsByOutcome(options))
     return {
@@ -121,14 +121,13 @@ function stagesOf(plan: Plan, policy: CompiledPolicy, { identify, staging, ...se
       hasSlots,
       hasAttempts,
       mayDelay: rules.some(({ counter }) => counter.traits.queues),
-      keys: [...new Set(rules.flatMap(keysOf))],
     }
   }
 
   return Array.from({ length: staging.last + 1 }, (_, index) => stageAt(index))
 }
 
-/** An anchor or a zone may well be missing for every caller. */
+/** The attributes that the user's functions give a rule. An anchor or a zone may well be missing for every caller. */
 function keysOf({ attributes, options, name }: CompiledRule): string[] {
   const mayLack = (['anchor', 'timeZone'] as const).map(
     (field) => needOf(name, field, options[field])?.attribute,

@@ -2,6 +2,7 @@ import { cleanAddress } from '../base/address.js'
 import { invalid, messageOf } from '../base/errors.js'
 import { isThenable } from '../base/synchronous.js'
 import { type AttributeValue, hide, isAbsent } from '../core/subject.js'
+import type { Decision } from '../limiter/decision.js'
 import type { Engine } from '../limiter/engine.js'
 import type { Plan } from '../policy/compile.js'
 import { type Cost, requireCost } from '../policy/cost.js'
@@ -15,6 +16,8 @@ export type HttpSubject = Record<string, AttributeValue>
 /** One request on its way through one limiter. A class, since after a burst V8 takes a literal's objects for long-lived. */
 export class RequestState<Req = unknown> {
   cost: Cost = 1
+  /** The decision that this limiter's last stage came to, and so wrote the quota headers for. */
+  decision: Decision | undefined = undefined
   /** Set while the adapter cannot promise to call `finish`. */
   mayEndUnseen?: boolean
 
@@ -53,7 +56,7 @@ export class Subjects {
   /** Calls those of the functions that are needed, in turn. Returns a promise only if one of them did. */
   read(
     request: RequestState,
-    stage: Pick<Stage, 'rulesFrom' | 'keys'>,
+    stage: Pick<Stage, 'rulesFrom'>,
     readings: readonly Reading[],
     from = 0,
     done?: Set<unknown>,
@@ -66,13 +69,11 @@ export class Subjects {
         // Only a reading that is not always needed can be in the list twice.
         if (reading.isNeeded) done = (done ?? new Set()).add(reading.attribute)
         const value = this.call(reading.read, request)
-        if (isThenable(value)) {
-          return Promise.resolve(value)
-            .then((awaited) => this.#keep(request, stage, reading, awaited))
-            .catch((error: unknown) => this.#rethrowUnlessDryRun(reading, error))
-            .then(() => this.read(request, stage, readings, i + 1, done))
-        }
-        this.#keep(request, stage, reading, value)
+        if (isThenable(value))
+          return this.#keepLater(request, reading, value).then(
+            this.read.bind(this, request, stage, readings, i + 1, done),
+          )
+        this.#keep(request, reading, value)
       } catch (error) {
         this.#rethrowUnlessDryRun(reading, error)
       }
@@ -91,12 +92,16 @@ export class Subjects {
     )
   }
 
-  #keep(
-    request: RequestState,
-    { keys }: Pick<Stage, 'keys'>,
-    { attribute, isHidden }: Reading,
-    value: unknown,
-  ): void {
+  async #keepLater(request: RequestState, reading: Reading, value: PromiseLike<unknown>): Promise<void> {
+    try {
+      this.#keep(request, reading, await value)
+    } catch (error) {
+      this.#rethrowUnlessDryRun(reading, error)
+    }
+  }
+
+  #keep(request: RequestState, reading: Reading, value: unknown): void {
+    const { attribute, isHidden } = reading
     if (attribute === undefined) {
       request.cost = requireCost(value, this.engine.policy.units)
     } else if (attribute === 'ip') {
@@ -104,7 +109,7 @@ export class Subjects {
     } else {
       if (isHidden) hide(request.subject, attribute, value)
       else request.subject[attribute] = value as AttributeValue
-      if (keys.includes(attribute)) this.#notePresence(attribute, value)
+      if (reading.isWatched) reading.isWatched = this.#notePresence(attribute, value)
     }
   }
 
@@ -120,13 +125,14 @@ export class Subjects {
     return address
   }
 
-  #notePresence(attribute: string, value: unknown): void {
+  /** Tells whether the attribute is still to be watched. */
+  #notePresence(attribute: string, value: unknown): boolean {
     const absences = this.#absences.get(attribute) ?? 0
-    if (absences < 0) return
+    if (absences < 0) return false
     const absent = isAbsent(value)
     const enough = absent && absences + 1 === NEVER_PRESENT_AFTER
     this.#absences.set(attribute, absent && !enough ? absences + 1 : -1)
-    if (!enough) return
+    if (!enough) return absent
     const fix =
       attribute === 'ip'
         ? "`identify.ip` gave nothing, so the connection's address was counted"
@@ -134,6 +140,7 @@ export class Subjects {
     this.engine.log.warn(
       `none of the first ${NEVER_PRESENT_AFTER} requests had the attribute '${attribute}': ${fix}`,
     )
+    return false
   }
 
   #rethrowUnlessDryRun({ rule }: Reading, error: unknown): void {

@@ -314,6 +314,17 @@ describe('stages', () => {
     expect(body.decision).toMatchObject({ rule: 'perIp', remaining: 1, subject: { user: 'ada' } })
   })
 
+  test.for([
+    ['the address', 2, '1'],
+    ['the user', 20, '8'],
+  ])('the headers describe the rule by %s when that is the tightest', async ([, perIp, left]) => {
+    const rules = { perIp: hourly(perIp), perUser: hourly(9, { by: 'user' }) }
+    const app = await limited({ identify, rules, headers: ['x-ratelimit', 'ietf-draft-6'] })
+    const client = await listen(app.get('/', { preHandler: authenticate }, answer))
+    const { headers } = await client.send('GET /', { user: 'ada' })
+    expect(headers).toMatchObject({ 'x-ratelimit-remaining': left, 'ratelimit-remaining': left })
+  })
+
   test('a stage without rules makes no decision', async () => {
     const app = await limited(perUser)
     const decided = vi.fn()

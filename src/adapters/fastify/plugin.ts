@@ -12,7 +12,7 @@ import { Addresses } from '../shared/addresses.js'
 import { fastify, keepQuotaWhenHijacked, trustProxy } from '../shared/fastify-platform.js'
 import { type Next, NodeResponder } from '../shared/node-responder.js'
 import { placeOf } from './place.js'
-import { FastifyRoutes } from './routes.js'
+import { FastifyRoutes, type RouteConfig } from './routes.js'
 import { type Hook, STAGES, stagingOf } from './stages.js'
 
 declare module 'fastify' {
@@ -55,9 +55,11 @@ const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
   const stateKey = Symbol('headgate request')
   /** Marks the config of a route whose last preHandler is ours. */
   const hookedKey = Symbol('headgate hooked')
+  /** The requests of other routes that have rules left for the preHandler stage. */
+  const unhooked = new WeakSet<FastifyRequest>()
 
   const limiter = httpLimiter.limiter((request) =>
-    begin(request, addresses.recall(request, request.raw, request.rateLimit)),
+    begin(request, request.routeOptions.config, addresses.recall(request, request.raw, request.rateLimit)),
   )
   if (!Object.hasOwn(app, 'limiter')) app.decorate('limiter', limiter)
   if (!app.hasRequestDecorator('rateLimit')) app.decorateRequest('rateLimit', undefined)
@@ -65,9 +67,9 @@ const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
   app.addHook('onReady', async () => routes.warnOfUnservedKeys())
   app.addHook('onClose', () => engine.close())
 
-  function begin(request: FastifyRequest, ip: string): RequestState<FastifyRequest> {
+  function begin(request: FastifyRequest, config: RouteConfig, ip: string): RequestState<FastifyRequest> {
     const method = methodOf(request.method)
-    const { endpoint, plan } = routes.of(request, method)
+    const { endpoint, plan } = routes.of(request, config, method)
     const subject = { ip, endpoint, method }
     if (policy.current.readsPaths) policy.current.notePath(subject, routes.pathOf(request))
     return httpLimiter.beginWith(request, subject, plan)
@@ -75,10 +77,12 @@ const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
 
   // Every hook takes a callback: an async one could let a denied request's handler run.
   function admit(request: FastifyRequest, reply: FastifyReply, ip: string, done: Next): void {
-    const state = begin(request, ip)
+    const { config } = request.routeOptions
+    const state = begin(request, config, ip)
     keepQuotaWhenHijacked(reply)
     if (state.stages[STAGES.preValidation] || state.stages[STAGES.preHandler])
       (request as Request)[stateKey] = state
+    if (state.stages[STAGES.preHandler] && !(hookedKey in config)) unhooked.add(request)
     responder.runStage(state, STAGES.onRequest, reply, done)
   }
 
@@ -102,11 +106,7 @@ const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
   if (!hook || hook === 'preValidation') app.addHook('preValidation', resumeAt(STAGES.preValidation))
   if (hook && hook !== 'preHandler') return
   app.addHook('preHandler', (request, reply, done) => {
-    if (
-      !(request as Request)[stateKey]?.stages[STAGES.preHandler] ||
-      hookedKey in request.routeOptions.config
-    )
-      return done()
+    if (!unhooked.has(request)) return done()
     if (!request.is404) {
       const fix = 'its own hooks run after the limiter; await the registration, and declare routes after it'
       engine.log.warnOnce(`a route was declared before headgate was ready, so ${fix}`)

@@ -8,6 +8,9 @@ import { type CompiledPolicy, declaredAt, definedOf, type Plan } from '../../pol
 import { routingOf } from '../shared/fastify-platform.js'
 import { servedBy } from './served.js'
 
+/** Fastify builds `routeOptions` anew for each reading, so the plugin reads this once and passes it on. */
+export type RouteConfig = FastifyRequest['routeOptions']['config']
+
 /** A route's endpoint and plan under the policy in force. */
 interface Resolved {
   readonly route: AppRoute
@@ -63,8 +66,7 @@ export class FastifyRoutes {
     return plan
   }
 
-  of(request: FastifyRequest, method: string): Pick<Resolved, 'endpoint' | 'plan'> {
-    const { config } = request.routeOptions
+  of(request: FastifyRequest, config: RouteConfig, method: string): Pick<Resolved, 'endpoint' | 'plan'> {
     const policy = this.policy.current
     let resolved = this.#resolved.get(config)?.get(method)
     if (!resolved) {
