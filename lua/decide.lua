@@ -38,8 +38,9 @@ local serial, serialHigh, deadline, deadlineHigh, checkCount, checksHigh, states
 checkCount = checkCount + 2 * checksHigh
 local lastState = RECEIPT + states + 2 * statesHigh
 local lastLock = lastState + locks + 2 * locksHigh
-local firstTerms = BATCH_HEADER_SIZE + checkCount * CHECK_SIZE + 1 --@if not ALIKE
-local firstTerms = BATCH_HEADER_SIZE + CHECK_SIZE + 1 --@if ALIKE
+local firstTerms = BATCH_HEADER_SIZE + 1 + checkCount * CHECK_SIZE --@if not UNROLLED
+local firstTerms = BATCH_HEADER_SIZE + 2 + checkCount --@if UNROLLED and REPEATS
+local firstTerms = BATCH_HEADER_SIZE + 2 --@if UNROLLED and not REPEATS
 --@else
 local serial, serialHigh, deadline, deadlineHigh, operation
   --@if not WIDE_TERMS
@@ -116,6 +117,6 @@ call('SET', keys[RECEIPT], '', 'PXAT', text(receiptUntil))
 --@if BATCH
 --@include decide/batch.lua
 --@else
---@include decide/request.lua
+--@include decide/lone-request.lua
 --@end
 return reply

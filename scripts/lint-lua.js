@@ -24,7 +24,7 @@ buildSync({
 const {
   Feature,
   featuresOf,
-  featuresOfLone,
+  unrolledFor,
   WIDE_AND_LONG,
   scriptFor,
   sourceFor,
@@ -33,21 +33,23 @@ const {
   algorithms,
 } = await import(pathToFileURL(bundle))
 
-const { ALIKE, BATCH, SEVERAL, LOCKS, ADJUSTS, CLOCK_FROM_TTL, REPEATS, SETS, WIDE_TERMS } = Feature
+const { BATCH, SEVERAL, LOCKS, ADJUSTS, CLOCK_FROM_TTL, REPEATS, SETS, WIDE_TERMS } = Feature
 const each = [...new Set(Object.values(algorithms).map(featuresOf))]
 const all = each.reduce((sum, features) => sum | features)
 const hasNoSets = (features) => !(features & SETS)
 const withoutSets = each.filter(hasNoSets)
 const everything = BATCH | SEVERAL | LOCKS | ADJUSTS | REPEATS | WIDE_AND_LONG
 const cutDown = [
-  ...[0, BATCH, BATCH | SEVERAL | REPEATS].flatMap((size) =>
+  ...[unrolledFor(1), BATCH, BATCH | SEVERAL | REPEATS].flatMap((size) =>
     [0, LOCKS, ADJUSTS, LOCKS | ADJUSTS].map((more) => all | size | more),
   ),
-  ...each.flatMap((features) => [features, features | BATCH | LOCKS, features | everything]),
+  ...each.flatMap((features) => [features | unrolledFor(1), features | BATCH | LOCKS, features | everything]),
   ...[...each, each[0] | WIDE_TERMS, withoutSets.reduce((sum, features) => sum | features)]
     .filter(hasNoSets)
-    .map((features) => features | SEVERAL | featuresOfLone(4)),
-  ...withoutSets.map((features) => features | BATCH | ALIKE),
+    .flatMap((features) =>
+      [0, BATCH, BATCH | REPEATS].map((size) => features | size | SEVERAL | unrolledFor(4)),
+    ),
+  ...withoutSets.flatMap((features) => [0, REPEATS].map((more) => features | BATCH | more | unrolledFor(1))),
   BATCH | CLOCK_FROM_TTL,
 ]
 

@@ -97,6 +97,45 @@ test.each(RATE_ALGORITHMS)(
   },
 )
 
+test.each(SEEDS.flatMap((seed) => [1, 2, 3, 4, 5].map((count) => [count, seed])))(
+  'a batch of like requests with %i rules decides as they would one by one (%i)',
+  async (count, seed) => {
+    const pick = pickerOf(10 * seed + count)
+    const algorithms = ['rolling-window', 'fixed-window', 'sliding-counter', 'token-bucket']
+    const usual = pick(algorithms)
+    const ruleAt = (i) => ({
+      algorithm: seed % 2 === 0 ? usual : pick(algorithms),
+      // Some batches have a key twice, as a tenant's, and some have none.
+      by: seed % 4 < 2 ? 'user' : pick(['user', 'tenant']),
+      limit: i === count - 1 ? 4 : pick([3, 12, 97]),
+      window: pick(['1001ms', '1m']),
+      dryRun: i < count - 1 && pick([false, false, true]),
+    })
+    const policy = {
+      rules: Object.fromEntries(Array.from({ length: count }, (_, i) => [`r${i}`, ruleAt(i)])),
+    }
+    const pair = STORES.map((store) => world.limiter(store, policy))
+    const verdicts = new Set()
+    for (let round = 0; round < 14; round++) {
+      world.advance(pick([0, 1, 20, 400]))
+      // New counters, so that no remembered denial answers in place of the script.
+      pair[1].setPolicy(policy)
+      const method = round % 5 === 3 ? 'peek' : 'consume'
+      const cost = pick([1, 1, 2])
+      const users = Array.from({ length: 90 }, (_, i) => i).filter(() => pick([true, true, false]))
+      const calls = users.map((user) => {
+        const subject = { user: `u${user}`, tenant: `t${pick([user % 7, user % 30])}` }
+        return Promise.all(pair.map((limiter) => limiter[method](subject, { cost })))
+      })
+      for (const [inProcess, onRedis] of await Promise.all(calls)) {
+        expect(onRedis).toEqual(inProcess)
+        verdicts.add(onRedis.allowed)
+      }
+    }
+    expect(verdicts).toEqual(new Set([true, false]))
+  },
+)
+
 test('later requests of a batch get the burst of each rule, as the first does', async () => {
   const bucket = { algorithm: 'token-bucket', limit: 1, window: '1h' }
   const limiter = world.limiter('redis', {

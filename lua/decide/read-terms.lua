@@ -1,7 +1,7 @@
 -- Reads the terms at `from` into the variables of decide/terms.lua. The batch numbers them from 0, as `termsNumber`.
 
-local place, algorithm --@if BATCH or LOCKS or MIXED or WIDE_TERMS
---@if BATCH and SEVERAL
+local place, algorithm --@if not UNROLLED or LOCKS or MIXED or WIDE_TERMS
+--@if SEVERAL and not UNROLLED
 -- The rules of a request take turns, and unpacking their terms anew each time was a twentieth of the batch.
 local known = unpacked[termsNumber + 1]
 if known then
@@ -24,7 +24,7 @@ else
   windowMs = windowMs + 2 * windowHigh
   --@else
   place, algorithm, flags = batch:byte(from, from + FLAGS_AT) --@if LOCKS or MIXED
-  --@if BATCH
+  --@if not UNROLLED
   windowMs, limit, cost = unpack(NARROW_FORMAT, batch, from)
   windowMs = windowMs % NARROW_MODULUS
   limit = limit % NARROW_MODULUS
@@ -36,7 +36,7 @@ else
   --@end
   -- Redis drops a key at a multiple of this, so that most charges need not move its expiry.
   grainMs = windowMs < SLICES and 1 or (windowMs - windowMs % SLICES) / SLICES
---@if BATCH and SEVERAL
+--@if SEVERAL and not UNROLLED
   -- Terms that all requests share come with the first. Later ones are mostly one caller's own.
   if first == FIRST then unpacked[termsNumber + 1] = { place, algorithm, flags, windowMs, limit, cost, burst, grainMs } end
 end

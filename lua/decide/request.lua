@@ -1,24 +1,22 @@
--- Goes through the checks of a lone request, and leaves their outcomes in `reply`. The tables and the loop of
--- decide/batch.lua would be a tenth of its time, so each part marked @each is repeated for every check instead, with
--- NTH as its number. With several checks there are no locks, sets or repeated keys: see `goesAlone` in
--- src/stores/redis/encoder.ts.
-
---@each
-local verdictNTH, generationNTH, usedNTH, remainingNTH, resetMsNTH, idNTH, waitMsNTH
-local valueNTH, dropAtNTH --@if SEVERAL
---@again
-local form = TINY_FORM
+-- Decides the checks of one request, for decide/lone-request.lua and decide/like-requests.lua. Each part marked @each
+-- is repeated for every check, with NTH as its number. With several checks there are no locks or sets, and no key comes
+-- up twice: see `goesAlone` and `mayUnroll` in src/stores/redis/encoder.ts.
 
 --@if SEVERAL
--- If one check denies, nothing is written, and all go round again without charging.
-local passes = true
+--@each
+local valueNTH, dropAtNTH
+--@again
+-- If one check denies, nothing is kept, and all go round again without charging.
+local passes, operation = true, operation
 repeat
 --@end
   --@each
   do
+    --@if BATCH
+    local slot = slotNTH --@alias
+    local index = FIRST - 1 + NTH + before --@alias
+    --@else
     local slot = RECEIPT + NTH --@alias
-    local termsNumber = NTH - 1 --@alias
-    local from = REQUEST_HEADER_SIZE + 1 + termsNumber * TERMS_SIZE --@alias
     local verdict = verdictNTH --@alias
     local used = usedNTH --@alias
     local remaining = remainingNTH --@alias
@@ -27,44 +25,27 @@ repeat
     local waitMs = waitMsNTH --@alias
     local lockSlot = lastLock --@if LOCKS
     set = keys[lastLock + 1] --@if SETS
+    --@end
+    --@if SEVERAL or not BATCH
+    local termsNumber = NTH - 1 --@alias
+    local from = firstTerms + termsNumber * TERMS_SIZE --@alias
     --@include decide/read-terms.lua
+    --@end
     --@include decide/check.lua
     --@include decide/outcome.lua
-    generationNTH = generation
+    generationNTH = generation --@if not BATCH
   end
   --@again
 --@if SEVERAL
   local isDecided = passes or operation < CHARGES
   operation = operation % CHARGES
 until isDecided
---@end
 
-local reply
-if form == TINY_FORM then
-  reply = pack(TINY_REPLY, serial, now
-    --@each
-    , verdictNTH, generationNTH, usedNTH, resetMsNTH
-    --@again
-  )
-elseif form == SHORT_FORM then
-  reply = pack(SHORT_REPLY, serial, now
-    --@each
-    , verdictNTH + SHORT_FORM, generationNTH, usedNTH, resetMsNTH, idNTH
-    --@again
-  )
-else
-  reply = pack(LONG_REPLY, serial, now
-    --@each
-    , verdictNTH + LONG_FORM, generationNTH, usedNTH, resetMsNTH, idNTH, waitMsNTH, remainingNTH
-    --@again
-  )
-end
-saveReceipt(reply)
---@if SEVERAL
 if passes then
   --@each
   if valueNTH then
-    write(RECEIPT + NTH, valueNTH, dropAtNTH)
+    keep(slotNTH, valueNTH, dropAtNTH) --@if BATCH
+    keep(RECEIPT + NTH, valueNTH, dropAtNTH) --@if not BATCH
   end
   --@again
 end

@@ -29,31 +29,36 @@ end
 
 -- For each key that has changed, its `dropAt`.
 local drops = withRoomFor(lastLock)
+--@end
+
+--@inline
+local function keep(slot, value, dropAt)
+  --@if BATCH
+  values[slot] = value
+  drops[slot] = dropAt
+  --@else
+  write(slot, value, dropAt)
+  --@end
+end
+
 -- What the request in hand has replaced, in case a later check of it denies: slot, value, dropAt, and so on.
-local replaced, replacedCount, undoable = { nil, nil, nil, nil, nil, nil }, 0, false --@if SEVERAL
+local replaced, replacedCount, undoable = { nil, nil, nil, nil, nil, nil }, 0, false --@if SEVERAL and not UNROLLED
 
 --@inline
 local function save(slot, value, dropAt)
+  --@if SEVERAL and UNROLLED
+  valueNTH = value
+  dropAtNTH = dropAt
+  --@else
   --@if SEVERAL
   if undoable then
     replaced[replacedCount + 1], replaced[replacedCount + 2], replaced[replacedCount + 3] = slot, values[slot], drops[slot]
     replacedCount = replacedCount + 3
   end
   --@end
-  values[slot] = value
-  drops[slot] = dropAt
-end
---@else
---@inline
-local function save(slot, value, dropAt)
-  --@if SEVERAL
-  valueNTH = value
-  dropAtNTH = dropAt
-  --@else
-  write(slot, value, dropAt)
+  keep(slot, value, dropAt)
   --@end
 end
---@end
 
 --@if LOCKS
 -- What has expired or makes no sense counts as absent.

@@ -2,11 +2,12 @@ import type { Adjustment } from '../../core/adjustment.js'
 import { type Check, type Counter, storedKeyOf } from '../../core/check.js'
 import { shownKey } from '../../core/client-key.js'
 import type { Command, Stamp } from './batch.js'
+import { CheckList } from './check-list.js'
 import { clockKey, lockIndexKey, lockStart, receiptKey, setStart, stateStart } from './keys.js'
-import { BLOCK, CHECK_SIZE, DEBT, MAX_CHECKS, packed, packedCount, REFUND, RENEW, RESET } from './layouts.js'
+import { BLOCK, DEBT, MAX_CHECKS, packed, packedCount, REFUND, RENEW, RESET } from './layouts.js'
 import type { LockPlaces } from './lock-places.js'
 import type { Request } from './request.js'
-import { Feature, featuresOfLone, MAX_LONE_CHECKS, scriptFor, WIDE_AND_LONG } from './script.js'
+import { Feature, MAX_UNROLLED_CHECKS, scriptFor, unrolledFor, WIDE_AND_LONG } from './script.js'
 import { SeenKeys } from './seen-keys.js'
 import { isNarrow, Terms } from './terms.js'
 
@@ -21,9 +22,6 @@ const KINDS: Readonly<Record<Adjustment['kind'], number>> = {
 /** The lock index and the receipt come before the states. */
 const FIXED_KEYS = 2
 
-/** Batches are encoded one at a time, and share this room for their checks. */
-const checkBytes = Buffer.alloc(MAX_CHECKS * CHECK_SIZE)
-
 /** A counter as one batcher sends it, worked out once. */
 interface Prepared {
   readonly stateStart: string
@@ -37,19 +35,22 @@ const numberOf = (start: string, key: string, list: string[], seen: SeenKeys | u
 
 const operationOf = ({ mode, adjustment }: Request) => (adjustment ? KINDS[adjustment.kind] : mode)
 
-/** With any of these, a batch's checks have more to tell than their terms and their mode. */
-const NEVER_ALIKE = Feature.SEVERAL | Feature.REPEATS | Feature.LOCKS | Feature.SETS | Feature.ADJUSTS
+/** With any of these, several checks have more to tell or to undo than lua/decide/request.lua knows of. */
+const NEEDS_LOOP = Feature.LOCKS | Feature.SETS | Feature.ADJUSTS | Feature.CAREFUL
 
-const hasOneMode = (requests: readonly Request[]) => requests.every(({ mode }) => mode === requests[0]!.mode)
-
-/** Whether lua/decide/request.lua can take a request that has its batch to itself. */
+/** Whether a request that has its batch to itself can do without the loop. */
 function goesAlone(checks: readonly Check[], features: number): boolean {
   if (checks.length === 1) return true
-  if (checks.length > MAX_LONE_CHECKS || features & (Feature.LOCKS | Feature.SETS | Feature.CAREFUL))
-    return false
+  if (checks.length > MAX_UNROLLED_CHECKS || features & NEEDS_LOOP) return false
   return checks.every(
     ({ counter }, i) => checks.findIndex((other) => other.counter.identity === counter.identity) === i,
   )
+}
+
+/** Whether a batch would gain from a script for like requests, which reads the terms of several checks for each. */
+function mayUnroll(termsCount: number, features: number): boolean {
+  if (termsCount === 0 || termsCount > MAX_UNROLLED_CHECKS || features & NEEDS_LOOP) return false
+  return termsCount === 1 || !(features & Feature.WIDE_TERMS)
 }
 
 /** Turns the batches of one batcher into a script, keys and arguments: see layouts.ts. */
@@ -82,7 +83,7 @@ export class Encoder {
   ): Command & { readonly withLocks: boolean } {
     let features = this.#featuresOf(requests, stamp) | (careful ? Feature.CAREFUL : 0)
     const isLone = requests.length === 1 && goesAlone(requests[0]!.checks, features)
-    features |= isLone ? featuresOfLone(requests[0]!.checks.length) : Feature.BATCH
+    features |= isLone ? unrolledFor(requests[0]!.checks.length) : Feature.BATCH
     const isWide = (features & Feature.WIDE_TERMS) !== 0
     const withLocks = (features & Feature.LOCKS) !== 0
     const withLongTerms = (features & Feature.LONG_TERMS) !== 0
@@ -92,6 +93,7 @@ export class Encoder {
     const sets: string[] = []
     const args: Command['args'] = ['']
     const seen = isLone ? undefined : new SeenKeys()
+    const list = isLone ? undefined : new CheckList()
     const encoding = ++this.#encodings
     let packedTerms = ''
     let checkCount = 0
@@ -118,27 +120,24 @@ export class Encoder {
         const lock = withLocks ? numberOf(lockStart, key, locks, seen) - 1 : 0
         const set = setStart ? sets.push(setStart + key) : 0
         if (++checkCount > MAX_CHECKS) throw new RangeError(`a batch cannot have over ${MAX_CHECKS} checks`)
-        if (isLone) continue
-        const at = (checkCount - 1) * CHECK_SIZE
-        checkBytes[at] = i === checks.length - 1 ? 1 : 0
-        checkBytes[at + 1] = operationOf(request)
-        checkBytes[at + 2] = terms.number
-        checkBytes[at + 3] = state
-        checkBytes[at + 4] = lock
-        checkBytes[at + 5] = set
+        list?.add(i === checks.length - 1, operationOf(request), terms.number, state, lock, set)
       }
     }
 
     const stateCount = keys.length - FIXED_KEYS
     if (stateCount < checkCount) features |= Feature.REPEATS
-    if (!isLone && termsCount === 1 && !(features & NEVER_ALIKE) && hasOneMode(requests))
-      features |= Feature.ALIKE
-    const middle = isLone
-      ? String.fromCharCode(operationOf(requests[0]!))
-      : packedCount(checkCount) +
+    let middle: string
+    if (list) {
+      const areAlike = mayUnroll(termsCount, features) && list.areAlike(termsCount)
+      if (areAlike) features |= unrolledFor(termsCount)
+      middle =
+        packedCount(checkCount) +
         packedCount(stateCount) +
         packedCount(locks.length) +
-        checkBytes.toString('latin1', 0, CHECK_SIZE * (features & Feature.ALIKE ? 1 : checkCount))
+        (areAlike ? list.packedBriefly(stateCount < checkCount) : list.packed())
+    } else {
+      middle = String.fromCharCode(operationOf(requests[0]!))
+    }
     args[0] = packed(stamp.serial) + packed(stamp.deadline) + middle + packedTerms
     if (withLocks || sets.length > 0) keys.push(...locks, ...sets)
     if (stamp.clockFromTtl) {

@@ -14,7 +14,7 @@ import { withAliasesResolved, withDeclarations } from './variables.js'
 
 /** What a batch can need of the script. A batch's features are the sum of its own and those of its algorithms. */
 export const Feature = {
-  /** Anything but a lone request of the kind that lua/decide/request.lua takes. */
+  /** Anything but a lone request that is UNROLLED. */
   BATCH: 1 << 0,
   /** A request with more than one check. */
   SEVERAL: 1 << 1,
@@ -33,18 +33,18 @@ export const Feature = {
   LONG_TERMS: 1 << 9,
   /** Some terms do not fit the narrow form. */
   WIDE_TERMS: 1 << 10,
-  /** A batch whose checks differ only in their keys, as under one rule with one limit. */
-  ALIKE: 1 << 11,
+  /** The script has the code of each check of a request. That suits a lone one, and those that differ only in their keys. */
+  UNROLLED: 1 << 11,
 } as const
 
-/** The script of a lone request has the code of each check, so there is one for each number of them. */
-export const MAX_LONE_CHECKS = 4
+/** There is an unrolled script for each number of checks, up to this. */
+export const MAX_UNROLLED_CHECKS = 4
 const CHECKS_SHIFT = 12
-const ALGORITHM_SHIFT = CHECKS_SHIFT + Math.log2(MAX_LONE_CHECKS)
+const ALGORITHM_SHIFT = CHECKS_SHIFT + Math.log2(MAX_UNROLLED_CHECKS)
 
-/** What a lone request adds to its features. */
-export const featuresOfLone = (checkCount: number) => (checkCount - 1) << CHECKS_SHIFT
-const checkCountOf = (features: number) => 1 + ((features >> CHECKS_SHIFT) % MAX_LONE_CHECKS)
+/** For requests with this many checks each. */
+export const unrolledFor = (checkCount: number) => Feature.UNROLLED | ((checkCount - 1) << CHECKS_SHIFT)
+const checkCountOf = (features: number) => 1 + ((features >> CHECKS_SHIFT) % MAX_UNROLLED_CHECKS)
 
 /** Long terms start with wide ones. */
 export const WIDE_AND_LONG = Feature.LONG_TERMS | Feature.WIDE_TERMS
@@ -99,6 +99,7 @@ export function sourceFor(features: number): string {
     CHECK_COUNT: checkCount,
     REQUEST_FORMAT:
       layouts.REQUEST_HEADER + (features & Feature.WIDE_TERMS ? '' : layouts.NARROW_TERMS.repeat(checkCount)),
+    NARROW_REQUEST: layouts.NARROW_FORMAT.repeat(checkCount),
     TINY_REPLY: layouts.REPLY_HEADER + layouts.TINY_OUTCOME.repeat(checkCount),
     SHORT_REPLY: layouts.REPLY_HEADER + layouts.SHORT_OUTCOME.repeat(checkCount),
     LONG_REPLY: layouts.REPLY_HEADER + layouts.LONG_OUTCOME.repeat(checkCount),
