@@ -38,9 +38,9 @@ local serial, serialHigh, deadline, deadlineHigh, checkCount, checksHigh, states
 checkCount = checkCount + 2 * checksHigh
 local lastState = RECEIPT + states + 2 * statesHigh
 local lastLock = lastState + locks + 2 * locksHigh
-local firstTerms = BATCH_HEADER_SIZE + 1 + checkCount * CHECK_SIZE --@if not UNROLLED
-local firstTerms = BATCH_HEADER_SIZE + 2 + checkCount --@if UNROLLED and REPEATS
-local firstTerms = BATCH_HEADER_SIZE + 2 --@if UNROLLED and not REPEATS
+local firstTerms = BATCH_HEADER_SIZE + 1 + checkCount * CHECK_SIZE --@if not ALIKE
+local firstTerms = BATCH_HEADER_SIZE + 2 + checkCount --@if ALIKE and REPEATS
+local firstTerms = BATCH_HEADER_SIZE + 2 --@if ALIKE and not REPEATS
 --@else
 local serial, serialHigh, deadline, deadlineHigh, operation
   --@if not WIDE_TERMS
@@ -117,6 +117,7 @@ call('SET', keys[RECEIPT], '', 'PXAT', text(receiptUntil))
 --@if BATCH
 --@include decide/batch.lua
 --@else
---@include decide/lone-request.lua
+--@include decide/request.lua
+saveReceipt(reply)
 --@end
 return reply

@@ -33,23 +33,25 @@ const {
   algorithms,
 } = await import(pathToFileURL(bundle))
 
-const { BATCH, SEVERAL, LOCKS, ADJUSTS, CLOCK_FROM_TTL, REPEATS, SETS, WIDE_TERMS } = Feature
+const { ALIKE, BATCH, SEVERAL, LOCKS, ADJUSTS, CLOCK_FROM_TTL, REPEATS, SETS, WIDE_TERMS } = Feature
 const each = [...new Set(Object.values(algorithms).map(featuresOf))]
 const all = each.reduce((sum, features) => sum | features)
 const hasNoSets = (features) => !(features & SETS)
 const withoutSets = each.filter(hasNoSets)
+const several = [...withoutSets, each[0] | WIDE_TERMS, withoutSets.reduce((sum, features) => sum | features)]
 const everything = BATCH | SEVERAL | LOCKS | ADJUSTS | REPEATS | WIDE_AND_LONG
 const cutDown = [
   ...[unrolledFor(1), BATCH, BATCH | SEVERAL | REPEATS].flatMap((size) =>
     [0, LOCKS, ADJUSTS, LOCKS | ADJUSTS].map((more) => all | size | more),
   ),
   ...each.flatMap((features) => [features | unrolledFor(1), features | BATCH | LOCKS, features | everything]),
-  ...[...each, each[0] | WIDE_TERMS, withoutSets.reduce((sum, features) => sum | features)]
-    .filter(hasNoSets)
-    .flatMap((features) =>
-      [0, BATCH, BATCH | REPEATS].map((size) => features | size | SEVERAL | unrolledFor(4)),
-    ),
-  ...withoutSets.flatMap((features) => [0, REPEATS].map((more) => features | BATCH | more | unrolledFor(1))),
+  ...several.map((features) => features | SEVERAL | unrolledFor(4)),
+  ...[BATCH | ALIKE, BATCH | ALIKE | REPEATS].flatMap((like) => [
+    ...withoutSets.map((features) => features | like),
+    ...several
+      .filter((features) => !(features & WIDE_TERMS))
+      .map((features) => features | like | SEVERAL | unrolledFor(4)),
+  ]),
   BATCH | CLOCK_FROM_TTL,
 ]
 

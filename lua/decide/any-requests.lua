@@ -10,10 +10,10 @@ local putOff = false
 -- For decide/read-terms.lua, by the number of the terms.
 local unpacked = { nil, nil, nil, nil }
 
-local index, lastIndex = FIRST, checkCount + 1
+local index = FIRST
 while index <= lastIndex do
 --@else
-for index = FIRST, checkCount + 1 do
+for index = FIRST, lastIndex do
 --@end
   local from = BATCH_HEADER_SIZE + 1 - FIRST * CHECK_SIZE + index * CHECK_SIZE
   --@if LOCKS or SETS

@@ -1,13 +1,14 @@
 -- Goes through the checks of a batch, and leaves their outcomes in `reply`. It writes each key once, when everything
 -- is decided.
 
--- A check's `index` is its place in `outcomes`, which start after the reply's header.
+-- After the reply's header, `outcomes` has one for each check; or under UNROLLED, those of each request together.
 local FIRST = 2
-local outcomes = withRoomFor(checkCount + 1)
+local lastIndex = 1 + checkCount / CHECK_COUNT
+local outcomes = withRoomFor(lastIndex)
 outcomes[1] = pack(REPLY_HEADER, serial, now)
 local byte = string.byte
 
---@if UNROLLED
+--@if ALIKE
 --@include decide/like-requests.lua
 --@else
 --@include decide/any-requests.lua

@@ -1,22 +1,17 @@
--- Decides a batch whose requests differ only in their keys, as under one route's rules. They need not say what they
--- are, which spares a batch with three rules a tenth of its time.
+-- Decides a batch whose requests differ only in their keys, as under the rules of one route. They need not say what
+-- they are, which spares a batch with three rules a sixth of its time.
 
 local operation = byte(batch, BATCH_HEADER_SIZE + 1)
---@if not WIDE_TERMS
+
+--@if UNROLLED
 local
   --@each
   windowFieldNTH, limitFieldNTH, costNTH,
   --@again
   _ = unpack(NARROW_REQUEST, batch, firstTerms)
---@end
---@if not SEVERAL
---@each
-local termsNumber, from = 0, firstTerms
---@include decide/read-terms.lua
---@again
---@end
 
-for before = 0, checkCount - 1, CHECK_COUNT do
+for index = FIRST, lastIndex do
+  local before = (index - FIRST) * CHECK_COUNT
   --@if REPEATS
   local
     --@each
@@ -29,4 +24,16 @@ for before = 0, checkCount - 1, CHECK_COUNT do
   local slotNTH = RECEIPT + NTH + before --@if not REPEATS
   --@again
   --@include decide/request.lua
+  outcomes[index] = reply
 end
+--@else
+local termsNumber, from = 0, firstTerms
+--@include decide/read-terms.lua
+
+for index = FIRST, lastIndex do
+  local slot = RECEIPT + 1 + byte(batch, BATCH_HEADER_SIZE + 2 - FIRST + index) --@if REPEATS
+  local slot = RECEIPT + 1 - FIRST + index --@if not REPEATS
+  --@include decide/check.lua
+  --@include decide/outcome.lua
+end
+--@end

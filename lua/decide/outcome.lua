@@ -1,10 +1,10 @@
--- Finds the least form of a reply that holds the outcome of decide/check.lua. A batch packs it in that form. A lone
--- request packs all its outcomes at once, and so only notes the `form` that holds them all.
+-- Finds the least form of a reply that holds the outcome of decide/check.lua. A loop packs it in that form.
+-- decide/request.lua packs all its outcomes at once, and so only notes the `form` that holds them all.
 
 if resetMs < 0 or used + resetMs + waitMs >= 2 ^ 32
   or id >= 2 ^ 48 --@if CONCURRENCY
 then
---@if BATCH
+--@if not UNROLLED
   outcomes[index] = pack(LONG_OUTCOME, verdict + LONG_FORM, generation, used, resetMs, id, waitMs, remaining)
 elseif used + remaining ~= capacity then
   outcomes[index] = pack(WHOLE_OUTCOME, verdict + WHOLE_FORM, generation, used, resetMs, id, waitMs, remaining)

@@ -1,22 +1,25 @@
--- Decides the checks of one request, for decide/lone-request.lua and decide/like-requests.lua. Each part marked @each
--- is repeated for every check, with NTH as its number. With several checks there are no locks or sets, and no key comes
--- up twice: see `goesAlone` and `mayUnroll` in src/stores/redis/encoder.ts.
+-- Decides the checks of one request, and leaves their outcomes in `reply`: for a lone request, after the header. The
+-- tables and the loop of decide/any-requests.lua would be a tenth of its time, so each part marked @each is repeated
+-- for every check instead, with NTH as its number. With several checks there are no locks or sets, and no key comes up
+-- twice: see `goesAlone` and `mayBeAlike` in src/stores/redis/encoder.ts.
+
+--@each
+local verdictNTH, generationNTH, usedNTH, remainingNTH, resetMsNTH, idNTH, waitMsNTH
+local valueNTH, dropAtNTH --@if SEVERAL
+--@again
+local form = TINY_FORM
 
 --@if SEVERAL
---@each
-local valueNTH, dropAtNTH
---@again
 -- If one check denies, nothing is kept, and all go round again without charging.
 local passes, operation = true, operation
 repeat
 --@end
   --@each
   do
-    --@if BATCH
-    local slot = slotNTH --@alias
-    local index = FIRST - 1 + NTH + before --@alias
-    --@else
-    local slot = RECEIPT + NTH --@alias
+    local slot = slotNTH --@alias --@if BATCH
+    local slot = RECEIPT + NTH --@alias --@if not BATCH
+    local termsNumber = NTH - 1 --@alias
+    local from = firstTerms + termsNumber * TERMS_SIZE --@alias
     local verdict = verdictNTH --@alias
     local used = usedNTH --@alias
     local remaining = remainingNTH --@alias
@@ -25,15 +28,10 @@ repeat
     local waitMs = waitMsNTH --@alias
     local lockSlot = lastLock --@if LOCKS
     set = keys[lastLock + 1] --@if SETS
-    --@end
-    --@if SEVERAL or not BATCH
-    local termsNumber = NTH - 1 --@alias
-    local from = firstTerms + termsNumber * TERMS_SIZE --@alias
     --@include decide/read-terms.lua
-    --@end
     --@include decide/check.lua
     --@include decide/outcome.lua
-    generationNTH = generation --@if not BATCH
+    generationNTH = generation
   end
   --@again
 --@if SEVERAL
@@ -50,3 +48,27 @@ if passes then
   --@again
 end
 --@end
+
+local reply
+if form == TINY_FORM then
+  reply = pack(TINY_REPLY
+    , serial, now --@if not BATCH
+    --@each
+    , verdictNTH, generationNTH, usedNTH, resetMsNTH
+    --@again
+  )
+elseif form == SHORT_FORM then
+  reply = pack(SHORT_REPLY
+    , serial, now --@if not BATCH
+    --@each
+    , verdictNTH + SHORT_FORM, generationNTH, usedNTH, resetMsNTH, idNTH
+    --@again
+  )
+else
+  reply = pack(LONG_REPLY
+    , serial, now --@if not BATCH
+    --@each
+    , verdictNTH + LONG_FORM, generationNTH, usedNTH, resetMsNTH, idNTH, waitMsNTH, remainingNTH
+    --@again
+  )
+end

@@ -48,7 +48,7 @@ function goesAlone(checks: readonly Check[], features: number): boolean {
 }
 
 /** Whether a batch would gain from a script for like requests, which reads the terms of several checks for each. */
-function mayUnroll(termsCount: number, features: number): boolean {
+function mayBeAlike(termsCount: number, features: number): boolean {
   if (termsCount === 0 || termsCount > MAX_UNROLLED_CHECKS || features & NEEDS_LOOP) return false
   return termsCount === 1 || !(features & Feature.WIDE_TERMS)
 }
@@ -128,8 +128,8 @@ export class Encoder {
     if (stateCount < checkCount) features |= Feature.REPEATS
     let middle: string
     if (list) {
-      const areAlike = mayUnroll(termsCount, features) && list.areAlike(termsCount)
-      if (areAlike) features |= unrolledFor(termsCount)
+      const areAlike = mayBeAlike(termsCount, features) && list.areAlike(termsCount)
+      if (areAlike) features |= Feature.ALIKE | (termsCount > 1 ? unrolledFor(termsCount) : 0)
       middle =
         packedCount(checkCount) +
         packedCount(stateCount) +

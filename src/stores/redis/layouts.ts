@@ -43,7 +43,7 @@ export const REQUEST_HEADER_SIZE = 2 * NUMBER_SIZE + 1
 
 /**
  * A byte each: whether it ends its request; its mode, or its kind of adjustment; how many terms, states and locks come
- * before its own; and the number of its set, or 0. Under UNROLLED, their one mode stands for them all.
+ * before its own; and the number of its set, or 0. Under ALIKE, their one mode stands for them all.
  * Under REPEATS too, it is followed by the byte for each check's state.
  */
 export const CHECK_SIZE = 6
@@ -91,7 +91,7 @@ export const REPLY_HEADER = '<dd'
 export const REPLY_HEADER_SIZE = 16
 // An outcome starts with a byte that adds up its verdict, `HAS_LOCKS` and its form, and a byte for its generation.
 // Then come used, resetMs, the charge's id, waitMs and remaining. Lua hashes every byte that it packs, twice, so in a
-// batch each outcome goes in the least form that holds it. Those of a lone request are all tiny, short or long.
+// batch each outcome goes in the least form that holds it. Under UNROLLED, those of a request are all tiny, short or long.
 /** The rule may have locks. Only a batch with locks is told. */
 export const HAS_LOCKS = 8
 /** There is no wait, the rest of the rule's capacity remains, and the id is the time. */

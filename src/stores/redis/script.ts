@@ -33,13 +33,15 @@ export const Feature = {
   LONG_TERMS: 1 << 9,
   /** Some terms do not fit the narrow form. */
   WIDE_TERMS: 1 << 10,
-  /** The script has the code of each check of a request. That suits a lone one, and those that differ only in their keys. */
-  UNROLLED: 1 << 11,
+  /** A batch whose requests differ only in their keys. */
+  ALIKE: 1 << 11,
+  /** The script has the code of each check of a request: of a lone one, or of like ones with several checks. */
+  UNROLLED: 1 << 12,
 } as const
 
 /** There is an unrolled script for each number of checks, up to this. */
 export const MAX_UNROLLED_CHECKS = 4
-const CHECKS_SHIFT = 12
+const CHECKS_SHIFT = 13
 const ALGORITHM_SHIFT = CHECKS_SHIFT + Math.log2(MAX_UNROLLED_CHECKS)
 
 /** For requests with this many checks each. */
@@ -94,15 +96,16 @@ export function scriptFor(features: number): string {
 /** The script before its calls are inlined and its checks repeated. */
 export function sourceFor(features: number): string {
   const checkCount = checkCountOf(features)
+  const replyStart = features & Feature.BATCH ? '' : layouts.REPLY_HEADER
   return withConstants(partsFor(DECIDE, withImplied(features)), {
     ...CONSTANTS,
     CHECK_COUNT: checkCount,
     REQUEST_FORMAT:
       layouts.REQUEST_HEADER + (features & Feature.WIDE_TERMS ? '' : layouts.NARROW_TERMS.repeat(checkCount)),
     NARROW_REQUEST: layouts.NARROW_FORMAT.repeat(checkCount),
-    TINY_REPLY: layouts.REPLY_HEADER + layouts.TINY_OUTCOME.repeat(checkCount),
-    SHORT_REPLY: layouts.REPLY_HEADER + layouts.SHORT_OUTCOME.repeat(checkCount),
-    LONG_REPLY: layouts.REPLY_HEADER + layouts.LONG_OUTCOME.repeat(checkCount),
+    TINY_REPLY: replyStart + layouts.TINY_OUTCOME.repeat(checkCount),
+    SHORT_REPLY: replyStart + layouts.SHORT_OUTCOME.repeat(checkCount),
+    LONG_REPLY: replyStart + layouts.LONG_OUTCOME.repeat(checkCount),
     TERMS_SIZE: termsSizeOf(features),
   })
 }
