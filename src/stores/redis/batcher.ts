@@ -34,11 +34,14 @@ const LONE_STREAK = 16
 /** What Lua says when a damaged value makes the script fail. */
 const DAMAGE = /bad argument|attempt to|damaged/
 
+function adjustedOf(outcomes: readonly Outcome[]): Adjusted {
+  const { verdict, used, degraded } = outcomes[0]!
+  return { changed: verdict === CHARGED, used, degraded }
+}
+
 /** The requests of one script call. */
 class Requests implements Batch {
   readonly requests: Request[] = []
-  /** All of them wait on this one promise. Each `then` still runs in the async context of its own caller. */
-  readonly finished = Promise.withResolvers<void>()
   weight = 0
   /** It has been sent or given up on, so no request can join it. */
   sealed = false
@@ -46,6 +49,8 @@ class Requests implements Batch {
   #lockVersion = -1
   #careful = false
   #reply: Reply | undefined
+  #undecided = unanswered
+  readonly #finished = Promise.withResolvers<void>()
 
   constructor(
     private readonly encoder: Encoder,
@@ -76,20 +81,29 @@ class Requests implements Batch {
 
   finish(failure?: Error): void {
     this.sealed = true
+    if (this.#reply) this.onAnswered?.(this.requests.length)
+    if (failure && isElsewhere(failure)) this.#undecided = elsewhere
+    // They are taken from the end. If V8 has taken the list for long-lived, it would else keep every request's objects.
+    this.requests.reverse()
+    this.#finished.resolve()
+  }
+
+  /** Adds a request, and gives what its `next` makes of its outcomes. That runs in the async context of this call. */
+  add<T>(request: Request<T>, weight: number): Promise<T> {
+    this.requests.push(request)
+    this.weight += weight
+    return this.#finished.promise.then(this.#answerNext) as Promise<T>
+  }
+
+  /** A promise calls those who wait for it in the order in which they came, so all can share this function. */
+  readonly #answerNext = (): unknown => {
+    const { checks, next } = this.requests.pop()!
     const reply = this.#reply
-    if (reply) this.onAnswered?.(this.requests.length)
-    const undecided = failure && isElsewhere(failure) ? elsewhere : unanswered
-    for (const request of this.requests) {
-      const { checks } = request
-      const outcomes: Outcome[] = new Array(checks.length)
-      for (let i = 0; i < checks.length; i++) {
-        outcomes[i] = reply ? reply.nextOutcome(checks[i]!) : undecided(checks[i]!)
-      }
-      request.outcomes = outcomes
+    const outcomes: Outcome[] = new Array(checks.length)
+    for (let i = 0; i < checks.length; i++) {
+      outcomes[i] = reply ? reply.nextOutcome(checks[i]!) : this.#undecided(checks[i]!)
     }
-    this.finished.resolve()
-    // If V8 has taken the list for long-lived, it would keep every request's objects until a full collection.
-    while (this.requests.length > 0) this.requests.pop()
+    return next(outcomes)
   }
 
   #learnOfLocks(reply: Reply): void {
@@ -166,21 +180,15 @@ export class Batcher implements Store {
     next: (outcomes: readonly Outcome[]) => T,
   ): Eventually<T> {
     if (this.channel.isDown) return next(checks.map(this.channel.isElsewhere ? elsewhere : unanswered))
-    const request = new Request(checks, mode, undefined)
-    return this.#add(request).then(() => next(request.outcomes!))
+    return this.#add(new Request(checks, mode, undefined, next))
   }
 
   adjust(adjustment: Adjustment): Eventually<Adjusted> {
     if (this.channel.isDown) return NOT_REACHED
-    const request = new Request([adjustment.check], PEEK, adjustment)
-    return this.#add(request).then(() => {
-      const { verdict, used, degraded } = request.outcomes![0]!
-      return { changed: verdict === CHARGED, used, degraded }
-    })
+    return this.#add(new Request([adjustment.check], PEEK, adjustment, adjustedOf))
   }
 
-  /** Resolves when the request has its outcomes. */
-  #add(request: Request): Promise<void> {
+  #add<T>(request: Request<T>): Promise<T> {
     const channel = this.channel
     const weight = weightOf(request)
     if (this.#newest && !this.#newest.sealed && this.#newest.weight + weight > BATCH_WEIGHT) channel.flush()
@@ -193,24 +201,24 @@ export class Batcher implements Store {
       this.#askedAgain = this.#resumed > 0
       channel.add(batch, this.#askedAgain || leavesNow)
     }
-    batch.requests.push(request)
-    batch.weight += weight
+    const answer = batch.add(request, weight)
     if (
       leavesNow ||
       batch.weight >= BATCH_WEIGHT ||
       (channel.isIdle && batch.requests.length >= this.#earlySize())
     )
       channel.flush()
-    return batch.finished.promise
+    return answer
   }
 
   /**
    * How many requests leave early while Redis is idle. Callers who work through a list ask again as soon as they
    * are answered. In one batch, they and Redis would take turns; in two halves, both work all the time.
-   * A server has other requests to read meanwhile, so there the halves would only cost script calls.
+   * A server has other requests to read meanwhile, so there the callers of a reply go on in one batch.
    */
   #earlySize(): number {
-    const half = this.#closedRounds < CLOSED_ROUNDS ? 0 : Math.ceil(this.#resumed / 2)
+    if (this.#resumed > 0 && this.#closedRounds < CLOSED_ROUNDS) return BATCH_WEIGHT
+    const half = Math.ceil(this.#resumed / 2)
     return half >= MIN_HALF && half < IDLE_BATCH_REQUESTS ? half : IDLE_BATCH_REQUESTS
   }
 

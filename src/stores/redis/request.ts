@@ -7,14 +7,13 @@ import type { Outcome } from '../../core/outcome.js'
  * class: if a burst is in flight at a garbage collection, V8 takes a literal's objects for long-lived from then on,
  * which doubles the CPU of a request.
  */
-export class Request {
-  /** Once its batch has finished: those that Redis gave, or unanswered ones. */
-  outcomes: Outcome[] | undefined = undefined
-
+export class Request<T = unknown> {
   constructor(
     readonly checks: readonly Check[],
     readonly mode: Mode,
     readonly adjustment: Adjustment | undefined,
+    /** Called once, with the outcomes that Redis gave or with unanswered ones. */
+    readonly next: (outcomes: readonly Outcome[]) => T,
   ) {}
 }
 
