@@ -103,7 +103,7 @@ test('a frozen Redis times out also if `performance` was faked before the import
   const server = await rig.redis()
   vi.resetModules()
   vi.stubGlobal('performance', { now: () => 0 })
-  await import('../../src/stores/redis/timers.js').finally(() => vi.unstubAllGlobals())
+  await import('../../src/base/timers.js').finally(() => vi.unstubAllGlobals())
   const { createLimiter } = await import('../../src/index.js')
   const { redis } = rig.open(clientNamed('ioredis 6'), server)
   await redis.ping()

@@ -11,6 +11,8 @@ import type { RouteOptions } from '../../policy/policy.js'
 import { Addresses } from '../shared/addresses.js'
 import { fastify, keepQuotaWhenHijacked, trustProxy } from '../shared/fastify-platform.js'
 import { type Next, NodeResponder } from '../shared/node-responder.js'
+import { asError } from '../shared/thrown.js'
+import { Arrivals } from './arrivals.js'
 import { placeOf } from './place.js'
 import { FastifyRoutes, type RouteConfig } from './routes.js'
 import { type Hook, STAGES, stagingOf } from './stages.js'
@@ -93,16 +95,32 @@ const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
   }
   const resumeLate = resumeAt(STAGES.preHandler)
 
-  app.addHook('onRequest', (request, reply, done) => {
+  function arrive(request: FastifyRequest, reply: FastifyReply, done: Next): void {
     const ip = addresses.of(request, request.raw)
     if (ip === undefined) reply.raw.destroy()
     else if (policy.loading) policy.loading.then(() => admit(request, reply, ip, done)).catch(done)
     else admit(request, reply, ip, done)
+  }
+
+  const { hook } = options
+  const arrivals = options.redis && (hook ?? 'onRequest') === 'onRequest' ? new Arrivals() : undefined
+  app.addHook('onRequest', (request, reply, done) => {
+    const wait = arrivals?.wait()
+    if (!wait) return arrive(request, reply, done)
+    // Once it has been read, a socket keeps its address after a disconnect.
+    void request.raw.socket?.remoteAddress
+    // No `catch`, which would be one more promise for each request.
+    void wait.then(() => {
+      try {
+        arrive(request, reply, done)
+      } catch (error) {
+        done(asError(error))
+      }
+    })
   })
   app.addHook('onRoute', (route) => routes.declare(route))
 
   // A hook costs every request, so the later ones are added only if a rule can be decided in them.
-  const { hook } = options
   if (!hook || hook === 'preValidation') app.addHook('preValidation', resumeAt(STAGES.preValidation))
   if (hook && hook !== 'preHandler') return
   app.addHook('preHandler', (request, reply, done) => {

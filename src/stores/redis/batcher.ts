@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto'
 import { messageOf } from '../../base/errors.js'
 import { asIs, type Eventually } from '../../base/eventually.js'
+import { nextTick } from '../../base/timers.js'
 import { type Adjusted, type Adjustment, NOT_REACHED } from '../../core/adjustment.js'
 import { type Check, type Mode, PEEK } from '../../core/check.js'
 import { CHARGED, elsewhere, type Outcome, unanswered } from '../../core/outcome.js'
@@ -15,7 +16,6 @@ import { MAX_CHECKS } from './layouts.js'
 import { LockPlaces } from './lock-places.js'
 import { Reply } from './reply.js'
 import { Request, weightOf } from './request.js'
-import { nextTick } from './timers.js'
 
 /** A batch leaves at this weight, so that Node and Redis work side by side and Redis is never held long. */
 const BATCH_WEIGHT = MAX_CHECKS

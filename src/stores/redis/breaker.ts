@@ -1,4 +1,4 @@
-import { clearInterval, clearTimeout, setInterval, setTimeout } from './timers.js'
+import { clearInterval, clearTimeout, setInterval, setTimeout } from '../../base/timers.js'
 
 const PROBE_MS = 100
 /** After this many probes' time, the connection may be dead or lead to a master that is one no longer. */

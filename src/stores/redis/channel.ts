@@ -1,3 +1,4 @@
+import { elapsedMs } from '../../base/timers.js'
 import type { Batch, Reading } from './batch.js'
 import { Breaker } from './breaker.js'
 import { isCrossSlot, isElsewhere, isSlotMoving, withoutSecrets } from './causes.js'
@@ -7,7 +8,6 @@ import { Flight, Flights, NO_DEADLINE } from './flights.js'
 import { Hold } from './hold.js'
 import { MAX_IN_FLIGHT, Pace } from './pace.js'
 import { Sender } from './sender.js'
-import { elapsedMs } from './timers.js'
 import { Watchdog } from './watchdog.js'
 
 /** How soon a batch goes again while its slot is being moved. */

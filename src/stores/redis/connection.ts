@@ -1,10 +1,17 @@
 import { hash } from 'node:crypto'
+import {
+  clearInterval,
+  clearTimeout,
+  elapsedMs,
+  setImmediate,
+  setInterval,
+  setTimeout,
+} from '../../base/timers.js'
 import { isDrop, isMissingScript, isRedirect, withoutSecrets } from './causes.js'
 import type { Client } from './client.js'
 import { fromIoRedis, type IoRedis } from './ioredis.js'
 import { fromNodeRedis, type NodeRedis } from './node-redis.js'
 import { fromUrl } from './own-client.js'
-import { clearInterval, clearTimeout, elapsedMs, setImmediate, setInterval, setTimeout } from './timers.js'
 import { problemOfUrl, WHAT_TO_PASS } from './url.js'
 import { Watchdog } from './watchdog.js'
 

@@ -1,6 +1,6 @@
+import { elapsedMs } from '../../base/timers.js'
 import type { Connection } from './connection.js'
 import type { Flight } from './flights.js'
-import { elapsedMs } from './timers.js'
 
 /** Finds out why a channel's oldest batch has no reply yet: it is queueing, its slot is moving, or Redis has failed. */
 export class Diagnosis {

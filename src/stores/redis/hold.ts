@@ -1,4 +1,4 @@
-import { clearInterval, clearTimeout, setInterval, setTimeout } from './timers.js'
+import { clearInterval, clearTimeout, setInterval, setTimeout } from '../../base/timers.js'
 
 /** With a tick of the watchdog, this is the most that a hold adds to the time in which a silence is noticed. */
 const BEAT_MS = 20

@@ -1,10 +1,10 @@
 import type { Cluster, Redis } from 'ioredis'
 import { messageOf } from '../../base/errors.js'
+import { clearTimeout, elapsedMs, setTimeout } from '../../base/timers.js'
 import { isDrop } from './causes.js'
 import type { Client } from './client.js'
 import type { Address } from './dial.js'
 import { fromIoRedis, type IoRedis } from './ioredis.js'
-import { clearTimeout, elapsedMs, setTimeout } from './timers.js'
 import { plainUrl } from './url.js'
 
 const RETRY_MS = 200

@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net'
+import { clearTimeout, setTimeout } from '../../base/timers.js'
 import type { Emitter } from './client.js'
-import { clearTimeout, setTimeout } from './timers.js'
 
 const SEARCH_MS = 2000
 const SCOUT = {

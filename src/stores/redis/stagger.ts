@@ -1,4 +1,4 @@
-import { setImmediate } from './timers.js'
+import { setImmediate } from '../../base/timers.js'
 
 /** A reply of this many bytes answers enough requests to keep Redis busy with what their callers ask next. */
 const LARGE_BYTES = 500

@@ -1,4 +1,4 @@
-import { clearInterval, elapsedMs, setImmediate, setInterval } from './timers.js'
+import { clearInterval, elapsedMs, setImmediate, setInterval } from '../../base/timers.js'
 
 export interface WatchdogListener {
   /** Asked at each tick: has there been a sign of life, since it was last asked, that did not call `restart`? */
