@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
+import { connect } from 'node:http2'
 import Fastify from 'fastify'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test } from 'vitest'
 import rateLimit from '../../src/fastify.js'
 import { hourly, listen, useStores } from '../support/apps.js'
 import { until } from '../support/until.js'
@@ -57,14 +58,45 @@ test('an error in reading one of them fails that one alone', async () => {
   expect((await sendAtOnce(4)).map(({ status }) => status)).toEqual([200, 200, 500, 200])
 })
 
-test('one whose client leaves while it waits is charged to its address', async () => {
-  const sendAtOnce = await serve(hourly(9), (request, done) => {
-    done()
-    if (request.params.n === '2') request.raw.socket.destroy()
-  })
-  expect((await sendAtOnce(3)).map(({ decision }) => [decision.subject.ip, decision.remaining])).toEqual([
-    ['127.0.0.1', 8],
-    ['127.0.0.1', 7],
-    ['127.0.0.1', 6],
-  ])
+/** Resolves with the address and the rest of the quota in each decision, once there are `count`. */
+async function decisionsOf(app, count) {
+  const decisions = []
+  app.limiter.on('decision', ({ subject, remaining, degraded }) =>
+    decisions.push([subject.ip, remaining, degraded]),
+  )
+  await until(() => decisions.length === count)
+  return decisions
+}
+
+/** A hook that hands on three requests in one turn, and then destroys their sockets or streams. */
+function threeThatLeave(part) {
+  const held = []
+  return (request, _reply, done) => {
+    if (held.push({ request, done }) < 3) return
+    for (const each of held) each.done()
+    for (const each of held) each.request.raw[part].destroy()
+  }
+}
+
+const allCharged = [8, 7, 6].map((remaining) => ['127.0.0.1', remaining, false])
+
+test('those whose clients leave while they wait are charged to their address', async () => {
+  const app = Fastify()
+  app.addHook('onRequest', threeThatLeave('socket'))
+  await app.register(rateLimit, { ...storeOptions('on Redis'), ...hourly(9) })
+  const client = await listen(app.get('/', async () => 'ok'))
+  // Each has a connection of its own, whose address nothing has read yet.
+  for (let i = 0; i < 3; i++) client.pipeline(['GET /'])
+  expect(await decisionsOf(app, 3)).toEqual(allCharged)
+})
+
+test('so are HTTP/2 requests that are cancelled in the turn in which they arrive', async () => {
+  const app = Fastify({ http2: true })
+  onTestFinished(() => app.close())
+  app.addHook('onRequest', threeThatLeave('stream'))
+  await app.register(rateLimit, { ...storeOptions('on Redis'), ...hourly(9) })
+  const session = connect(await app.get('/', async () => 'ok').listen({ host: '127.0.0.1', port: 0 }))
+  onTestFinished(() => void session.destroy())
+  for (let i = 0; i < 3; i++) session.request().on('error', () => {})
+  expect(await decisionsOf(app, 3)).toEqual(allCharged)
 })

@@ -6,7 +6,7 @@ const GROUP_SIZE = 32
 /**
  * Holds the requests that arrive in one turn of the event loop, so that the limiter starts them one after another.
  * Between two reads from sockets, its code and data drop out of the processor's caches, which costs a busy server
- * about 3% of its requests. Their batch would have left no sooner.
+ * about 3% of its requests. They would have waited for their batch in any case, which leaves at most a turn later.
  */
 export class Arrivals {
   #hasBegun = false

@@ -105,9 +105,9 @@ const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
   const { hook } = options
   const arrivals = options.redis && (hook ?? 'onRequest') === 'onRequest' ? new Arrivals() : undefined
   app.addHook('onRequest', (request, reply, done) => {
-    const wait = arrivals?.wait()
+    // A socket keeps its address after a disconnect, once that has been read. An HTTP/2 stream does not.
+    const wait = request.raw.httpVersionMajor === 2 ? undefined : arrivals?.wait()
     if (!wait) return arrive(request, reply, done)
-    // Once it has been read, a socket keeps its address after a disconnect.
     void request.raw.socket?.remoteAddress
     // No `catch`, which would be one more promise for each request.
     void wait.then(() => {
