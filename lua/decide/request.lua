@@ -1,7 +1,7 @@
 -- Decides the checks of one request, and leaves their outcomes in `reply`: for a lone request, after the header. The
 -- tables and the loop of decide/any-requests.lua would be a tenth of its time, so each part marked @each is repeated
 -- for every check instead, with NTH as its number. With several checks there are no locks or sets, and no key comes up
--- twice: see `goesAlone` and `mayBeAlike` in src/stores/redis/encoder.ts.
+-- twice in a request: see `goesAlone` and `mayBeAlike` in src/stores/redis/encoder.ts, and `areAlike` in check-list.ts.
 
 --@each
 local verdictNTH, generationNTH, usedNTH, remainingNTH, resetMsNTH, idNTH, waitMsNTH

@@ -1,6 +1,7 @@
 -- The terms of the check in hand. decide/read-terms.lua sets them, and the other files read them.
 -- They are plain variables because a table for each counter costs a lone check a twentieth of its time.
 
+-- Narrow terms set `burst` only for a token bucket, and `flags` only under LOCKS or MIXED.
 local windowMs, cost, limit, burst, flags, queues, grainMs
 -- The twin of `capacityOf` in src/core/check.ts.
 local capacity

@@ -83,7 +83,7 @@ class Requests implements Batch {
     this.sealed = true
     if (this.#reply) this.onAnswered?.(this.requests.length)
     if (failure && isElsewhere(failure)) this.#undecided = elsewhere
-    // They are taken from the end. If V8 has taken the list for long-lived, it would else keep every request's objects.
+    // `#answerNext` pops each request, so that a list that V8 takes for long-lived does not keep their objects.
     this.requests.reverse()
     this.#finished.resolve()
   }

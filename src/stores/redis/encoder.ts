@@ -47,7 +47,7 @@ function goesAlone(checks: readonly Check[], features: number): boolean {
   )
 }
 
-/** Whether a batch would gain from a script for like requests, which reads the terms of several checks for each. */
+/** Whether a script for like requests can take a batch. For several checks it unpacks the terms once, and only narrow ones. */
 function mayBeAlike(termsCount: number, features: number): boolean {
   if (termsCount === 0 || termsCount > MAX_UNROLLED_CHECKS || features & NEEDS_LOOP) return false
   return termsCount === 1 || !(features & Feature.WIDE_TERMS)

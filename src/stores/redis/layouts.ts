@@ -43,8 +43,8 @@ export const REQUEST_HEADER_SIZE = 2 * NUMBER_SIZE + 1
 
 /**
  * A byte each: whether it ends its request; its mode, or its kind of adjustment; how many terms, states and locks come
- * before its own; and the number of its set, or 0. Under ALIKE, their one mode stands for them all.
- * Under REPEATS too, it is followed by the byte for each check's state.
+ * before its own; and the number of its set, or 0. Under ALIKE only their shared mode is sent, and then,
+ * if keys repeat, the byte for each check's state.
  */
 export const CHECK_SIZE = 6
 /**
