@@ -327,7 +327,8 @@ export function requireSupplied(attributes: readonly string[], { supplied }: Con
   const missing = supplied && attributes.find((attribute) => !supplied.has(attribute))
   if (!missing) return
   throw invalid(
-    `an attribute of ${place}`,
+    // A route's place starts with its endpoint: "on GET /a, config.rateLimit".
+    place.replace(/^(?:on .*?, )?/, '$&an attribute of '),
     missing,
     `nothing supplies it; add it to \`identify\`, or use one of ${[...supplied].join(', ')}`,
   )

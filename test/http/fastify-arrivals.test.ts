@@ -58,6 +58,22 @@ test('an error in reading one of them fails that one alone', async () => {
   expect((await sendAtOnce(4)).map(({ status }) => status)).toEqual([200, 200, 500, 200])
 })
 
+test('those that wait when the app closes are still decided', async () => {
+  const app = Fastify()
+  const held = []
+  const closed = Promise.withResolvers()
+  app.addHook('onRequest', (_request, _reply, done) => {
+    if (held.push(done) < 3) return
+    for (const each of held) each()
+    closed.resolve(app.close())
+  })
+  await app.register(rateLimit, { ...storeOptions('on Redis'), ...hourly(9) })
+  app.get('/', async ({ rateLimit }) => [rateLimit.remaining, rateLimit.degraded])
+  const responses = await Promise.all([1, 2, 3].map(() => app.inject('/')))
+  expect(responses.map((response) => response.json())).toEqual([8, 7, 6].map((left) => [left, false]))
+  await closed.promise
+})
+
 /** Resolves with the address and the rest of the quota in each decision, once there are `count`. */
 async function decisionsOf(app, count) {
   const decisions = []

@@ -30,6 +30,13 @@ async function limited(options, serverOptions = {}) {
 }
 
 describe('config.rateLimit', () => {
+  test('an attribute that nothing supplies is an error that names the route', async () => {
+    const app = await limited(hourly(10))
+    expect(() => app.get('/a', own({ rules: { api: hourly(1, { by: 'team' }) } }), answer)).toThrow(
+      "on GET /a, an attribute of config.rateLimit.rules.api is 'team'",
+    )
+  })
+
   test('exempts, charges more, or gives the route a counter of its own, which HEAD shares', async () => {
     const app = await limited(hourly(10))
     app.get('/free', own(false), answer).get('/costly', own({ cost: 4 }), answer)

@@ -54,6 +54,8 @@ const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
   const place = placeOf(registration, Boolean(options.redis))
   if (place) policy.bind(place)
   const routes = new FastifyRoutes(app, policy, engine.log)
+  const { hook } = options
+  const arrivals = options.redis && (hook ?? 'onRequest') === 'onRequest' ? new Arrivals() : undefined
   const stateKey = Symbol('headgate request')
   /** Marks the config of a route whose last preHandler is ours. */
   const hookedKey = Symbol('headgate hooked')
@@ -67,7 +69,10 @@ const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
   if (!app.hasRequestDecorator('rateLimit')) app.decorateRequest('rateLimit', undefined)
   app.decorateRequest(stateKey, null)
   app.addHook('onReady', async () => routes.warnOfUnservedKeys())
-  app.addHook('onClose', () => engine.close())
+  app.addHook('onClose', async () => {
+    await arrivals?.wait()
+    await engine.close()
+  })
 
   function begin(request: FastifyRequest, config: RouteConfig, ip: string): RequestState<FastifyRequest> {
     const method = methodOf(request.method)
@@ -102,8 +107,6 @@ const plugin: FastifyPluginAsync<RateLimitOptions> = async (app, options) => {
     else admit(request, reply, ip, done)
   }
 
-  const { hook } = options
-  const arrivals = options.redis && (hook ?? 'onRequest') === 'onRequest' ? new Arrivals() : undefined
   app.addHook('onRequest', (request, reply, done) => {
     // A socket keeps its address after a disconnect, once that has been read. An HTTP/2 stream does not.
     const wait = request.raw.httpVersionMajor === 2 ? undefined : arrivals?.wait()
