@@ -42,3 +42,6 @@ function show(value: unknown, secret: boolean): string {
   if (Array.isArray(value)) return value.length > 0 ? 'a list' : 'an empty list'
   return typeof value === 'object' && value !== null ? 'an object' : String(value)
 }
+
+/** Puts words before a place in the options, but after the endpoint with which a route's starts: "on GET /a, ". */
+export const partOf = (words: string, place: string) => place.replace(/^(?:on .*?, )?/, `$&${words} `)

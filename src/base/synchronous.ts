@@ -1,4 +1,4 @@
-import { invalid } from './errors.js'
+import { invalid, partOf } from './errors.js'
 
 export function isThenable(value: unknown): value is PromiseLike<unknown> {
   return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function'
@@ -13,5 +13,5 @@ export function ignoreRejection(value: unknown): void {
 export function requireSynchronous<T>(value: T, place: string): T {
   if (!isThenable(value)) return value
   ignoreRejection(value)
-  throw invalid(`the result of ${place}`, 'a promise', 'it may not be async here')
+  throw invalid(partOf('the result of', place), 'a promise', 'it may not be async here')
 }

@@ -1,4 +1,4 @@
-import { invalid } from '../base/errors.js'
+import { invalid, partOf } from '../base/errors.js'
 import { within } from '../base/validation.js'
 import { traitsOf } from '../core/algorithms/index.js'
 import type { Scope } from '../core/check.js'
@@ -238,7 +238,7 @@ export const unitsOf = (rules: readonly CompiledRule[]) => new Set(rules.flatMap
 function planOf(rules: CompiledRule[], cost: Plan['cost'], place: string, hasLists: boolean): Plan {
   if (rules.length > MAX_RULES) {
     throw invalid(
-      `the number of rules in ${place}`,
+      partOf('the number of rules in', place),
       rules.length,
       `use at most ${MAX_RULES}; \`overrides\` have no limit`,
     )

@@ -1,5 +1,5 @@
 import { clientOf } from '../base/address.js'
-import { invalid } from '../base/errors.js'
+import { invalid, partOf } from '../base/errors.js'
 import { MAX_NUMBER } from '../base/validation.js'
 import { traitsOf } from '../core/algorithms/index.js'
 import type { Check, Counter } from '../core/check.js'
@@ -327,8 +327,7 @@ export function requireSupplied(attributes: readonly string[], { supplied }: Con
   const missing = supplied && attributes.find((attribute) => !supplied.has(attribute))
   if (!missing) return
   throw invalid(
-    // A route's place starts with its endpoint: "on GET /a, config.rateLimit".
-    place.replace(/^(?:on .*?, )?/, '$&an attribute of '),
+    partOf('an attribute of', place),
     missing,
     `nothing supplies it; add it to \`identify\`, or use one of ${[...supplied].join(', ')}`,
   )

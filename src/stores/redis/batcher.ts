@@ -214,12 +214,12 @@ export class Batcher implements Store {
   /**
    * How many requests leave early while Redis is idle. Callers who work through a list ask again as soon as they
    * are answered. In one batch, they and Redis would take turns; in two halves, both work all the time.
-   * A server has other requests to read meanwhile, so there the callers of a reply go on in one batch.
+   * A server has other requests to read meanwhile, so there the callers of a small reply go on in one batch.
    */
   #earlySize(): number {
-    if (this.#resumed > 0 && this.#closedRounds < CLOSED_ROUNDS) return BATCH_WEIGHT
     const half = Math.ceil(this.#resumed / 2)
-    return half >= MIN_HALF && half < IDLE_BATCH_REQUESTS ? half : IDLE_BATCH_REQUESTS
+    if (half < MIN_HALF || half >= IDLE_BATCH_REQUESTS) return IDLE_BATCH_REQUESTS
+    return this.#closedRounds < CLOSED_ROUNDS ? Math.max(this.#resumed, IDLE_BATCH_REQUESTS) : half
   }
 
   readonly #resume = (requests: number): void => {
