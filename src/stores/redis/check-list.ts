@@ -8,12 +8,16 @@ const STATE = 3
 const LOCK = 4
 const SET = 5
 
-/** Batches are encoded one at a time, and share it. */
-const bytes = Buffer.alloc(MAX_CHECKS * CHECK_SIZE)
+/** Batches are encoded one at a time, and share it. The first makes it, since a browser has no `Buffer`. */
+let bytes: Buffer
 
 /** Packs the checks of one batch: see layouts.ts. */
 export class CheckList {
   #size = 0
+
+  constructor() {
+    bytes ??= Buffer.alloc(MAX_CHECKS * CHECK_SIZE)
+  }
 
   add(
     endsRequest: boolean,
