@@ -367,8 +367,12 @@ describe.concurrent('a policy in Redis', () => {
     await expect(publishPolicy(own.url, policy(4))).rejects.toThrow('could not publish the policy')
   })
 
-  test('one that Redis loses is put back, for the processes that start later', async ({ expect }) => {
+  test('one that Redis loses is put back, for the processes that start later', async ({
+    expect,
+    onTestFinished,
+  }) => {
     const own = await startRedis()
+    onTestFinished(() => own.stop())
     for (const limit of [3, 4]) await publishPolicy(own.url, policy(limit))
     const running = follower('hg', { redis: own.url })
     await running.peek('a')
@@ -378,7 +382,6 @@ describe.concurrent('a policy in Redis', () => {
     expect(await started.consume('a')).toMatchObject({ limit: 4, degraded: false })
     expect(await publishPolicy(own.url, policy(5))).toBe(3)
     await Promise.all([running.close(), started.close()])
-    await own.stop()
   })
 
   test.for([
