@@ -82,6 +82,19 @@ test("a resolver's cost comes from its arguments, and is charged to the user; fi
   expect(remaining(await ask('{ reports(first: 4) { title } }', 'bob'))).toBe(6)
 })
 
+test('a caller who turns out to be exempt after the guards gets no quota headers', async () => {
+  const ask = await serve({
+    ...storeOptions('on Redis'),
+    ...byAddressAndUser(100, 10),
+    exempt: [{ user: 'ada' }],
+  })
+  const query = '{ reports(first: 1) { title } }'
+  const { body, headers } = await ask(query)
+  expect(body.data.reports).toHaveLength(1)
+  expect(Object.keys(headers).filter((name) => name.includes('ratelimit'))).toEqual([])
+  expect(remaining(await ask(query, 'bob'))).toBe(9)
+})
+
 test('aliases are charged one by one, so a query cannot carry many guesses', async () => {
   const ask = await serve(hourly(100))
   const login = (password) => `login(account: "ada", password: "${password}")`

@@ -12,6 +12,7 @@ import { methodOf } from '../../http/endpoint.js'
 import type { HttpLimiter } from '../../http/http-limiter.js'
 import type { Result } from '../../http/result.js'
 import type { RequestState } from '../../http/subjects.js'
+import { changeHeaders } from '../shared/node-framework.js'
 import type { NestAddresses } from './addresses.js'
 import { originOf } from './clients.js'
 import type { Handler } from './handlers.js'
@@ -62,10 +63,7 @@ export class CallLimiter {
     const result = await this.httpLimiter.decide(state, stage, results.at(-1)?.decision)
     results.push(result)
     const framework = this.platform?.framework
-    if (res && framework && !framework.raw(res).headersSent) {
-      for (const [name, value] of Object.entries(result.headers))
-        if (value) framework.setHeader(res, name, value)
-    }
+    if (res && framework && !framework.raw(res).headersSent) changeHeaders(framework, res, result.headers)
     if (result.refusal) {
       finish(context, result.refusal.status)
       throw await errorOf(result.refusal.body, context)

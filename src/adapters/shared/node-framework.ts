@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http'
+import type { HeaderChanges } from '../../http/result.js'
 import type { Decision } from '../../limiter/decision.js'
 
 /** What differs between the frameworks that stand on Node's request and response. */
@@ -19,6 +20,18 @@ export interface NodeFramework<Req, Res> {
   exceptionOf?(status: number, json: string): Error
   /** Called with what `onLimit` threw, before the app's error handler gets it. */
   prepareError?(error: Error, res: Res): void
+}
+
+export function changeHeaders<Res>(
+  framework: NodeFramework<never, Res>,
+  res: Res,
+  headers: HeaderChanges,
+): void {
+  for (const name in headers) {
+    const value = headers[name]
+    if (value === undefined) framework.removeHeader(res, name)
+    else framework.setHeader(res, name, value)
+  }
 }
 
 /** For a framework whose request and response are Node's own. */

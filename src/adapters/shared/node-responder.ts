@@ -1,8 +1,8 @@
 import type { Eventually } from '../../base/eventually.js'
 import type { Arrival, HttpLimiter } from '../../http/http-limiter.js'
-import type { HeaderChanges, Result } from '../../http/result.js'
+import type { Result } from '../../http/result.js'
 import type { RequestState } from '../../http/subjects.js'
-import type { NodeFramework } from './node-framework.js'
+import { changeHeaders, type NodeFramework } from './node-framework.js'
 import { closeAfterUpgrade, sendRefusal } from './node-refusal.js'
 import { hasEnded, onEnd } from './response-end.js'
 import { onStatus } from './response-status.js'
@@ -70,7 +70,7 @@ export class NodeResponder<Req, Res> {
     framework.holderOf(req).rateLimit = result.decision
     // Something else, such as a timeout, may have answered while Redis was asked.
     const isOpen = !framework.raw(res).headersSent
-    if (isOpen) this.#changeHeaders(res, result.headers)
+    if (isOpen) changeHeaders(framework, res, result.headers)
 
     if (refusal?.body && !refusal.onLimit && framework.exceptionOf && isOpen) {
       this.#fail(framework.exceptionOf(refusal.status, refusal.body), res, next)
@@ -86,14 +86,6 @@ export class NodeResponder<Req, Res> {
       this.#follow(result, req, res, next, stop)
     } else {
       next()
-    }
-  }
-
-  #changeHeaders(res: Res, headers: HeaderChanges): void {
-    for (const name in headers) {
-      const value = headers[name]
-      if (value === undefined) this.framework.removeHeader(res, name)
-      else this.framework.setHeader(res, name, value)
     }
   }
 
