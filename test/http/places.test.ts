@@ -168,12 +168,15 @@ describe.each(['in process', 'on Redis'])('two Fastify registrations around a ro
     ['a rule of the route', hourly(100), hourly(50), { rules: { login: hourly(4) } }],
     ['a group', hourly(100), hourly(50), { limit: 4, group: 'exports' }],
   ])("let the route's own limit of 4 pass: %s", async (_, outer, inner, own) => {
-    const options = storeOptions(store)
+    const { logger, warnings } = recordingLogger()
+    const options = { ...storeOptions(store), logger }
     const app = await Fastify().register(fastifyRateLimit, { ...options, ...outer })
     app.register(async (child) => {
       await child.register(fastifyRateLimit, { ...options, ...inner })
       child.get('/', { config: { rateLimit: own } }, async () => 'ok')
     })
     expect(await (await listen(app)).statuses(5)).toEqual([200, 200, 200, 200, 429])
+    await app.close()
+    expect(warnings).toEqual([])
   })
 })

@@ -101,4 +101,4 @@ export class Announcer {
   }
 }
 
-const nameOf = ({ rule, route }: Description) => JSON.stringify([rule, route])
+const nameOf = ({ rule, route, place }: Description) => JSON.stringify([rule, route, place])

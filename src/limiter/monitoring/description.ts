@@ -13,6 +13,8 @@ import type { CompiledRule } from '../../policy/rule.js'
 export interface Description {
   readonly rule: string
   readonly route: string
+  /** Tells a route's rule from the one that another limiter around the same route has for it. */
+  readonly place?: string
   /** The rule's own first, and then those of overrides with other windows. Identities are hidden. */
   readonly counters: readonly Omit<Counter, 'traits'>[]
   readonly window: string
@@ -58,6 +60,7 @@ export function describe(rule: CompiledRule, historyMinutes: number): Descriptio
   return {
     rule: rule.name,
     route: rule.origin.route || rule.origin.place?.trim() || '',
+    place: (rule.origin.route && rule.origin.place) || undefined,
     counters: rule.counters.map(describeCounter),
     window: options.window!,
     count: options.count ?? 'all',
