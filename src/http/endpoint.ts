@@ -6,6 +6,9 @@ const UNKNOWN = '*'
 /** A value, or a function for one that takes work and is not always needed. */
 export type Lazy<T> = T | (() => T)
 
+export const valueOfLazy = <T extends string | undefined>(lazy: Lazy<T>) =>
+  typeof lazy === 'function' ? lazy() : lazy
+
 /** For a router that is lenient or unknown, so that no spelling of a path escapes its limit. */
 export const LENIENT: Dialect = { ignoresCase: true, ignoresTrailingSlash: true }
 
@@ -91,6 +94,6 @@ export class Endpoints {
       this.#routes.set(method, (this.#routes.get(method) ?? new Map()).set(pattern, route))
     }
     if (!route.isDividedBy(table)) return route.endpoint
-    return route.endpointFor(table, typeof path === 'string' ? path : path())
+    return route.endpointFor(table, valueOfLazy(path))
   }
 }

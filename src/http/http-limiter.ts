@@ -10,7 +10,7 @@ import { type Limiter, limiterOn } from '../limiter/limiter.js'
 import { EXEMPT, type Plan } from '../policy/compile.js'
 import { requireCost } from '../policy/cost.js'
 import { ruleOf } from '../policy/rule.js'
-import { Endpoints, type Lazy, methodOf } from './endpoint.js'
+import { Endpoints, type Lazy, methodOf, valueOfLazy } from './endpoint.js'
 import { Finisher } from './finish.js'
 import { NO_QUOTA_HEADERS, type QuotaHeaders, quotaHeaders } from './headers.js'
 import { LazySubject } from './lazy-subject.js'
@@ -100,14 +100,10 @@ export class HttpLimiter<Req, Res> {
       const subject = LazySubject.of(ip, method, () => this.#endpoints.of(method, pattern(), path, undefined))
       return this.beginWith(req, subject, policy.base, moreArguments)
     }
-    const endpoint = this.#endpoints.of(
-      method,
-      typeof pattern === 'function' ? pattern() : pattern,
-      path,
-      policy.table,
-    )
+    const knownPath = policy.readsPaths ? valueOfLazy(path) : undefined
+    const endpoint = this.#endpoints.of(method, valueOfLazy(pattern), knownPath ?? path, policy.table)
     const subject = { ip, endpoint, method }
-    if (policy.readsPaths) policy.notePath(subject, typeof path === 'function' ? path() : path)
+    if (knownPath !== undefined) policy.notePath(subject, knownPath)
     return this.beginWith(req, subject, policy.planFor(endpoint), moreArguments)
   }
 

@@ -13,18 +13,31 @@ interface Request {
   readonly isRouted: boolean
 }
 
+/** What an endpoint matches, whatever the path. */
+interface Matches {
+  readonly keys: ReadonlySet<string>
+  readonly ids: readonly number[]
+  /** The route's pattern, if some of its paths may match more. It is empty where there is no route. */
+  readonly divided: string | undefined
+}
+
 /** Says which path the subject's endpoint stands for. */
 export function notePath(subject: Subject, path: string, dialect: Dialect, isRouted = true): void {
   hide(subject, REQUEST, { path, dialect, isRouted } satisfies Request)
+}
+
+/** Collects every match. */
+function into(keys: Set<string>): Visitor {
+  return ({ key }) => !keys.add(key)
 }
 
 /** Finds the conditions whose `endpoint` patterns match a subject. */
 export class EndpointIndex {
   readonly #idsByPattern = new Map<string, number[]>()
   readonly #tables = new Map<Dialect, RouteTable>()
-  /** By endpoint: the ids for a call, and for a route of the app if they are the same on all its paths. */
-  readonly #forCalls = new Map<string, number[]>()
-  readonly #forRoutes = new Map<string, number[]>()
+  /** By endpoint: of a call, and of a route of the app. */
+  readonly #forCalls = new Map<string, Matches>()
+  readonly #forRoutes = new Map<string, Matches>()
 
   constructor(entries: readonly (readonly [pattern: string, id: number])[]) {
     for (const [pattern, id] of entries) {
@@ -39,22 +52,31 @@ export class EndpointIndex {
     if (endpoint === undefined) return []
     const request = subject[REQUEST] as Request | undefined
     const known = request ? this.#forRoutes : this.#forCalls
-    let ids = known.get(endpoint)
-    if (ids) return ids
+    let matches = known.get(endpoint)
+    if (!matches) {
+      matches = this.#matchesOf(endpoint, request)
+      if (known.size >= MAX_CACHED_ENDPOINTS) known.clear()
+      known.set(endpoint, matches)
+    }
+    if (!request || matches.divided === undefined) return matches.ids
 
+    const keys = new Set(matches.keys)
+    this.#tableFor(request.dialect).forPath(String(subject.method), request.path, matches.divided, into(keys))
+    return keys.size === matches.keys.size ? matches.ids : this.#idsOf(keys)
+  }
+
+  #matchesOf(endpoint: string, request: Request | undefined): Matches {
     const table = this.#tableFor(request?.dialect ?? EXACT)
+    const keys = new Set<string>()
+    if (request) table.forEndpoint(endpoint, into(keys))
+    else table.forCall(endpoint, into(keys))
     const pattern = isOperation(endpoint) || request?.isRouted === false ? '' : splitEndpoint(endpoint)[1]
-    const dependsOnPath = request && (pattern === '' || table.divides(pattern))
-    const matched = new Set<string>()
-    const collect: Visitor = ({ key }) => !matched.add(key)
-    if (request) table.forEndpoint(endpoint, collect)
-    else table.forCall(endpoint, collect)
-    if (dependsOnPath) table.forPath(String(subject.method), request.path, pattern, collect)
+    const isDivided = request && (pattern === '' || table.divides(pattern))
+    return { keys, ids: this.#idsOf(keys), divided: isDivided ? pattern : undefined }
+  }
 
-    ids = [...matched].flatMap((key) => this.#idsByPattern.get(key)!).sort((a, b) => a - b)
-    if (known.size >= MAX_CACHED_ENDPOINTS) known.clear()
-    if (!dependsOnPath) known.set(endpoint, ids)
-    return ids
+  #idsOf(keys: ReadonlySet<string>): number[] {
+    return [...keys].flatMap((key) => this.#idsByPattern.get(key)!).sort((a, b) => a - b)
   }
 
   #tableFor(dialect: Dialect): RouteTable {

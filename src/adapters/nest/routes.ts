@@ -81,9 +81,10 @@ export class RouteLimiter {
     const path = () => this.platform.pathOf(req, handler !== undefined)
     // A handler's own options beat `routes`.
     const table = handler?.options === undefined ? current.table : undefined
-    const endpoint = this.#endpoints.of(method, pattern, path, table)
+    const knownPath = current.readsPaths ? path() : undefined
+    const endpoint = this.#endpoints.of(method, pattern, knownPath ?? path, table)
     const subject = { ip, endpoint, method }
-    if (current.readsPaths) current.notePath(subject, path())
+    if (knownPath !== undefined) current.notePath(subject, knownPath)
     const plan = handler ? handler.planAt(endpoint, policy) : current.planFor(endpoint)
     return this.httpLimiter.beginWith(req, subject, plan, [context])
   }

@@ -1,8 +1,16 @@
 import { detached } from '../../base/detached.js'
 import type { Adjusted, Adjustment } from '../../core/adjustment.js'
 import type { State } from '../../core/algorithms/algorithm.js'
-import { CHARGES, type Check, type Counter, LOCKS_OUT, type Mode, PEEK } from '../../core/check.js'
-import { shownKey, storedKey } from '../../core/client-key.js'
+import {
+  CHARGES,
+  type Check,
+  type Counter,
+  LOCKS_OUT,
+  type Mode,
+  PEEK,
+  storedKeyOf,
+} from '../../core/check.js'
+import { shownKey } from '../../core/client-key.js'
 import { adjust, judge, type Lock } from '../../core/judge.js'
 import { CHARGED, denies, LIMITED, type Outcome } from '../../core/outcome.js'
 import type { Store } from '../../core/store.js'
@@ -19,7 +27,7 @@ const MAX_WHOLE_KEY_LENGTH = 64
 const SWEEP_MS = 200
 const SWEEP_BUDGET = 10_000
 
-const keyOf = ({ counter, key }: Check) => (key.length > MAX_WHOLE_KEY_LENGTH ? storedKey(counter, key) : key)
+const keyOf = (check: Check) => (check.key.length > MAX_WHOLE_KEY_LENGTH ? storedKeyOf(check) : check.key)
 
 /** The store in this process: the twin of lua/decide/check.lua. */
 export class MemoryStore implements Store {
