@@ -1,6 +1,6 @@
-import { MAX_COUNT } from '../core/algorithms/algorithm.js'
-import { type Counter, PEEK } from '../core/check.js'
-import { keyFromShown, shownKey } from '../core/client-key.js'
+import { MAX_NUMBER } from '../base/validation.js'
+import { type Counter, PEEK, standInLimitOf } from '../core/check.js'
+import { isPlainPart, keyFromShown, shownKey } from '../core/client-key.js'
 import { BLOCKED, LIMITED } from '../core/outcome.js'
 import { clientsOf, countedBy, idOfClient } from '../limiter/monitoring/clients.js'
 import { placeText } from '../policy/afresh.js'
@@ -92,7 +92,7 @@ async function search(
       if (found.has(id) && blockedMs === 0 && shownKey === key) continue
       const fromKey = key
         .split('|')
-        .flatMap((part, i) => (/[#%~]/.test(part) ? [] : [[selection.rule.by[i], part]]))
+        .flatMap((part, i) => (isPlainPart(part) ? [[selection.rule.by[i], part]] : []))
       const attributes = { ...Object.fromEntries(fromKey), ...selection.attributes }
       found.set(id, { ...selection, attributes, key: keyFromShown(key), shownKey, blockedMs })
     }
@@ -133,11 +133,8 @@ async function rowsOf(store: SharedStore, client: ClientWithQuota, key: string):
         : await rowOf(counter, limit, limit && (burst ?? limit), true)
     return [assumesNo.length > 0 ? { ...row, assumesNo } : row]
   }
-  // At the slowest rate, a bucket shows about what it held after the client's last request.
   const rows = await Promise.all(
-    rule.counters.map((counter) =>
-      rowOf(counter, counter.traits.family === 'bucket' ? 1 : MAX_COUNT, MAX_COUNT, false),
-    ),
+    rule.counters.map((counter) => rowOf(counter, standInLimitOf(counter), MAX_NUMBER, false)),
   )
   const used = rows.filter((row) => row.used! > 0)
   return used.length > 0 ? used : rows.slice(0, 1)

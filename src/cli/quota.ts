@@ -1,9 +1,9 @@
-import { isWholeNumber } from '../base/validation.js'
 import { type Counter, ownWindowMs } from '../core/check.js'
 import { MASKED } from '../core/client-key.js'
 import { hiddenValue } from '../limiter/monitoring/description.js'
 import { windowOf } from '../policy/counter.js'
 import { LooseConditions } from '../policy/loose-conditions.js'
+import { limitInText } from '../policy/per-caller.js'
 import type { Override } from '../policy/policy.js'
 import { UsageError } from './arguments.js'
 import type { Target } from './client.js'
@@ -54,8 +54,9 @@ function conditionsOf(override: Override): LooseConditions {
 /** The limit that the command line gives, for a rule that takes it from an attribute. */
 function givenLimit(from: string | undefined, attributes: Target['attributes']): Quota['limit'] | undefined {
   const text = from === undefined ? undefined : attributes[from]
-  if (text === undefined || text === 'unlimited') return text
-  if (/^\d+$/.test(text) && isWholeNumber(Number(text))) return Number(text)
+  if (text === undefined) return
+  const limit = limitInText(text)
+  if (limit !== undefined) return limit
   throw new UsageError(`${from} is '${text}': use a whole number from 0 to 10^12, or unlimited`)
 }
 

@@ -1,4 +1,5 @@
 import { digest } from '../base/digest.js'
+import { MAX_NUMBER } from '../base/validation.js'
 import type { Calendar } from './algorithms/algorithm.js'
 import type { AlgorithmName, Traits } from './algorithms/index.js'
 import { type KeyShape, storedKey } from './client-key.js'
@@ -76,6 +77,9 @@ export const usesRedis = ({ scope }: Counter) => scope === 'shared' || scope ===
 /** The rule's window, without what a lease adds to it. */
 export const ownWindowMs = ({ windowMs, leaseMs, traits }: Counter) =>
   windowMs - (traits.family === 'log' ? leaseMs : 0)
+
+/** For reading a count whose limit is not known. A bucket drains at its limit, so at the lowest it is never shown too empty. */
+export const standInLimitOf = ({ traits }: Counter) => (traits.family === 'bucket' ? 1 : MAX_NUMBER)
 
 /** A queue holds `burst` besides the one that is leaving. */
 export const capacityOf = ({ counter, burst }: Check) => (counter.traits.queues ? burst + 1 : burst)

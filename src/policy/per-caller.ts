@@ -21,6 +21,12 @@ export function needOf(rule: string, field: string, value: unknown): Need | unde
   return isMapping(value) && 'from' in value ? { attribute: value.from as string } : undefined
 }
 
+/** Undefined unless the text is a limit. */
+export function limitInText(text: string): Limit | undefined {
+  if (text === 'unlimited') return text
+  return /^\d+$/.test(text) && isWholeNumber(Number(text)) ? Number(text) : undefined
+}
+
 /** A rule's `limit`, `anchor` and `timeZone`, which may differ from one caller to the next. */
 export class PerCaller {
   readonly limit: Need | undefined
@@ -49,8 +55,9 @@ export class PerCaller {
     const given = attributes[attribute]
     if (given === 'unlimited' || isWholeNumber(given)) return given
     // Database drivers give a 64-bit column as a bigint or as text.
-    const isDigits = typeof given === 'bigint' || (typeof given === 'string' && /^\d+$/.test(given))
-    if (!read && isDigits && isWholeNumber(Number(given))) return Number(given)
+    const isText = typeof given === 'bigint' || typeof given === 'string'
+    const parsed = !read && isText ? limitInText(String(given)) : undefined
+    if (parsed !== undefined) return parsed
     const source = read ? 'its function must return' : `the attribute '${attribute}' must be`
     const isUnread = read && !(attribute in attributes)
     throw invalid(

@@ -1,8 +1,7 @@
 import { clientOf } from '../base/address.js'
 import { invalid, partOf } from '../base/errors.js'
-import { MAX_NUMBER } from '../base/validation.js'
 import { traitsOf } from '../core/algorithms/index.js'
-import type { Check, Counter } from '../core/check.js'
+import { type Check, type Counter, standInLimitOf } from '../core/check.js'
 import { joinParts, keyPart, standIn } from '../core/client-key.js'
 import { type Outcome, outcomeOf } from '../core/outcome.js'
 import { BUILT_IN, type Subject, textOf } from '../core/subject.js'
@@ -203,15 +202,8 @@ export class CompiledRule {
     let limit: Limit | undefined
     if (isExempt) limit = 'unlimited'
     else if (isTold) limit = quota?.limit ?? this.#perCaller.limitFor(attributes)
-    // A bucket drains at its limit. At the lowest, it is not shown emptier than it is.
-    const standInLimit = this.counter.traits.family === 'bucket' ? 1 : MAX_NUMBER
-    const check = this.#checkUnder(
-      quota,
-      key,
-      typeof limit === 'number' ? limit : standInLimit,
-      attributes,
-      1,
-    )
+    const limitToRead = typeof limit === 'number' ? limit : standInLimitOf(this.counter)
+    const check = this.#checkUnder(quota, key, limitToRead, attributes, 1)
     return { check, limit, knowsPeriod: !check.calendar || this.#perCaller.tellsCalendar(attributes) }
   }
 
