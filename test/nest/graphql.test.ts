@@ -3,7 +3,7 @@ import { UnauthorizedException, UseGuards } from '@nestjs/common'
 import { Args, GraphQLModule, Mutation, Query, ResolveField, Resolver } from '@nestjs/graphql'
 import { describe, expect, test } from 'vitest'
 import { RateLimit } from '../../src/nest.js'
-import { hourly, remaining, useStores } from '../support/apps.js'
+import { hourly, limitHeaders, remaining, useStores } from '../support/apps.js'
 import { until } from '../support/until.js'
 import { AuthGuard, as, byAddressAndUser, start } from './app.js'
 
@@ -83,15 +83,19 @@ test("a resolver's cost comes from its arguments, and is charged to the user; fi
 })
 
 test('a caller who turns out to be exempt after the guards gets no quota headers', async () => {
-  const ask = await serve({
-    ...storeOptions('on Redis'),
-    ...byAddressAndUser(100, 10),
-    exempt: [{ user: 'ada' }],
-  })
+  @Resolver('Report')
+  class Guarded {
+    @Query()
+    @UseGuards(AuthGuard)
+    reports() {
+      return []
+    }
+  }
+  const ask = await serve({ ...byAddressAndUser(100, 10), exempt: [{ user: 'ada' }] }, [Guarded])
   const query = '{ reports(first: 1) { title } }'
-  const { body, headers } = await ask(query)
-  expect(body.data.reports).toHaveLength(1)
-  expect(Object.keys(headers).filter((name) => name.includes('ratelimit'))).toEqual([])
+  const response = await ask(query)
+  expect(response.body).toEqual({ data: { reports: [] } })
+  expect(limitHeaders(response)).toEqual({})
   expect(remaining(await ask(query, 'bob'))).toBe(9)
 })
 
