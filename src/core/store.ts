@@ -10,23 +10,29 @@ import type { Outcome } from './outcome.js'
 export interface Store {
   /** Answers the checks of one request, in their order. All are charged or, if one denies, none is. */
   decide(checks: readonly Check[], mode: Mode): Eventually<readonly Outcome[]>
-  /** `decide` and then `next`, from a store that can do both on one promise. Each promise is a tenth of a decision's CPU. */
-  decideThen?<T>(
+  adjust(adjustment: Adjustment): Eventually<Adjusted>
+}
+
+export interface ChainingStore extends Store {
+  /** `decide` and then `next`, on one promise if the store can. Each promise is a tenth of a decision's CPU. */
+  decideThen<T>(
     checks: readonly Check[],
     mode: Mode,
     next: (outcomes: readonly Outcome[]) => T,
   ): Eventually<T>
-  adjust(adjustment: Adjustment): Eventually<Adjusted>
 }
 
-/** Asks any store, and hands the outcomes to `next`. */
-export function decideThen<T>(
-  store: Store,
-  checks: readonly Check[],
-  mode: Mode,
-  next: (outcomes: readonly Outcome[]) => T,
-): Eventually<T> {
-  return store.decideThen ? store.decideThen(checks, mode, next) : after(store.decide(checks, mode), next)
+/**
+ * Gives any store a `decideThen`. Call this once, and keep the result: V8 cannot inline a call through a helper that
+ * every kind of store passes through, and on the path of requests that costs a busy server 1% of them.
+ */
+export function chaining(store: Store): ChainingStore {
+  if ('decideThen' in store) return store as ChainingStore
+  return {
+    decide: (checks, mode) => store.decide(checks, mode),
+    decideThen: (checks, mode, next) => after(store.decide(checks, mode), next),
+    adjust: (adjustment) => store.adjust(adjustment),
+  }
 }
 
 /** Whether Redis can decide requests now. */

@@ -3,7 +3,7 @@ import { asIs, type Eventually } from '../base/eventually.js'
 import type { Log } from '../base/log.js'
 import { type Check, CONSUME, type Mode } from '../core/check.js'
 import { CHARGED, LIMITED, type Outcome } from '../core/outcome.js'
-import { decideThen, type Health, type Store } from '../core/store.js'
+import type { ChainingStore, Health } from '../core/store.js'
 import type { Subject } from '../core/subject.js'
 import { EXEMPT, type Plan } from '../policy/compile.js'
 import type { Cost } from '../policy/cost.js'
@@ -149,11 +149,11 @@ export class Engine {
     return this.#report(decisionOfOne(subject, outcome, key), mode)
   }
 
-  #decideAll<T>(store: Store, question: Question, next: (decision: Decision) => T): Eventually<T> {
+  #decideAll<T>(store: ChainingStore, question: Question, next: (decision: Decision) => T): Eventually<T> {
     const checks = this.checksFor(question)
     if (!Array.isArray(checks)) return next(this.#report(checks, question.mode))
     if (checks.length === 0) return next(this.conclude(NO_OUTCOMES, question))
-    return decideThen(store, checks, question.mode, (outcomes) => next(this.conclude(outcomes, question)))
+    return store.decideThen(checks, question.mode, (outcomes) => next(this.conclude(outcomes, question)))
   }
 
   /** The checks to make, or the decision if the policy alone gives it. */

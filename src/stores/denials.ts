@@ -4,7 +4,7 @@ import { lruOf } from '../base/lru-cache.js'
 import type { Adjusted, Adjustment } from '../core/adjustment.js'
 import { type Check, LOCKS_OUT, type Mode } from '../core/check.js'
 import { denies, NEVER, type Outcome, outcomeOf } from '../core/outcome.js'
-import { decideThen, type Store } from '../core/store.js'
+import { type ChainingStore, chaining, type Store } from '../core/store.js'
 import type { Held } from './held.js'
 
 /** One check of a denied request, and its outcome. */
@@ -30,7 +30,8 @@ const MAX_KEY_LENGTH = 2000
  * Answers a request that was just denied without asking again, so that a flood costs Redis next to nothing.
  * Only the very same checks are answered so: any other request could have another outcome or retry time.
  */
-export class RememberedDenials implements Store {
+export class RememberedDenials implements ChainingStore {
+  private readonly store: ChainingStore
   /** By the client key that was denied. */
   readonly #denials = lruOf<Denial[]>(MAX_KEYS)
   /** When the last remembered denial expires. */
@@ -41,7 +42,9 @@ export class RememberedDenials implements Store {
   /** The clock as it was last read, or 0 after an answer or an adjustment. A time that errs low only shortens a memory. */
   #askedAt = 0
 
-  constructor(private readonly store: Store) {}
+  constructor(store: Store) {
+    this.store = chaining(store)
+  }
 
   decide(checks: readonly Check[], mode: Mode): Eventually<readonly Outcome[]> {
     return this.decideThen(checks, mode, asIs)
@@ -52,13 +55,13 @@ export class RememberedDenials implements Store {
     mode: Mode,
     next: (outcomes: readonly Outcome[]) => T,
   ): Eventually<T> {
-    if (!(mode & LOCKS_OUT)) return decideThen(this.store, checks, mode, next)
+    if (!(mode & LOCKS_OUT)) return this.store.decideThen(checks, mode, next)
     // Reading the clock is a tenth of a decision's CPU, so it is read for each only while a denial may be remembered.
     if (this.#askedAt <= this.#expiresAt) this.#askedAt = performance.now()
     const askedAt = this.#askedAt
     const recalled = askedAt < this.#expiresAt && this.#recall(checks, askedAt)
     if (recalled) return next(recalled)
-    return decideThen(this.store, checks, mode, (outcomes) => {
+    return this.store.decideThen(checks, mode, (outcomes) => {
       this.#askedAt = 0
       if (outcomes.some(denies)) this.#remember(outcomes, askedAt)
       return next(outcomes)

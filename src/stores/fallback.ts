@@ -11,7 +11,7 @@ import {
   usesRedis,
 } from '../core/check.js'
 import { BLOCKED, denies, ELSEWHERE, type Outcome, outcomeOf, UNAVAILABLE } from '../core/outcome.js'
-import { decideThen, type Store } from '../core/store.js'
+import { type ChainingStore, chaining, type Store } from '../core/store.js'
 import type { Backlog } from './backlog.js'
 import type { KnownLockouts } from './known-lockouts.js'
 import type { MemoryStore } from './memory/memory-store.js'
@@ -20,16 +20,20 @@ import { undone } from './spread.js'
 export const UNAVAILABLE_RETRY_MS = 1000
 
 /** Applies `onStoreError` to the checks that Redis leaves unanswered. */
-export class Fallback implements Store {
+export class Fallback implements ChainingStore {
+  private readonly store: ChainingStore
+
   /** `byDefault` is the `onStoreError` of rules that have none. */
   constructor(
-    private readonly store: Store,
+    store: Store,
     private readonly memory: MemoryStore,
     private readonly backlog: Backlog,
     private readonly lockouts: KnownLockouts,
     private readonly instances: () => number,
     private readonly byDefault: OnStoreError,
-  ) {}
+  ) {
+    this.store = chaining(store)
+  }
 
   decide(checks: readonly Check[], mode: Mode): Eventually<readonly Outcome[]> {
     return this.decideThen(checks, mode, asIs)
@@ -41,7 +45,7 @@ export class Fallback implements Store {
     next: (outcomes: readonly Outcome[]) => T,
   ): Eventually<T> {
     if (!this.backlog.isEmpty) for (const check of checks) this.backlog.sendFor(check.key)
-    return decideThen(this.store, checks, mode, (outcomes) => {
+    return this.store.decideThen(checks, mode, (outcomes) => {
       let degraded = false
       for (let i = 0; i < outcomes.length; i++) {
         const outcome = outcomes[i]!

@@ -1,7 +1,8 @@
 import { detached } from '../base/detached.js'
+import { after } from '../base/eventually.js'
 import { type Check, PEEK } from '../core/check.js'
 import { BLOCKED, NEVER, type Outcome, UNDECIDED } from '../core/outcome.js'
-import { decideThen, type Store } from '../core/store.js'
+import type { Store } from '../core/store.js'
 import type { MemoryStore } from './memory/memory-store.js'
 
 const CONFIRM_MS = 1000
@@ -64,7 +65,7 @@ export class KnownLockouts {
       this.#watched.delete(id)
       if (this.memory.blockedMs(check) === 0) continue
       this.#watched.set(id, check)
-      void decideThen(this.redis, [check], PEEK, ([outcome]) => this.#closed || this.correct(outcome!))
+      void after(this.redis.decide([check], PEEK), ([outcome]) => this.#closed || this.correct(outcome!))
     }
     if (this.#watched.size > 0) return
     clearInterval(this.#timer)

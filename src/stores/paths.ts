@@ -1,6 +1,6 @@
 import type { Log } from '../base/log.js'
 import type { OnStoreError, Scope } from '../core/check.js'
-import type { Store } from '../core/store.js'
+import { type ChainingStore, chaining, type Store } from '../core/store.js'
 import { Backlog } from './backlog.js'
 import { RememberedDenials } from './denials.js'
 import { Fallback } from './fallback.js'
@@ -13,11 +13,11 @@ import { Scopes } from './scopes.js'
 /** A limiter's stores, and the shortest path through them for each kind of plan. */
 export class Paths {
   /** Takes any check or adjustment. */
-  readonly any: Store
+  readonly any: ChainingStore
   /** Like `any`, but rules without an `onStoreError` count in process while Redis is down. */
   readonly anyOrLocal: Store
   /** For a plan whose rules all have that scope. */
-  readonly byScope: Readonly<Record<Scope | 'mixed', Store>>
+  readonly byScope: Readonly<Record<Scope | 'mixed', ChainingStore>>
   readonly held: HeldListing
   readonly #scopes: Scopes
   readonly #leases: Leases | undefined
@@ -36,7 +36,9 @@ export class Paths {
     this.#backlog = new Backlog(scopes, log)
     this.#lockouts = new KnownLockouts(memory, shared)
     const guarded = (store: Store, byDefault: OnStoreError = 'open') =>
-      redis ? new Fallback(store, memory, this.#backlog, this.#lockouts, instances, byDefault) : store
+      redis
+        ? new Fallback(store, memory, this.#backlog, this.#lockouts, instances, byDefault)
+        : chaining(store)
 
     this.#scopes = scopes
     this.held = new HeldListing([this.#backlog, denials, this.#leases].filter((each) => each !== undefined))
@@ -45,7 +47,7 @@ export class Paths {
     this.byScope = {
       shared: guarded(shared),
       local: memory,
-      split: scopes,
+      split: chaining(scopes),
       leased: this.any,
       mixed: this.any,
     }

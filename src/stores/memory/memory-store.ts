@@ -13,7 +13,7 @@ import {
 import { shownKey } from '../../core/client-key.js'
 import { adjust, judge, type Lock } from '../../core/judge.js'
 import { CHARGED, denies, LIMITED, type Outcome } from '../../core/outcome.js'
-import type { Store } from '../../core/store.js'
+import type { ChainingStore } from '../../core/store.js'
 import { DENIED, type Entry, HAS_ROOM, SPENT, Table } from './table.js'
 
 /** A lock, with the client key as it may be shown. */
@@ -30,7 +30,7 @@ const SWEEP_BUDGET = 10_000
 const keyOf = (check: Check) => (check.key.length > MAX_WHOLE_KEY_LENGTH ? storedKeyOf(check) : check.key)
 
 /** The store in this process: the twin of lua/decide/check.lua. */
-export class MemoryStore implements Store {
+export class MemoryStore implements ChainingStore {
   /** By the counters' identity. */
   readonly states = new Map<string, Table<State>>()
   /** By the counters' lock identity. */
@@ -58,6 +58,10 @@ export class MemoryStore implements Store {
     }
     for (let i = 0; charges && i < last; i++) outcomes[i] = this.#judge(checks[i]!, now, mode)
     return outcomes
+  }
+
+  decideThen<T>(checks: readonly Check[], mode: Mode, next: (outcomes: readonly Outcome[]) => T): T {
+    return next(this.decide(checks, mode))
   }
 
   decideOne(check: Check, mode: Mode): Outcome {

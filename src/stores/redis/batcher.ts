@@ -5,7 +5,7 @@ import { nextTick } from '../../base/timers.js'
 import { type Adjusted, type Adjustment, NOT_REACHED } from '../../core/adjustment.js'
 import { type Check, type Mode, PEEK } from '../../core/check.js'
 import { CHARGED, elsewhere, type Outcome, unanswered } from '../../core/outcome.js'
-import type { Store } from '../../core/store.js'
+import type { ChainingStore } from '../../core/store.js'
 import type { Batch, Command, Reading, Stamp } from './batch.js'
 import { isElsewhere } from './causes.js'
 import { Channel, type ChannelListener } from './channel.js'
@@ -142,7 +142,7 @@ class Probe extends Requests {
  * Gathers the requests of an event-loop turn into one script call, for one Redis or one hash tag of a Cluster.
  * While Redis is down, it leaves them unanswered at once.
  */
-export class Batcher implements Store {
+export class Batcher implements ChainingStore {
   readonly #lockPlaces = new LockPlaces()
   readonly #encoder: Encoder
   readonly channel: Channel

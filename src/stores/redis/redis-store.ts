@@ -2,7 +2,7 @@ import { after, asIs, type Eventually } from '../../base/eventually.js'
 import type { Adjusted, Adjustment } from '../../core/adjustment.js'
 import { type Check, type Mode, storedKeyOf } from '../../core/check.js'
 import type { Outcome } from '../../core/outcome.js'
-import type { Health, Store } from '../../core/store.js'
+import type { ChainingStore, Health } from '../../core/store.js'
 import { partsOf, Spread } from '../spread.js'
 import type { Batcher } from './batcher.js'
 import type { Connection } from './connection.js'
@@ -10,7 +10,7 @@ import { tagIndex } from './keys.js'
 import { type ShardSettings, Shards } from './shards.js'
 
 /** The store on Redis. It hands each check to the batcher of its key. */
-export class RedisStore implements Store {
+export class RedisStore implements ChainingStore {
   readonly shards: Shards
   readonly #spread = new Spread()
 

@@ -1,10 +1,11 @@
 import { messageOf } from '../../../base/errors.js'
 import type { Eventually } from '../../../base/eventually.js'
 import { clearTimeout, setTimeout } from '../../../base/timers.js'
-import { NOT_REACHED } from '../../../core/adjustment.js'
+import { type Adjusted, type Adjustment, NOT_REACHED } from '../../../core/adjustment.js'
+import type { Check, Mode } from '../../../core/check.js'
 import type { Listed, Search } from '../../../core/listing.js'
-import { unanswered } from '../../../core/outcome.js'
-import type { Health, Store } from '../../../core/store.js'
+import { type Outcome, unanswered } from '../../../core/outcome.js'
+import { type ChainingStore, chaining, type Health, type Store } from '../../../core/store.js'
 import type { Connection } from '../connection.js'
 import { RedisListing } from '../listing.js'
 import { RedisStore } from '../redis-store.js'
@@ -23,13 +24,15 @@ const UNAVAILABLE: Store = { decide: (checks) => checks.map(unanswered), adjust:
 
 /**
  * The store on Redis. At its first call it looks whether Redis may hold format 1, and loads the migration only
- * then. Once there is nothing to migrate, its ways to decide and adjust are those of the plain store.
+ * then. Once there is nothing to migrate, calls go straight to the plain store.
  */
-export class UpgradingStore implements Store {
-  decide: Store['decide'] = (checks, mode) => this.#whenOpen((store) => store.decide(checks, mode))
-  decideThen: Store['decideThen']
-  adjust: Store['adjust'] = (adjustment) => this.#whenOpen((store) => store.adjust(adjustment))
+export class UpgradingStore implements ChainingStore {
   readonly listing: RedisListing
+  /** Takes the calls. Until the first look is back, it has them wait. */
+  #current = chaining({
+    decide: (checks, mode) => this.#whenOpen((store) => store.decide(checks, mode)),
+    adjust: (adjustment) => this.#whenOpen((store) => store.adjust(adjustment)),
+  })
   readonly #store: RedisStore
   readonly #scanner: Scanner
   readonly #waiting: ((store: Store) => void)[] = []
@@ -48,6 +51,22 @@ export class UpgradingStore implements Store {
       () => this.keyStarts(),
       (search) => this.#listOld(search),
     )
+  }
+
+  decide(checks: readonly Check[], mode: Mode): Eventually<readonly Outcome[]> {
+    return this.#current.decide(checks, mode)
+  }
+
+  decideThen<T>(
+    checks: readonly Check[],
+    mode: Mode,
+    next: (outcomes: readonly Outcome[]) => T,
+  ): Eventually<T> {
+    return this.#current.decideThen(checks, mode, next)
+  }
+
+  adjust(adjustment: Adjustment): Eventually<Adjusted> {
+    return this.#current.adjust(adjustment)
   }
 
   keyStarts(): Promise<string[]> {
@@ -121,9 +140,7 @@ export class UpgradingStore implements Store {
   }
 
   #use(store: Store): void {
-    this.decide = store.decide.bind(store)
-    this.decideThen = store.decideThen?.bind(store)
-    this.adjust = store.adjust.bind(store)
+    this.#current = chaining(store)
     this.#release(store)
   }
 
