@@ -29,18 +29,31 @@ export const NO_QUOTA_HEADERS: HeaderChanges = {
   ratelimit: undefined,
 }
 
-type Format = (outcomes: readonly Outcome[], now: () => number) => HeaderChanges
+type TimeOf = (outcome: Outcome) => number
+type Format = (outcomes: readonly Outcome[], timeOf: TimeOf) => HeaderChanges
 
 const seconds = (ms: number) => Math.ceil(ms / 1000)
 
-function xRateLimit(reset: (resetMs: number, now: () => number) => number): Format {
-  return (outcomes, now) => {
-    const { check, remaining, resetMs } = tightestOf(outcomes)!
+function xRateLimit(resetMsOf: (outcome: Outcome, timeOf: TimeOf) => number): Format {
+  return (outcomes, timeOf) => {
+    const outcome = tightestOf(outcomes)!
     return {
-      'x-ratelimit-limit': `${check.burst}`,
-      'x-ratelimit-remaining': `${remaining}`,
-      'x-ratelimit-reset': `${reset(resetMs, now)}`,
+      'x-ratelimit-limit': `${outcome.check.burst}`,
+      'x-ratelimit-remaining': `${outcome.remaining}`,
+      'x-ratelimit-reset': `${seconds(resetMsOf(outcome, timeOf))}`,
     }
+  }
+}
+
+/** Reads the clock once for the outcomes that a store has decided in the same millisecond, as it does a batch. */
+function timesOn(clock: () => number): TimeOf {
+  const last = { at: 0, time: 0 }
+  return ({ at }) => {
+    if (at === 0 || at !== last.at) {
+      last.at = at
+      last.time = clock()
+    }
+    return last.time
   }
 }
 
@@ -110,8 +123,8 @@ function textOf(counter: Counter) {
 const percentEncoded = (text: string) => encodeURIComponent(text.toWellFormed())
 
 const FORMATS: Readonly<Record<HeaderFormat, Format>> = {
-  'x-ratelimit': xRateLimit((resetMs, now) => seconds(now() + resetMs)),
-  'x-ratelimit-delta': xRateLimit(seconds),
+  'x-ratelimit': xRateLimit((outcome, timeOf) => timeOf(outcome) + outcome.resetMs),
+  'x-ratelimit-delta': xRateLimit(({ resetMs }) => resetMs),
   'ietf-draft-6': ietfSingle((limit, remaining, reset) => ({
     'ratelimit-limit': String(limit),
     'ratelimit-remaining': String(remaining),
@@ -141,7 +154,7 @@ export type QuotaHeaders = (outcomes: readonly Outcome[], written?: readonly Out
 
 export function quotaHeaders(
   chosen: HeaderFormat | readonly HeaderFormat[] | false,
-  now: () => number,
+  clock: () => number,
 ): QuotaHeaders {
   const names = [...new Set([chosen || []].flat())]
   for (const family of ['x-ratelimit', 'ietf']) {
@@ -150,10 +163,11 @@ export function quotaHeaders(
   }
   const [first, second] = names.map((name) => FORMATS[name])
   const describesOneRule = !names.some((name) => LISTS.includes(name))
+  const timeOf = timesOn(clock)
   return (outcomes, written) => {
     const shown = shownOf(outcomes)
     if (!first || shown.length === 0) return NO_HEADERS
     if (written && describesOneRule && tightestOf(shown) === tightestOf(shownOf(written))) return NO_HEADERS
-    return second ? { ...first(shown, now), ...second(shown, now) } : first(shown, now)
+    return second ? { ...first(shown, timeOf), ...second(shown, timeOf) } : first(shown, timeOf)
   }
 }
