@@ -7,6 +7,7 @@ import { afterEach, expect, onTestFinished, test, vi } from 'vitest'
 import { createLimiter } from '../src/index.js'
 import { MemoryStore } from '../src/stores/memory/memory-store.js'
 import { HAS_ROOM, SPENT, Table } from '../src/stores/memory/table.js'
+import { RedisServer } from './support/redis.js'
 import { passes } from './support/stores.js'
 
 afterEach(() => vi.useRealTimers())
@@ -113,21 +114,35 @@ test.each(['rolling-window', 'fixed-window', 'sliding-counter', 'sliding-log', '
   },
 )
 
-// V8 would put each later one where only a full collection frees it, which costs half as much CPU again.
-test.each([
-  ['one rule', { limit: 1e9, window: '1m' }],
-  ['two rules', { rules: { a: { limit: 1e9, window: '1m' }, b: { limit: 1e9, window: '1h' } } }],
-])('under %s, a burst does not make V8 take the parts of a decision for long-lived', async (_, options) => {
+async function oldBytesPerDecision(options, flags = []) {
   const { stdout } = await promisify(execFile)(process.execPath, [
     '--expose-gc',
     '--no-concurrent-recompilation',
     // V8 decides this only once its young space has stopped growing.
     '--min-semi-space-size=1',
     '--max-semi-space-size=1',
+    ...flags,
     'test/support/processes/after-a-burst.js',
     JSON.stringify(options),
   ])
-  expect(JSON.parse(stdout)).toBeLessThan(8)
+  return JSON.parse(stdout)
+}
+
+// V8 would put each later one where only a full collection frees it, which costs half as much CPU again.
+test.each([
+  ['one rule', { limit: 1e9, window: '1m' }],
+  ['two rules', { rules: { a: { limit: 1e9, window: '1m' }, b: { limit: 1e9, window: '1h' } } }],
+])('under %s, a burst does not make V8 take the parts of a decision for long-lived', async (_, options) => {
+  expect(await oldBytesPerDecision(options)).toBeLessThan(8)
+})
+
+test('a batch that Redis has answered leaves nothing for a full collection', async () => {
+  const redis = new RedisServer([])
+  onTestFinished(() => redis.stop())
+  await redis.start()
+  const options = { redis: redis.url, timeout: '10s', limit: 1e9, window: '1m' }
+  // The optimizing compilers can hide it. A batch that is kept adds about 750 bytes.
+  expect(await oldBytesPerDecision(options, ['--no-opt', '--no-maglev'])).toBeLessThan(50)
 })
 
 test('once every key has expired, no timer is left', async () => {

@@ -1,4 +1,5 @@
 import { after, all, type Eventually } from '../base/eventually.js'
+import { shortLived } from '../base/short-lived.js'
 import { refundOf } from '../core/adjustment.js'
 import { CHARGES, type Check, LOCKS_OUT, type Mode } from '../core/check.js'
 import { CHARGED, denies, FITS, type Outcome, outcomeOf } from '../core/outcome.js'
@@ -72,7 +73,7 @@ export class Spread {
     this.#underWay++
     if (attempt.last.length < 2) return after(attempt.begin(), () => after(attempt.finish(mode), this.#end))
     return new Promise((resolve) => {
-      attempt.resolve = (outcomes) => resolve(this.#end(outcomes))
+      attempt.resolve = shortLived((outcomes: readonly Outcome[]) => resolve(this.#end(outcomes)))
       this.#join(attempt)
     })
   }

@@ -1,5 +1,6 @@
 import type { ServerResponse } from 'node:http'
 import type { Context, Next, Response } from 'koa'
+import { shortLived } from '../../base/short-lived.js'
 import { decodePath, LENIENT } from '../../http/endpoint.js'
 import { NO_QUOTA_HEADERS } from '../../http/headers.js'
 import { HttpLimiter } from '../../http/http-limiter.js'
@@ -96,13 +97,13 @@ function arrivalOf(ctx: Context, ip: string) {
  */
 function keepOurHeaders(ctx: Context): void {
   const { onerror } = ctx
-  ctx.onerror = (error) => {
+  ctx.onerror = shortLived((error: unknown) => {
     if (!(error instanceof Error)) return onerror.call(ctx, error)
     const own = Reflect.get(error, 'headers')
     Reflect.set(error, 'headers', { ...own, ...ourHeadersOn(ctx) })
     onerror.call(ctx, error)
     Reflect.set(error, 'headers', own)
-  }
+  })
 }
 
 function ourHeadersOn({ res, state }: Context) {

@@ -8,6 +8,7 @@ import {
 } from '@nestjs/common'
 import { ExecutionContextHost } from '@nestjs/core/helpers/execution-context-host.js'
 import { tap } from 'rxjs'
+import { shortLived } from '../../base/short-lived.js'
 import { methodOf } from '../../http/endpoint.js'
 import type { HttpLimiter } from '../../http/http-limiter.js'
 import type { Result } from '../../http/result.js'
@@ -43,7 +44,7 @@ export class CallLimiter {
     const subject = { ip, endpoint, method: methodOf(req.method ?? 'GET') }
     const plan = handler.planAt(endpoint, this.httpLimiter.engine.policy)
     const state = this.httpLimiter.beginWith(req, subject, plan, [context])
-    context.afterGuards = () => this.#run(state, AFTER_GUARDS, context, res)
+    context.afterGuards = shortLived(() => this.#run(state, AFTER_GUARDS, context, res))
     return this.#run(state, BEFORE_GUARDS, context, res)
   }
 

@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http'
 import type { AbstractHttpAdapter } from '@nestjs/core'
 import { ExecutionContextHost } from '@nestjs/core/helpers/execution-context-host.js'
+import { shortLived } from '../../base/short-lived.js'
 import { Endpoints, methodOf } from '../../http/endpoint.js'
 import type { HttpLimiter } from '../../http/http-limiter.js'
 import type { RequestState } from '../../http/subjects.js'
@@ -45,7 +46,8 @@ export class RouteLimiter {
     this.#warnOfUnservedKeys()
     req[ADMITTED] = { context, handler }
     const state = this.#begin(req, ip)
-    if (state.stages[AFTER_GUARDS]) context.afterGuards = () => this.#run(state, AFTER_GUARDS, res)
+    if (state.stages[AFTER_GUARDS])
+      context.afterGuards = shortLived(() => this.#run(state, AFTER_GUARDS, res))
     return state.stages[BEFORE_GUARDS] ? this.#run(state, BEFORE_GUARDS, res) : true
   }
 

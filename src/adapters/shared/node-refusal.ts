@@ -1,4 +1,5 @@
 import type { ServerResponse } from 'node:http'
+import { shortLived } from '../../base/short-lived.js'
 import { JSON_TYPE } from '../../http/refusal.js'
 import type { Refusal } from '../../http/result.js'
 import type { NodeFramework } from './node-framework.js'
@@ -43,10 +44,10 @@ function watchSend<Res>(framework: NodeFramework<never, Res>, res: Res): () => b
   let sent = false
   for (const name of framework.slowSenders ?? []) {
     const method = methods[name]!
-    methods[name] = (...args) => {
+    methods[name] = shortLived((...args: unknown[]) => {
       sent = true
       return method.apply(res, args)
-    }
+    })
   }
   return () => sent || framework.raw(res).headersSent || framework.hasBody?.(res) === true
 }

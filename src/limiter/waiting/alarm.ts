@@ -1,3 +1,5 @@
+import { shortLived } from '../../base/short-lived.js'
+
 /** A timer for longer than this fires at once. */
 const MAX_SLEEP_MS = 2 ** 31 - 1
 
@@ -12,10 +14,10 @@ export class Alarm {
         resolve,
         Math.min(MAX_SLEEP_MS, Math.max(1, Math.ceil(wakeAt - performance.now()))),
       )
-      this.#ring = () => {
+      this.#ring = shortLived(() => {
         clearTimeout(timer)
         resolve()
-      }
+      })
     })
   }
 

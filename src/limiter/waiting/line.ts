@@ -1,4 +1,5 @@
 import { all } from '../../base/eventually.js'
+import { shortLived } from '../../base/short-lived.js'
 import { CHARGES, type Check, PEEK } from '../../core/check.js'
 import { BLOCKED, denies, NEVER, type Outcome } from '../../core/outcome.js'
 import { tightestOf } from '../decision.js'
@@ -40,7 +41,7 @@ export class Line {
   ) {}
 
   join(place: Place): void {
-    place.waiter.leave = () => this.#remove(place)
+    place.waiter.leave = shortLived(() => this.#remove(place))
     this.#queue.push(place)
     this.#deadlines.add(place, this.#estimate)
   }

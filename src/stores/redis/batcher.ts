@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto'
 import { messageOf } from '../../base/errors.js'
 import { asIs, type Eventually } from '../../base/eventually.js'
+import { shortLived } from '../../base/short-lived.js'
 import { nextTick } from '../../base/timers.js'
 import { type Adjusted, type Adjustment, NOT_REACHED } from '../../core/adjustment.js'
 import { type Check, type Mode, PEEK } from '../../core/check.js'
@@ -96,7 +97,7 @@ class Requests implements Batch {
   }
 
   /** A promise calls those who wait for it in the order in which they came, so all can share this function. */
-  readonly #answerNext = (): unknown => {
+  readonly #answerNext = shortLived((): unknown => {
     const { checks, next } = this.requests.pop()!
     const reply = this.#reply
     const outcomes: Outcome[] = new Array(checks.length)
@@ -104,7 +105,7 @@ class Requests implements Batch {
       outcomes[i] = reply ? reply.nextOutcome(checks[i]!) : this.#undecided(checks[i]!)
     }
     return next(outcomes)
-  }
+  })
 
   #learnOfLocks(reply: Reply): void {
     const hasLocks = reply.hasLocks()

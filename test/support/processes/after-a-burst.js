@@ -2,8 +2,11 @@
 import { getHeapSpaceStatistics } from 'node:v8'
 import { createLimiter } from 'headgate'
 
-const CALLS = 20_000
-const limiter = createLimiter({ ...JSON.parse(process.argv[2]), clock: () => 1.8e12 })
+const options = JSON.parse(process.argv[2])
+const CALLS = options.redis ? 3000 : 20_000
+// Not ioredis, whose own commands stay until a full collection.
+const redis = options.redis && (await (await import('redis')).createClient({ url: options.redis }).connect())
+const limiter = createLimiter(redis ? { ...options, redis } : { ...options, clock: () => 1.8e12 })
 const oldBytes = () =>
   getHeapSpaceStatistics().find(({ space_name }) => space_name === 'old_space').space_used_size
 
@@ -13,7 +16,9 @@ globalThis.gc({ type: 'minor' })
 globalThis.gc({ type: 'minor' })
 
 async function visit() {
-  for (let call = 0; call < CALLS; call++) await limiter.consume('ann')
+  for (let call = 0; call < CALLS; call++) {
+    if ((await limiter.consume('ann')).degraded) throw new Error('A decision was degraded.')
+  }
 }
 
 for (let round = 0; round < 10; round++) await visit()
@@ -22,3 +27,4 @@ const before = oldBytes()
 await visit()
 console.log((oldBytes() - before) / CALLS)
 await limiter.close()
+redis?.destroy()
