@@ -165,9 +165,9 @@ export class HttpLimiter<Req, Res> {
     const ownOutcomes = outcomesOf(own)!
     // Only now, after authentication, may the caller turn out to be exempt.
     const isExemptNow =
-      earlier !== undefined &&
       own.allowed &&
       ownOutcomes.length === 0 &&
+      this.hasCounted(earlier) &&
       stage !== request.stages.find(Boolean) &&
       this.engine.policy.current.exempt?.matches(request.subject) === true
     const decision = earlier ? this.#merge(earlier, own, isExemptNow) : own

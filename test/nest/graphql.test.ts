@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import { ApolloDriver } from '@nestjs/apollo'
 import { UnauthorizedException, UseGuards } from '@nestjs/common'
 import { Args, GraphQLModule, Mutation, Query, ResolveField, Resolver } from '@nestjs/graphql'
@@ -82,7 +83,7 @@ test("a resolver's cost comes from its arguments, and is charged to the user; fi
   expect(remaining(await ask('{ reports(first: 4) { title } }', 'bob'))).toBe(6)
 })
 
-test('a caller who turns out to be exempt after the guards gets no quota headers', async () => {
+describe('`exempt`', () => {
   @Resolver('Report')
   class Guarded {
     @Query()
@@ -90,13 +91,30 @@ test('a caller who turns out to be exempt after the guards gets no quota headers
     reports() {
       return []
     }
+
+    @Query()
+    @UseGuards({ canActivate: () => sleep(20, true) })
+    slow() {
+      return 1
+    }
   }
-  const ask = await serve({ ...byAddressAndUser(100, 10), exempt: [{ user: 'ada' }] }, [Guarded])
-  const query = '{ reports(first: 1) { title } }'
-  const response = await ask(query)
-  expect(response.body).toEqual({ data: { reports: [] } })
-  expect(limitHeaders(response)).toEqual({})
-  expect(remaining(await ask(query, 'bob'))).toBe(9)
+  const serveExempting = (exempt) => serve({ ...byAddressAndUser(100, 10), exempt: [exempt] }, [Guarded])
+
+  test('takes the quota headers from a caller who turns out to be exempt after the guards', async () => {
+    const ask = await serveExempting({ user: 'ada' })
+    const query = '{ reports(first: 1) { title } }'
+    const response = await ask(query)
+    expect(response.body).toEqual({ data: { reports: [] } })
+    expect(limitHeaders(response)).toEqual({})
+    expect(remaining(await ask(query, 'bob'))).toBe(9)
+  })
+
+  test('for one resolver leaves the headers of another in the same query', async () => {
+    const ask = await serveExempting({ endpoint: 'Query.slow' })
+    const response = await ask('{ reports(first: 1) { title } slow }')
+    expect(response.body).toEqual({ data: { reports: [], slow: 1 } })
+    expect(remaining(response)).toBe(9)
+  })
 })
 
 test('aliases are charged one by one, so a query cannot carry many guesses', async () => {
