@@ -45,7 +45,10 @@ function xRateLimit(resetMsOf: (outcome: Outcome, timeOf: TimeOf) => number): Fo
   }
 }
 
-/** Reads the clock once for the outcomes that a store has decided in the same millisecond, as it does a batch. */
+/**
+ * Gives the time that an outcome's `resetMs` counts from. Outcomes in a row with the same `at`, as those of a batch or
+ * a lease have, share one reading of the clock. An `at` of 0 is not known.
+ */
 function timesOn(clock: () => number): TimeOf {
   const last = { at: 0, time: 0 }
   return ({ at }) => {
