@@ -4,7 +4,7 @@ import { traitsOf } from '../core/algorithms/index.js'
 import { RENEW_MS } from '../core/catalog.js'
 import type { Check, Counter } from '../core/check.js'
 import { keyPart } from '../core/client-key.js'
-import { type Description, describe, idOfRule } from '../limiter/monitoring/description.js'
+import { type Description, describe, idOfRule, roleOf } from '../limiter/monitoring/description.js'
 import { placeText } from '../policy/afresh.js'
 import { compileAlone } from '../policy/alone.js'
 import type { RuleOptions } from '../policy/policy.js'
@@ -92,14 +92,16 @@ export async function knownRules(
 
   const rules = [...inPolicy.values(), ...inCode]
   const leastIdleMs = new Map<string, number>()
-  for (const { label, source, idleMs } of rules) {
+  for (const { description, source, idleMs } of rules) {
+    const role = roleOf(description)
     leastIdleMs.set(
-      label,
-      Math.min(leastIdleMs.get(label) ?? Number.POSITIVE_INFINITY, source === 'policy' ? 0 : idleMs!),
+      role,
+      Math.min(leastIdleMs.get(role) ?? Number.POSITIVE_INFINITY, source === 'policy' ? 0 : idleMs!),
     )
   }
   for (const rule of rules)
-    rule.replaced = rule.source === 'code' && rule.idleMs! > leastIdleMs.get(rule.label)! + IDLE_MS
+    rule.replaced =
+      rule.source === 'code' && rule.idleMs! > leastIdleMs.get(roleOf(rule.description))! + IDLE_MS
   return {
     known: rules.sort((a, b) => Number(b.replaced) - Number(a.replaced)),
     notes: problem ? [`Only the rules that servers have used are known, since ${problem}`] : [],

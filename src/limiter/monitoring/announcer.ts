@@ -4,7 +4,7 @@ import { afreshMessage } from '../../policy/afresh.js'
 import type { CompiledPolicy } from '../../policy/compile.js'
 import type { CompiledRule } from '../../policy/rule.js'
 import { Background } from './background.js'
-import { type Description, describe, entriesOf, idOfRule } from './description.js'
+import { type Description, describe, entriesOf, idOfRule, roleOf } from './description.js'
 
 const RETRY_MS = 3000
 
@@ -83,8 +83,8 @@ export class Announcer {
   /** After a deploy, says which rules were in use before with other counts. */
   async #compare(descriptions: readonly Description[], added: ReadonlySet<string>): Promise<void> {
     const others = (await this.catalog.read()).filter(({ id }) => !added.has(id))
-    const before = new Set(others.map(({ description }) => nameOf(JSON.parse(description))))
-    const changed = descriptions.filter((each) => before.has(nameOf(each)))
+    const before = new Set(others.map(({ description }) => roleOf(JSON.parse(description))))
+    const changed = descriptions.filter((each) => before.has(roleOf(each)))
     if (changed.length > 0) this.log.warn(afreshMessage(changed))
   }
 
@@ -100,5 +100,3 @@ export class Announcer {
     this.#timer.unref?.()
   }
 }
-
-const nameOf = ({ rule, route, place }: Description) => JSON.stringify([rule, route, place])

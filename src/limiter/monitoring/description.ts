@@ -112,6 +112,9 @@ export function entriesOf(descriptions: readonly Description[], leastMs = 0): Ca
 
 export const idOfRule = ({ counters }: Description) => counters[0]!.identity
 
+/** The same for a rule and the one that takes its place after a change. */
+export const roleOf = ({ rule, route, place }: Description) => JSON.stringify([rule, route, place])
+
 function sizeOf(overrides: readonly Override[] | undefined): number {
   if (!overrides || overrides.length > MAX_VALUES_PER_RULE) return Number.POSITIVE_INFINITY
   const clauses = overrides.flatMap(({ when }) => Object.values(when))
