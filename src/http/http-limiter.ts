@@ -9,6 +9,7 @@ import { Engine, Question } from '../limiter/engine.js'
 import { type Limiter, limiterOn } from '../limiter/limiter.js'
 import { EXEMPT, type Plan } from '../policy/compile.js'
 import { requireCost } from '../policy/cost.js'
+import type { RouteTable } from '../policy/route-table.js'
 import { ruleOf } from '../policy/rule.js'
 import { Endpoints, type Lazy, methodOf, valueOfLazy } from './endpoint.js'
 import { Finisher } from './finish.js'
@@ -100,11 +101,23 @@ export class HttpLimiter<Req, Res> {
       const subject = LazySubject.of(ip, method, () => this.#endpoints.of(method, pattern(), path, undefined))
       return this.beginWith(req, subject, policy.base, moreArguments)
     }
+    const subject = this.subjectAt(ip, method, valueOfLazy(pattern), path, policy.table)
+    return this.beginWith(req, subject, policy.planFor(subject.endpoint), moreArguments)
+  }
+
+  /** A request's first attributes. `table` may name its path more closely than the route's `pattern` does. */
+  subjectAt(
+    ip: string,
+    method: string,
+    pattern: string | undefined,
+    path: Lazy<string>,
+    table: RouteTable | undefined,
+  ): { ip: string; endpoint: string; method: string } {
+    const policy = this.engine.policy.current
     const knownPath = policy.readsPaths ? valueOfLazy(path) : undefined
-    const endpoint = this.#endpoints.of(method, valueOfLazy(pattern), knownPath ?? path, policy.table)
-    const subject = { ip, endpoint, method }
+    const subject = { ip, endpoint: this.#endpoints.of(method, pattern, knownPath ?? path, table), method }
     if (knownPath !== undefined) policy.notePath(subject, knownPath)
-    return this.beginWith(req, subject, policy.planFor(endpoint), moreArguments)
+    return subject
   }
 
   /** As `begin`, for an adapter that finds endpoints and plans itself. */

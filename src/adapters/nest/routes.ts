@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http'
 import type { AbstractHttpAdapter } from '@nestjs/core'
 import { ExecutionContextHost } from '@nestjs/core/helpers/execution-context-host.js'
 import { shortLived } from '../../base/short-lived.js'
-import { Endpoints, methodOf } from '../../http/endpoint.js'
+import { methodOf } from '../../http/endpoint.js'
 import type { HttpLimiter } from '../../http/http-limiter.js'
 import type { RequestState } from '../../http/subjects.js'
 import { type Served, UnservedKeys } from '../../http/unserved-keys.js'
@@ -18,7 +18,6 @@ type Request = IncomingMessage & { [ADMITTED]?: { context: Staged; handler: Hand
 
 /** Limits HTTP requests. */
 export class RouteLimiter {
-  readonly #endpoints = new Endpoints()
   readonly #responder: NodeResponder<unknown, unknown>
   readonly #warnOfUnservedKeys: () => void
 
@@ -83,10 +82,8 @@ export class RouteLimiter {
     const path = () => this.platform.pathOf(req, handler !== undefined)
     // A handler's own options beat `routes`.
     const table = handler?.options === undefined ? current.table : undefined
-    const knownPath = current.readsPaths ? path() : undefined
-    const endpoint = this.#endpoints.of(method, pattern, knownPath ?? path, table)
-    const subject = { ip, endpoint, method }
-    if (knownPath !== undefined) current.notePath(subject, knownPath)
+    const subject = this.httpLimiter.subjectAt(ip, method, pattern, path, table)
+    const { endpoint } = subject
     const plan = handler ? handler.planAt(endpoint, policy) : current.planFor(endpoint)
     return this.httpLimiter.beginWith(req, subject, plan, [context])
   }
