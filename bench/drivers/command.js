@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict'
 import { execFileSync } from 'node:child_process'
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
+import { mkdtempDisposableSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { profileFlags, withChild } from '../harness/with-child.js'
@@ -19,24 +19,20 @@ async function rejectSome(run, context) {
 
 /** Times `node ...run.args` from start to exit, in bench/. BUILD, FILE and URL stand for the build, a policy and a Redis. */
 export async function command(run, context) {
-  const dir = mkdtempSync(join(tmpdir(), 'headgate-bench-'))
-  try {
-    const standIns = { FILE: join(dir, 'policy.json') }
-    writeFileSync(standIns.FILE, JSON.stringify(policyOf(run), null, 2))
-    if (run.args.includes('URL')) standIns.URL = await rejectSome(run, context)
-    const args = run.args.map((arg) => standIns[arg] ?? arg.replace('BUILD', run.build))
-    const node = (flags) =>
-      execFileSync(process.execPath, [...flags, ...args], { cwd: new URL('..', import.meta.url) })
+  using dir = mkdtempDisposableSync(join(tmpdir(), 'headgate-bench-'))
+  const standIns = { FILE: join(dir.path, 'policy.json') }
+  writeFileSync(standIns.FILE, JSON.stringify(policyOf(run), null, 2))
+  if (run.args.includes('URL')) standIns.URL = await rejectSome(run, context)
+  const args = run.args.map((arg) => standIns[arg] ?? arg.replace('BUILD', run.build))
+  const node = (flags) =>
+    execFileSync(process.execPath, [...flags, ...args], { cwd: new URL('..', import.meta.url) })
 
-    const output = node(context.profile ? profileFlags(run) : [])
-    if (standIns.URL) assert.match(String(output), /user-\d+/)
-    const timeOnce = () => {
-      const startedAt = performance.now()
-      node([])
-      return performance.now() - startedAt
-    }
-    return { wallMs: Math.min(timeOnce(), timeOnce()) }
-  } finally {
-    rmSync(dir, { recursive: true })
+  const output = node(context.profile ? profileFlags(run) : [])
+  if (standIns.URL) assert.match(String(output), /user-\d+/)
+  const timeOnce = () => {
+    const startedAt = performance.now()
+    node([])
+    return performance.now() - startedAt
   }
+  return { wallMs: Math.min(timeOnce(), timeOnce()) }
 }

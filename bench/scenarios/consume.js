@@ -22,7 +22,8 @@ const versus = (name, work, rivals, goals) => ({
 
 // The peers count in fixed windows, which cost the same however long or full they are.
 const filled = { windowSeconds: 60, warmUpSeconds: 70, warmsUpOnce: true }
-const fullWindow = headgate({ ...filled, weighed: true })
+const filledAndWeighed = { ...filled, weighed: true }
+const fullWindow = headgate(filledAndWeighed)
 // A sixtieth of this window is 33 ms, and up to 450,000 calls a second no client comes back sooner.
 const onceASlice = headgate({ keys: 15_000, windowSeconds: 2, warmUpSeconds: 2.2 })
 const threeRules = { by: THREE_RULES, attributes: THREE_RULES }
@@ -33,7 +34,7 @@ export const consume = {
   rows: [
     { name: 'redis/full-window', ours: fullWindow, against: fastest(), must: 2.5, aim: 4 },
     { name: 'redis/full-window/memory', ours: fullWindow, measure: 'bytesPerKey', absolute: true, must: 300 },
-    flat('redis/full-window/cpu', {}, { ...filled, weighed: true }),
+    flat('redis/full-window/cpu', {}, filledAndWeighed),
     // The same work without the wait, for a profile.
     { name: 'redis/full-window/quick', ours: headgate({ keys: 500, windowSeconds: 1 }), against: fastest() },
     { name: 'redis/once-a-slice', ours: onceASlice, against: fastest(), must: 1, aim: 2.5 },
