@@ -7,7 +7,7 @@ import { afterEach, expect, onTestFinished, test, vi } from 'vitest'
 import { createLimiter } from '../src/index.js'
 import { MemoryStore } from '../src/stores/memory/memory-store.js'
 import { HAS_ROOM, SPENT, Table } from '../src/stores/memory/table.js'
-import { RedisServer } from './support/redis.js'
+import { startRedis } from './support/redis.js'
 import { passes } from './support/stores.js'
 
 afterEach(() => vi.useRealTimers())
@@ -137,9 +137,8 @@ test.each([
 })
 
 test('a batch that Redis has answered leaves nothing for a full collection', async () => {
-  const redis = new RedisServer([])
+  const redis = await startRedis()
   onTestFinished(() => redis.stop())
-  await redis.start()
   const options = { redis: redis.url, timeout: '10s', limit: 1e9, window: '1m' }
   // The optimizing compilers can hide it. A batch that is kept adds about 750 bytes.
   expect(await oldBytesPerDecision(options, ['--no-opt', '--no-maglev'])).toBeLessThan(50)
