@@ -79,7 +79,7 @@ describe('during an outage', { concurrent: true }, () => {
     expect(await there.peek('ann')).toMatchObject({ allowed: true, remaining: 5 })
   })
 
-  test('a block that ends first is never sent', async ({ rig, expect }) => {
+  test('a block that ends first does not come back', async ({ rig, expect }) => {
     const { here, fail, recover } = await twoServers(rig, five)
     await fail()
     await here.block('ann', '50ms')
@@ -218,6 +218,8 @@ describe('a lockout that this process knows of', { concurrent: true }, () => {
     await there.block('ann', '1m')
     await here.peek('ann')
     await fail()
-    expect((await ask(here)).retryAfterMs).toBeLessThanOrEqual(60_000)
+    const { reason, retryAfterMs } = await ask(here)
+    expect(reason).toBe('blocked')
+    expect(retryAfterMs).toBeLessThanOrEqual(60_000)
   })
 })
