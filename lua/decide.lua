@@ -15,21 +15,15 @@ local LOCK_INDEX, RECEIPT = 1, 2
 local RECEIPT_MS = 30000
 local LARGE_BATCH = 64
 local TURNS = 15
+local CLOCK_SLACK_MS = 10
 
 local call, pack, unpack, spread = redis.call, struct.pack, struct.unpack, unpack
 local keys, batch = KEYS, ARGV[1]
 
---@if CLOCK_FROM_TTL
-call('SET', keys[#keys], '', 'PXAT', '100000000000000')
-local now = 100000000000000 - call('PTTL', keys[#keys])
-call('UNLINK', keys[#keys])
---@else
-local time = call('TIME')
-local now = time[2] / 1000
-now = time[1] * 1000 + now - now % 1
+local now
+--@if BATCH
+--@include decide/clock.lua
 --@end
-
-local latestExpiry = now + MAX_LIFE_MS
 
 --@include decide/terms.lua
 
@@ -42,7 +36,7 @@ local firstTerms = BATCH_HEADER_SIZE + 1 + checkCount * CHECK_SIZE --@if not ALI
 local firstTerms = BATCH_HEADER_SIZE + 2 + checkCount --@if ALIKE and REPEATS
 local firstTerms = BATCH_HEADER_SIZE + 2 --@if ALIKE and not REPEATS
 --@else
-local serial, serialHigh, deadline, deadlineHigh, operation
+local serial, serialHigh, deadline, deadlineHigh, sentAt, sentAtHigh, operation
   --@if not WIDE_TERMS
   --@each
   , windowFieldNTH, limitFieldNTH, costNTH
@@ -56,8 +50,8 @@ local firstTerms = REQUEST_HEADER_SIZE + 1
 --@end
 serial = serial + 2 * serialHigh
 deadline = deadline + 2 * deadlineHigh
--- A late batch reads no further than its receipt: a crowd is answered in time only if skipping is cheap.
 --@if BATCH
+-- A late batch reads no further than its receipt: a crowd is answered in time only if skipping is cheap.
 -- Lua hashes every byte that it reads. So a large batch, which mostly follows another, reads only the receipt's start.
 local isLarge = checkCount >= LARGE_BATCH
 local values = call('MGET', keys[LOCK_INDEX], keys[isLarge and LOCK_INDEX or RECEIPT],
@@ -69,7 +63,7 @@ if isLarge then
 end
 --@end
 --@if not BATCH and LOCKS
-local values = call('MGET', spread(keys, 1, now > deadline and RECEIPT or lastLock))
+local values = call('MGET', spread(keys, 1, lastLock))
 --@end
 --@if not BATCH and not LOCKS
 local values = call('MGET', keys[LOCK_INDEX], keys[RECEIPT]
@@ -86,7 +80,20 @@ if receipt and #receipt >= REPLY_HEADER_SIZE then
   answered, receiptAt = unpack(REPLY_HEADER, receipt)
   if answered == serial then return call('MGET', keys[RECEIPT])[1] end
 end
+-- A receipt lives to the end of the half minute after the one in which it was written.
+local receiptExpiresAt = receiptAt - receiptAt % RECEIPT_MS + 2 * RECEIPT_MS
+
+--@if not BATCH
+-- So its time to live tells the time, which saves 3% of a lone call. That counts only if the sender agrees, since
+-- the receipt may have been copied from another server with its expiry moved.
+if receiptAt > 0 then now = receiptExpiresAt - call('PTTL', keys[RECEIPT]) end
+sentAt = sentAt + 2 * sentAtHigh
+if not (now and now >= sentAt and now <= sentAt + CLOCK_SLACK_MS) then
+  --@include decide/clock.lua
+end
+--@end
 if now > deadline then return pack(REPLY_HEADER, serial, now) end
+local latestExpiry = now + MAX_LIFE_MS
 
 --@if not LOCKS
 -- This batch came without locks, since its sender knew of none under its rules.

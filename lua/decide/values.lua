@@ -13,11 +13,11 @@ local function write(slot, value, dropAt)
   end
 end
 
--- A receipt lives to the end of the next half minute, so most can be written over the last, which is quicker.
+-- Most receipts expire with the last, and so can be written over it, which is quicker.
 local receiptUntil = now - now % RECEIPT_MS + 2 * RECEIPT_MS
 --@inline
 local function saveReceipt(reply)
-  write(RECEIPT, reply, receiptUntil == receiptAt - receiptAt % RECEIPT_MS + 2 * RECEIPT_MS and IN_PLACE or receiptUntil)
+  write(RECEIPT, reply, receiptUntil == receiptExpiresAt and IN_PLACE or receiptUntil)
 end
 
 --@if BATCH

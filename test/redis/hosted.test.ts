@@ -151,7 +151,9 @@ test('a server that starts to refuse TIME is back after one probe', async ({ rig
   const limiter = rig.limiter({ redis: server.url, ...five })
   await burst(limiter, 'ann', 2)
   await server.call('ACL', 'SETUSER', 'default', '-time')
-  await until(async () => !(await limiter.peek('ann')).degraded)
+  // Two at once, since a lone request can do without TIME.
+  const peeks = () => Promise.all([limiter.peek('ann'), limiter.peek('ann')])
+  await until(async () => (await peeks()).every(({ degraded }) => !degraded))
   expect(await burst(limiter, 'ann', 5)).toEqual({ allowed: 3, degraded: 0 })
 })
 

@@ -136,7 +136,7 @@ export class Encoder {
         packedCount(locks.length) +
         (areAlike ? list.packedBriefly(stateCount < checkCount) : list.packed())
     } else {
-      middle = String.fromCharCode(operationOf(requests[0]!))
+      middle = packed(stamp.now) + String.fromCharCode(operationOf(requests[0]!))
     }
     args[0] = packed(stamp.serial) + packed(stamp.deadline) + middle + packedTerms
     if (withLocks || sets.length > 0) keys.push(...locks, ...sets)
