@@ -2,14 +2,16 @@
 // a look for lockouts, and every count read before any is written. The limit and the window stand in the script, the
 // window is a fixed one, and nothing is checked for damage or a reset. So it does less than any script of headgate's can.
 
+/** The receipt's time to live tells the time, which is quicker than TIME. */
+const RECEIPT_EXPIRY = 1e14
+
 function scriptOf({ by, limit, windowSeconds }) {
   const windowMs = windowSeconds * 1000
   const each = (code, separator = '\n') => by.map((_, i) => code(i + 3)).join(separator)
   return `local call, pack, read, keys = redis.call, struct.pack, struct.unpack, KEYS
-    local time, serial, deadline = call('TIME'), read('<dd', ARGV[1])
-    local now = time[2] / 1000
-    now = time[1] * 1000 + now - now % 1
+    local serial, deadline = read('<dd', ARGV[1])
     local values = call('MGET', keys[1], keys[2], ${each((n) => `keys[${n}]`, ', ')})
+    local now = ${RECEIPT_EXPIRY} - call('PTTL', keys[2])
     if values[2] and read('<d', values[2]) == serial then return values[2] end
     if now > deadline or values[1] then return end
     ${each(
@@ -28,6 +30,7 @@ function scriptOf({ by, limit, windowSeconds }) {
 
 export async function limiter(run, redis) {
   const sha = await redis.script('LOAD', scriptOf(run))
+  await redis.set('hg:reply', Buffer.alloc(8), 'PXAT', RECEIPT_EXPIRY)
   let serial = 0
 
   function call(subject) {
