@@ -72,6 +72,8 @@ export class RouteTable {
   twins: [earlier: string, later: string] | undefined
   readonly #root = new Node()
   readonly #operations = new Map<string, Entry>()
+  /** By the pattern of an app's route. */
+  readonly #routeShapes = new Map<string, string[]>()
 
   constructor(
     keys: readonly string[],
@@ -108,7 +110,8 @@ export class RouteTable {
    */
   forPath(method: string, path: string, pattern = '', visit = FIRST): Entry | undefined {
     const segments = this.segmentsOf(path)
-    const shape = this.segmentsOf(shapeOf(pattern))
+    if (!this.#routeShapes.has(pattern)) this.#routeShapes.set(pattern, this.segmentsOf(shapeOf(pattern)))
+    const shape = this.#routeShapes.get(pattern)!
     const isVariable = (i: number) => segments[i] !== '' && shape[i] !== segments[i]
     return find(this.#root, 0, { method, segments, isVariable, visit })
   }

@@ -19,6 +19,7 @@ export class Scopes implements Store {
     const checks = given.map((check) =>
       check.counter.scope === 'split' ? shareOf(check, this.instances()) : check,
     )
+    if (checks.length === 1) return stores[checks[0]!.counter.scope].decide(checks, mode)
     // Each leased check has a lease of its own.
     const isLeased = ({ counter }: Check) => counter.scope === 'leased' && stores.leased !== stores.local
     const parts = partsOf(

@@ -44,8 +44,9 @@ export class CallLimiter {
     const subject = { ip, endpoint, method: methodOf(req.method ?? 'GET') }
     const plan = handler.planAt(endpoint, this.httpLimiter.engine.policy)
     const state = this.httpLimiter.beginWith(req, subject, plan, [context])
-    context.afterGuards = shortLived(() => this.#run(state, AFTER_GUARDS, context, res))
-    return this.#run(state, BEFORE_GUARDS, context, res)
+    if (state.stages[AFTER_GUARDS])
+      context.afterGuards = shortLived(() => this.#run(state, AFTER_GUARDS, context, res))
+    return state.stages[BEFORE_GUARDS] ? this.#run(state, BEFORE_GUARDS, context, res) : true
   }
 
   /** Starts a request that is passed to `RateLimitService` in an app without routes, such as a gateway's handshake. */
@@ -57,7 +58,6 @@ export class CallLimiter {
   }
 
   async #run(state: RequestState, stage: number, context: ExecutionContext, res: unknown): Promise<boolean> {
-    if (!state.stages[stage]) return true
     const results = calls.get(context.getArgs())!
     // When one of the app's guards rejects a call, no interceptor runs.
     state.mayEndUnseen = stage === BEFORE_GUARDS
