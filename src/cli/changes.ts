@@ -14,8 +14,8 @@ import { entriesOf } from '../limiter/monitoring/description.js'
 import { RedisCatalog } from '../stores/redis/catalog.js'
 import { UsageError } from './arguments.js'
 import type { Target } from './client.js'
-import type { Context } from './context.js'
-import { namesOf, rulesNamed } from './known-rules.js'
+import { type Context, chosenRules } from './context.js'
+import { namesOf } from './known-rules.js'
 import { countText, durationText, type Report } from './report.js'
 import { countingInRedis } from './shared-store.js'
 
@@ -50,8 +50,9 @@ export async function block(context: Context, durationMs: number): Promise<Repor
 }
 
 /** The checks of the client's whole keys, under rules of one name. `fix` is for a client of whom only part of a key was given. */
-function oneClient({ operands, flags, session, known, names }: Context, fix: string) {
-  const named = countingInRedis(rulesNamed(known, flags.rule, session.prefix))
+function oneClient(context: Context, fix: string) {
+  const { operands, flags, names } = context
+  const named = countingInRedis(chosenRules(context))
   const all = names.targetsOf(operands, named, flags.rule !== undefined)
   const targets = all.filter((target): target is Target & { key: string } => target.key !== undefined)
   const partial = all.filter(({ key }) => key === undefined).map(({ rule }) => rule)
@@ -101,8 +102,9 @@ export async function resetAll(context: Context, maxKept = MAX_KEPT): Promise<Re
   return { data: { count }, lines: [`Reset ${countText(count, 'key')}.`] }
 }
 
-function targetsOfAll({ operands, flags, session, known, names }: Context): Selection[] {
-  const rules = countingInRedis(rulesNamed(known, flags.rule, session.prefix))
+function targetsOfAll(context: Context): Selection[] {
+  const { operands, names } = context
+  const rules = countingInRedis(chosenRules(context))
   if (operands.length === 0) return rules.map(everyoneUnder)
   // `user=alice tenant=acme` must not clear the count of the whole tenant.
   const countsByAll = ({ rule, attributes }: Target) =>

@@ -1,6 +1,6 @@
 import type { Flags } from './arguments.js'
 import { ClientNames } from './client.js'
-import { type KnownRule, knownRules } from './known-rules.js'
+import { type KnownRule, knownRules, namesOf } from './known-rules.js'
 import { type Session, withRedis } from './redis.js'
 import type { Report } from './report.js'
 import { SharedStore } from './shared-store.js'
@@ -13,6 +13,18 @@ export interface Context {
   readonly store: SharedStore
   readonly known: readonly KnownRule[]
   readonly names: ClientNames
+}
+
+/** The rules that `--rule` names, or all. Throws if there are none. */
+export function chosenRules({ flags, session, known }: Context): KnownRule[] {
+  const rules = known.filter(({ name }) => flags.rule === undefined || name === flags.rule)
+  if (rules.length > 0) return rules
+  if (known.length > 0)
+    throw new Error(`no rule '${flags.rule}' is known: use one of ${namesOf(known).join(', ')}`)
+  const fix = 'check --redis and --prefix, or name the rules with --policy'
+  throw new Error(
+    `no rule is known, since no server has used one with the prefix '${session.prefix}': ${fix}`,
+  )
 }
 
 export function withContext(

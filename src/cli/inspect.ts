@@ -5,8 +5,8 @@ import { BLOCKED, LIMITED } from '../core/outcome.js'
 import { clientsOf, countedBy, idOfClient } from '../limiter/monitoring/clients.js'
 import { placeText } from '../policy/afresh.js'
 import type { Target } from './client.js'
-import type { Context } from './context.js'
-import { type KnownRule, namesOf, rulesNamed } from './known-rules.js'
+import { type Context, chosenRules } from './context.js'
+import { type KnownRule, namesOf } from './known-rules.js'
 import { type Quota, quotaOf, windowOfCounter } from './quota.js'
 import { durationText, numberText, type Report, table } from './report.js'
 import { countingInRedis, type SharedStore } from './shared-store.js'
@@ -41,8 +41,9 @@ interface Row {
 /** Of the clients that a search finds, this many are shown, those who are locked out first. */
 const MAX_FOUND = 200
 
-export async function inspect({ operands, flags, session, store, known, names }: Context): Promise<Report> {
-  const named = rulesNamed(known, flags.rule, session.prefix).filter(({ replaced }) => !replaced)
+export async function inspect(context: Context): Promise<Report> {
+  const { operands, flags, store, names } = context
+  const named = chosenRules(context).filter(({ replaced }) => !replaced)
   const targets = names.targetsOf(operands, countingInRedis(named), flags.rule !== undefined)
   const { found, more } = await search(
     store,

@@ -144,17 +144,4 @@ async function policyRules(
   }
 }
 
-/** Those of that name, or all. Throws if there are none. */
-export function rulesNamed(
-  known: readonly KnownRule[],
-  name: string | undefined,
-  prefix: string,
-): KnownRule[] {
-  const rules = known.filter((rule) => name === undefined || rule.name === name)
-  if (rules.length > 0) return rules
-  if (known.length > 0) throw new Error(`no rule '${name}' is known: use one of ${namesOf(known).join(', ')}`)
-  const fix = 'check --redis and --prefix, or name the rules with --policy'
-  throw new Error(`no rule is known, since no server has used one with the prefix '${prefix}': ${fix}`)
-}
-
 export const namesOf = (rules: readonly KnownRule[]) => [...new Set(rules.map(({ name }) => name))]

@@ -5,8 +5,8 @@ import { countedBy, everyoneUnder, isShownKeyOf, lockouts } from '../limiter/mon
 import { DEFAULT_MINUTES, minutesFor, Past } from '../limiter/monitoring/past.js'
 import { RedisCatalog } from '../stores/redis/catalog.js'
 import { RedisHistory } from '../stores/redis/history.js'
-import type { Context } from './context.js'
-import { type KnownRule, namesOf, rulesNamed } from './known-rules.js'
+import { type Context, chosenRules } from './context.js'
+import { type KnownRule, namesOf } from './known-rules.js'
 import { durationText, type Report, ruleText, table, timeText } from './report.js'
 import { explained } from './rules.js'
 import { countingInRedis } from './shared-store.js'
@@ -30,8 +30,8 @@ export async function top(context: Context, count: number, sinceMs: number | und
 }
 
 export async function history(context: Context, sinceMs: number | undefined): Promise<Report> {
-  const { operands, flags, session, known, names } = context
-  const named = rulesNamed(known, flags.rule, session.prefix)
+  const { operands, flags, names } = context
+  const named = chosenRules(context)
   const targets = names.targetsOf(operands, named, flags.rule !== undefined)
   const rules = targets.map(({ rule }) => rule)
   const past = pastOf(context, sinceMs === undefined ? keptMinutesOf(rules) : minutesFor(sinceMs))
@@ -68,8 +68,9 @@ export async function history(context: Context, sinceMs: number | undefined): Pr
   }
 }
 
-export async function blocked({ flags, session, store, known, names }: Context): Promise<Report> {
-  const named = rulesNamed(known, flags.rule, session.prefix)
+export async function blocked(context: Context): Promise<Report> {
+  const { store, names } = context
+  const named = chosenRules(context)
   const selections = countingInRedis(named).map(everyoneUnder)
   const data = (await lockouts([[store.listing, selections]])).map((entry) => ({
     ...entry,

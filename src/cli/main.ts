@@ -11,8 +11,7 @@ async function run(): Promise<void> {
   }
   const report = await reportOf(command, operands, flags)
   process.stdout.write(`${flags.json ? jsonText(report.data) : report.lines.join('\n')}\n`)
-  // With --json only replay prints notes, because its JSON leaves out the first skipped line.
-  const notes = flags.json && command !== 'replay' ? [] : (report.notes ?? [])
+  const notes = flags.json && !report.notesAddToData ? [] : (report.notes ?? [])
   for (const note of notes) process.stderr.write(`${printable(note)}\n`)
   if (report.failed) process.exitCode = 1
 }

@@ -8,6 +8,8 @@ export interface Report {
   readonly lines: readonly string[]
   /** For standard error. */
   readonly notes?: readonly string[]
+  /** The notes say what `data` leaves out, so they are printed with `--json` too. */
+  readonly notesAddToData?: boolean
   readonly failed?: boolean
 }
 

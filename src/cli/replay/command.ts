@@ -38,6 +38,7 @@ export async function replay(operands: readonly string[], flags: Flags): Promise
       ...study.simulation.addresses.notes(),
       ...notes,
     ],
+    notesAddToData: true,
   }
 }
 
