@@ -18,7 +18,7 @@ export interface KeyShape {
 /** A value of this length or more may be a secret. */
 const SECRET_LENGTH = 20
 /** 96 bits. With one character more, a key would no longer fit Redis's 32-byte allocation. */
-const DIGEST_LENGTH = 16
+export const DIGEST_LENGTH = 16
 /** The digest at the end of a part that is stored as one. */
 export const MASKED = new RegExp(`#[\\w-]{${DIGEST_LENGTH}}$`)
 const MAX_BUILT_IN_LENGTH = 64

@@ -1,6 +1,6 @@
 import { digest } from '../../../base/digest.js'
 import { type Counter, idOf } from '../../../core/check.js'
-import { storedPart } from '../../../core/client-key.js'
+import { DIGEST_LENGTH, storedPart } from '../../../core/client-key.js'
 
 // How format 1 named its keys. `hg` is the prefix, and on Cluster the first three had a hash tag after it.
 //   hg:<id>:<client>           a count and its lockout. A client over 64 characters was '#' and its digest
@@ -56,7 +56,7 @@ export function hiddenClientOf(client: string): string {
 /** The key that a check for this client would have, or its stored form. Undefined if the name does not tell. */
 export function checkKeyOf({ by }: Counter, client: string): string | undefined {
   // The digest of a lone value is the same one in both formats, cut shorter.
-  if (isShortened(client)) return by.length === 1 ? client.slice(0, 17) : undefined
+  if (isShortened(client)) return by.length === 1 ? client.slice(0, 1 + DIGEST_LENGTH) : undefined
   const isKeptWhole = (attribute: string | undefined) => attribute === 'endpoint' || attribute === 'method'
   return client.split('|').some((part, i) => part[0] === '#' && isKeptWhole(by[i])) ? undefined : client
 }
