@@ -36,7 +36,7 @@ local firstTerms = BATCH_HEADER_SIZE + 1 + checkCount * CHECK_SIZE --@if not ALI
 local firstTerms = BATCH_HEADER_SIZE + 2 + checkCount --@if ALIKE and REPEATS
 local firstTerms = BATCH_HEADER_SIZE + 2 --@if ALIKE and not REPEATS
 --@else
-local serial, serialHigh, deadline, deadlineHigh, sentAt, sentAtHigh, operation
+local serial, serialHigh, deadline, deadlineHigh, expected, expectedHigh, operation
   --@if not WIDE_TERMS
   --@each
   , windowFieldNTH, limitFieldNTH, costNTH
@@ -84,11 +84,11 @@ end
 local receiptExpiresAt = receiptAt - receiptAt % RECEIPT_MS + 2 * RECEIPT_MS
 
 --@if not BATCH
--- So its time to live tells the time, which saves 3% of a lone call. That counts only if the sender agrees, since
--- the receipt may have been copied from another server with its expiry moved.
-if receiptAt > 0 then now = receiptExpiresAt - call('PTTL', keys[RECEIPT]) end
-sentAt = sentAt + 2 * sentAtHigh
-if not (now and now >= sentAt and now <= sentAt + CLOCK_SLACK_MS) then
+-- So its time to live tells the time, for less than TIME costs. Someone may have moved its expiry, so that counts only
+-- if the sender expects the same, within the round trip to a Redis nearby: see `#expectedTime` in encoder.ts.
+expected = expected + 2 * expectedHigh
+if expected > 0 and receiptAt > 0 then now = receiptExpiresAt - call('PTTL', keys[RECEIPT]) end
+if not (now and now >= expected and now <= expected + CLOCK_SLACK_MS) then
   --@include decide/clock.lua
 end
 --@end

@@ -8,6 +8,11 @@ const THREE = {
   rules: Object.fromEntries(['a', 'b', 'c'].map((name) => [name, { limit: 1000, window: '1h' }])),
 }
 
+async function clockReadings(server) {
+  const [, calls = 0] = /cmdstat_time:calls=(\d+)/.exec(await server.call('INFO', 'commandstats')) ?? []
+  return Number(calls)
+}
+
 async function start(rig, policy = { limit: 1000, window: '1h' }) {
   const { redis } = rig.open(clientNamed('ioredis 6'), await rig.redis())
   const limiter = rig.limiter({ redis, ...policy, timeout: '1m' })
@@ -40,11 +45,31 @@ test.for([
   const { redis, expectTrueTime } = await start(rig, policy)
   await redis.config('RESETSTAT')
   for (let i = 0; i < 100; i++) await expectTrueTime()
-  const [, calls = 0] = /cmdstat_time:calls=(\d+)/.exec(await redis.info('commandstats')) ?? []
-  expect(Number(calls)).toBeLessThan(50)
+  expect(await clockReadings(redis)).toBeLessThan(50)
 })
 
-const moved = (ms) => async (redis, key) => redis.pexpireat(key, (await redis.pexpiretime(key)) + ms)
+test('one in sixteen reads the clock all the same, in case its keys are now on another server', async ({
+  rig,
+}) => {
+  const { redis, expectTrueTime } = await start(rig)
+  await redis.config('RESETSTAT')
+  for (let i = 0; i < 64; i++) await expectTrueTime()
+  expect(await clockReadings(redis)).toBeGreaterThanOrEqual(4)
+})
+
+test('on Cluster each reads the clock, since a slot can move to a node whose clock differs', async ({
+  rig,
+}) => {
+  const { nodes } = await rig.cluster()
+  const limiter = rig.limiter({ redis: nodes[0].url, limit: 1000, window: '1h', timeout: '1m' })
+  await limiter.consume('zoe')
+  await Promise.all(nodes.map((node) => node.call('CONFIG', 'RESETSTAT')))
+  for (let i = 0; i < 30; i++)
+    expect(await limiter.consume('zoe')).toMatchObject({ allowed: true, degraded: false })
+  expect(Math.max(...(await Promise.all(nodes.map(clockReadings))))).toBeGreaterThanOrEqual(30)
+})
+
+const moved = (ms) => async (redis, key) => redis.pexpire(key, (await redis.pttl(key)) + ms)
 
 test.for([
   ['expires 5 s later, as after a slow copy', moved(5000)],

@@ -24,6 +24,7 @@ local function asked(command, ...)
 end
 local redis = { call = function(command, key, ...)
   if command == 'TIME' then return { math.floor(toldMs / 1000), toldMs % 1000 * 1000 } end
+  if command == 'PTTL' and key:find('reply:') then return asked('HGET', key) - toldMs end
   if command == 'SET' then
     asked('HSET', key, (select(3, ...)))
     return real(command, key, (...), 'PXAT', inAnHour)

@@ -12,7 +12,7 @@ import { isElsewhere } from './causes.js'
 import { Channel, type ChannelListener } from './channel.js'
 import type { Connection } from './connection.js'
 import { Encoder } from './encoder.js'
-import { clockKey } from './keys.js'
+import { clockKey, hasTag } from './keys.js'
 import { MAX_CHECKS } from './layouts.js'
 import { LockPlaces } from './lock-places.js'
 import { Reply } from './reply.js'
@@ -166,7 +166,7 @@ export class Batcher implements ChainingStore {
     listener: ChannelListener,
   ) {
     this.#encoder = new Encoder(start, randomBytes(9).toString('base64url'), this.#lockPlaces)
-    this.#isTagged = start.includes('{')
+    this.#isTagged = hasTag(start)
     const newProbe = () => new Probe(this.#encoder, this.#lockPlaces, clockKey(start))
     this.channel = new Channel(connection, timeoutMs, listener, newProbe)
   }

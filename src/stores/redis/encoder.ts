@@ -3,7 +3,7 @@ import { type Check, type Counter, storedKeyOf } from '../../core/check.js'
 import { shownKey } from '../../core/client-key.js'
 import type { Command, Stamp } from './batch.js'
 import { CheckList } from './check-list.js'
-import { clockKey, lockIndexKey, lockStart, receiptKey, setStart, stateStart } from './keys.js'
+import { clockKey, hasTag, lockIndexKey, lockStart, receiptKey, setStart, stateStart } from './keys.js'
 import { BLOCK, DEBT, MAX_CHECKS, packed, packedCount, REFUND, RENEW, RESET } from './layouts.js'
 import type { LockPlaces } from './lock-places.js'
 import type { Request } from './request.js'
@@ -21,6 +21,9 @@ const KINDS: Readonly<Record<Adjustment['kind'], number>> = {
 
 /** The lock index and the receipt come before the states. */
 const FIXED_KEYS = 2
+
+/** Of this many lone requests in a row, one reads Redis's clock. */
+const CLOCK_TURNS = 16
 
 /** A counter as one batcher sends it, worked out once. */
 interface Prepared {
@@ -60,6 +63,7 @@ export class Encoder {
   readonly #terms = new Map<string, Terms>()
   readonly #lockIndexKey: string
   readonly #receiptKeys: string[] = []
+  readonly #isTagged: boolean
   #encodings = 0
 
   /** `start` is what its keys start with, and `sender` tells its receipts from those of others. */
@@ -69,6 +73,7 @@ export class Encoder {
     private readonly lockPlaces: LockPlaces,
   ) {
     this.#lockIndexKey = lockIndexKey(start)
+    this.#isTagged = hasTag(start)
   }
 
   lockPlaceOf(counter: Counter): number {
@@ -136,7 +141,7 @@ export class Encoder {
         packedCount(locks.length) +
         (areAlike ? list.packedBriefly(stateCount < checkCount) : list.packed())
     } else {
-      middle = packed(stamp.now) + String.fromCharCode(operationOf(requests[0]!))
+      middle = packed(this.#expectedTime(stamp)) + String.fromCharCode(operationOf(requests[0]!))
     }
     args[0] = packed(stamp.serial) + packed(stamp.deadline) + middle + packedTerms
     if (withLocks || sets.length > 0) keys.push(...locks, ...sets)
@@ -145,6 +150,15 @@ export class Encoder {
       keys.push(clockKey(this.start))
     }
     return { script: scriptFor(features), keys, args, withLocks }
+  }
+
+  /**
+   * What the time on a lone request's receipt must agree with, or 0 to have Redis's clock read. A receipt that moves to
+   * another server keeps the time of the first, and so does our estimate. A Cluster moves keys as a matter of course,
+   * so there the clock is always read. Elsewhere it is read in turns, in case a proxy has moved them unseen.
+   */
+  #expectedTime({ now, serial }: Stamp): number {
+    return this.#isTagged || serial % CLOCK_TURNS === 0 ? 0 : now
   }
 
   #featuresOf(requests: readonly Request[], stamp: Stamp): number {

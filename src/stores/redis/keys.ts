@@ -26,6 +26,7 @@ export const lockPlaceOf = (rule: string) => 1 + (Buffer.from(digest(rule), 'bas
 
 /** What the keys of one batcher start with. */
 export const keyStart = (prefix: string, tag?: string) => (tag ? `${prefix}:{${tag}}` : `${prefix}:`)
+export const hasTag = (start: string) => start.includes('{')
 
 // A stored client key follows each of these three.
 export const stateStart = (start: string, { identity }: Pick<Counter, 'identity'>) =>

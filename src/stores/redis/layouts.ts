@@ -37,7 +37,7 @@ export const packedCount = (count: number) => String.fromCharCode(count & 127, (
 /** serial and deadline; and how many checks, states and locks there are. */
 export const BATCH_HEADER = '<I7I7I7I7BBBBBB'
 export const BATCH_HEADER_SIZE = 2 * NUMBER_SIZE + 6
-/** For a lone request: serial, deadline and when it was sent; and in a byte, its mode or its kind of adjustment. */
+/** For a lone request: serial, deadline, and the time that it expects or 0; and in a byte, its mode or its kind of adjustment. */
 export const REQUEST_HEADER = '<I7I7I7I7I7I7B'
 export const REQUEST_HEADER_SIZE = 3 * NUMBER_SIZE + 1
 
