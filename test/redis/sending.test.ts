@@ -4,6 +4,7 @@ import { expect, vi } from 'vitest'
 import { staggering } from '../../src/stores/redis/stagger.js'
 import { clientNamed } from '../support/clients.js'
 import { test } from '../support/rig.js'
+import { interceptScripts } from '../support/scripts.js'
 
 test('after many lone requests the next leaves at once, and a burst is still exact and batched', async ({
   rig,
@@ -11,11 +12,10 @@ test('after many lone requests the next leaves at once, and a burst is still exa
   const { redis } = rig.open(clientNamed('ioredis 6'), await rig.redis())
   const limiter = rig.limiter({ redis, limit: 60, window: '1h', timeout: '10s' })
   let sent = 0
-  const sendCommand = redis.sendCommand.bind(redis)
-  redis.sendCommand = (command, ...rest) => {
-    if (command.args.some((arg) => String(arg).includes('zoe'))) sent++
-    return sendCommand(command, ...rest)
-  }
+  interceptScripts(redis, (call, send) => {
+    if (call.keys.some((key) => key.includes('zoe'))) sent++
+    return send(call)
+  })
   async function leavesAtOnce() {
     const before = sent
     const decision = limiter.consume('zoe')
@@ -44,11 +44,10 @@ test.for([
   const { redis } = rig.open(clientNamed('ioredis 6'), await rig.redis())
   const limiter = rig.limiter({ redis, limit: 1000, window: '1h', timeout: '10s' })
   const sent = []
-  const sendCommand = redis.sendCommand.bind(redis)
-  redis.sendCommand = (command, ...rest) => {
-    sent.push(command.args.filter((arg) => String(arg).includes('=caller')).length)
-    return sendCommand(command, ...rest)
-  }
+  interceptScripts(redis, (call, send) => {
+    sent.push(call.keys.filter((key) => key.includes('=caller')).length)
+    return send(call)
+  })
   async function round() {
     const decisions = await Promise.all(Array.from({ length: 16 }, (_, i) => limiter.consume(`caller ${i}`)))
     expect(decisions).toMatchObject(Array(16).fill({ allowed: true, degraded: false }))
@@ -60,6 +59,37 @@ test.for([
   await round()
   sent.length = 0
   await round()
+  expect(sent).toEqual(sizes)
+})
+
+test.for([
+  ['a follow-up', true, [32, 8]],
+  ['any other batch', false, [40]],
+])('40 requests that come while Redis has only %s to answer', async ([_, isFollowUp, sizes], { rig }) => {
+  const { redis } = rig.open(clientNamed('ioredis 6'), await rig.redis())
+  const limiter = rig.limiter({ redis, limit: 1000, window: '1h', timeout: '10s' })
+  const burst = (count, name) =>
+    Promise.all(Array.from({ length: count }, (_, i) => limiter.consume(`${name} ${i}`)))
+  const sent = []
+  const held = Promise.withResolvers()
+  interceptScripts(redis, async (call, send) => {
+    const callers = call.keys.filter((key) => key.includes('=caller')).length
+    if (callers > 0) sent.push(callers)
+    const reply = await send(call)
+    if (call.keys.some((key) => key.endsWith('=held'))) await held.promise
+    return reply
+  })
+
+  // A channel has room for more batches once it has had a backlog.
+  await burst(1000, 'early')
+  await setImmediate()
+  await limiter.consume('first')
+  if (!isFollowUp) await setImmediate()
+  const inFlight = limiter.consume('held')
+  await setImmediate()
+  const decisions = await burst(40, 'caller')
+  held.resolve()
+  expect([...decisions, await inFlight]).toMatchObject(Array(41).fill({ allowed: true, degraded: false }))
   expect(sent).toEqual(sizes)
 })
 

@@ -46,6 +46,8 @@ class Requests implements Batch {
   weight = 0
   /** It has been sent or given up on, so no request can join it. */
   sealed = false
+  /** It was started by a caller who had just been answered, as for the second stage of an HTTP request. */
+  isFollowUp = false
   /** The version of the lock places at which it was sent with locks, or -1 if it was sent without. */
   #lockVersion = -1
   #careful = false
@@ -152,6 +154,8 @@ export class Batcher implements ChainingStore {
   #resumed = 0
   /** One of those callers has started a batch. */
   #askedAgain = false
+  /** The newest batch is not from such callers, but the one before it was. */
+  #isBehindFollowUp = false
   /** How many replies have come since the last request that was not from one of those callers. */
   #closedRounds = 0
   /** How many requests in a row came while no other was waiting or in flight. */
@@ -198,18 +202,24 @@ export class Batcher implements ChainingStore {
     this.#loneStreak = channel.isIdle && (!batch || batch.sealed) ? this.#loneStreak + 1 : 0
     const leavesNow = this.#loneStreak > LONE_STREAK && !this.#isTagged
     if (!batch || batch.sealed || batch.weight + weight > BATCH_WEIGHT) {
-      batch = this.#newest = new Requests(this.#encoder, this.#lockPlaces, this.#resume)
       this.#askedAgain = this.#resumed > 0
+      this.#isBehindFollowUp = !this.#askedAgain && batch?.isFollowUp === true
+      batch = this.#newest = new Requests(this.#encoder, this.#lockPlaces, this.#resume)
+      batch.isFollowUp = this.#askedAgain
       channel.add(batch, this.#askedAgain || leavesNow)
     }
     const answer = batch.add(request, weight)
-    if (
-      leavesNow ||
-      batch.weight >= BATCH_WEIGHT ||
-      (channel.isIdle && batch.requests.length >= this.#earlySize())
-    )
-      channel.flush()
+    if (leavesNow || batch.weight >= BATCH_WEIGHT || this.#leavesEarly(batch.requests.length)) channel.flush()
     return answer
+  }
+
+  /**
+   * A batch does not wait for the end of the turn while Redis is idle, or has only a follow-up to answer. Without the
+   * second case, a server's requests bunch up in one batch for both their stages, and it has nothing to do meanwhile.
+   */
+  #leavesEarly(requests: number): boolean {
+    if (this.channel.isIdle) return requests >= this.#earlySize()
+    return requests >= IDLE_BATCH_REQUESTS && this.#isBehindFollowUp && this.channel.inFlight === 1
   }
 
   /**

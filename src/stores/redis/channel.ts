@@ -80,7 +80,11 @@ export class Channel {
   }
 
   get isIdle(): boolean {
-    return this.#flights.sent.length === 0
+    return this.inFlight === 0
+  }
+
+  get inFlight(): number {
+    return this.#flights.sent.length
   }
 
   /** Queues a batch. It leaves at the end of this turn of the event loop, or at `flush`, which the caller may promise. */
