@@ -170,7 +170,7 @@ export function quotaHeaders(
   return (outcomes, written) => {
     const shown = shownOf(outcomes)
     if (!first || shown.length === 0) return NO_HEADERS
-    if (written && describesOneRule && tightestOf(shown) === tightestOf(shownOf(written))) return NO_HEADERS
+    if (describesOneRule && written?.includes(tightestOf(shown)!)) return NO_HEADERS
     return second ? { ...first(shown, timeOf), ...second(shown, timeOf) } : first(shown, timeOf)
   }
 }

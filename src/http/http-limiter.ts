@@ -1,11 +1,10 @@
 import type { Eventually } from '../base/eventually.js'
 import { isThenable } from '../base/synchronous.js'
-import { CONSUME } from '../core/check.js'
 import type { Outcome } from '../core/outcome.js'
 import { BUILT_IN, joinSubjects, type Subject } from '../core/subject.js'
 import { backendOf } from '../limiter/backend.js'
 import { type Decision, decisionOf, outcomesOf } from '../limiter/decision.js'
-import { Engine, Question } from '../limiter/engine.js'
+import { Engine } from '../limiter/engine.js'
 import { type Limiter, limiterOn } from '../limiter/limiter.js'
 import { EXEMPT, type Plan } from '../policy/compile.js'
 import { requireCost } from '../policy/cost.js'
@@ -19,6 +18,7 @@ import type { HttpOptions } from './options.js'
 import { Refusals } from './refusal.js'
 import { RequestReader } from './request-reader.js'
 import type { HeaderChanges, Result } from './result.js'
+import { StageQuestion } from './stage-question.js'
 import { ONE_STAGE, type Stage, Stages, type Staging } from './stages.js'
 import { type HttpSubject, RequestState, Subjects } from './subjects.js'
 import { warnOfUncalledFunctions } from './uncalled-functions.js'
@@ -140,10 +140,9 @@ export class HttpLimiter<Req, Res> {
     const stage = request.stages[index]!
     const { skip } = this.options
     const skipped = skip !== undefined && stage.plan !== EXEMPT && this.#subjects.call(skip, request)
-    const toResult = (made: Decision) => this.#resultOf(request, stage, made, earlier)
     return isThenable(skipped)
-      ? Promise.resolve(skipped).then((answer) => this.#readAndAsk(request, stage, answer, toResult))
-      : this.#readAndAsk(request, stage, skipped, toResult)
+      ? Promise.resolve(skipped).then((answer) => this.#readAndAsk(request, stage, answer, earlier))
+      : this.#readAndAsk(request, stage, skipped, earlier)
   }
 
   /** Whether this limiter has counted the request already. One that is mounted twice may see it again. */
@@ -151,29 +150,29 @@ export class HttpLimiter<Req, Res> {
     return earlier !== undefined && (outcomesOf(earlier)?.some((outcome) => this.#owns(outcome)) ?? false)
   }
 
-  #readAndAsk<T>(
+  #readAndAsk(
     request: RequestState<Req>,
     stage: Stage,
     skipped: unknown,
-    next: (made: Decision) => T,
-  ): Eventually<T> {
+    earlier: Decision | undefined,
+  ): Eventually<Result<Req, Res>> {
     request.cost = stage.cost
     const reading = this.#subjects.read(request, stage, skipped ? stage.denyReadings : stage.readings)
     const plan = skipped ? EXEMPT : stage.plan
-    return reading ? reading.then(() => this.#ask(request, plan, next)) : this.#ask(request, plan, next)
+    return reading
+      ? reading.then(() => this.#ask(new StageQuestion(request, stage, plan, earlier)))
+      : this.#ask(new StageQuestion(request, stage, plan, earlier))
   }
 
-  #ask<T>({ subject, cost }: RequestState<Req>, plan: Plan, next: (made: Decision) => T): Eventually<T> {
-    if (plan !== EXEMPT) this.#subjects.warnOfNoAddress(subject, plan)
-    return this.engine.decideThen(new Question(subject, subject, plan, cost, CONSUME), next)
+  #ask(question: StageQuestion<Req>): Eventually<Result<Req, Res>> {
+    if (question.plan !== EXEMPT) this.#subjects.warnOfNoAddress(question.request.subject, question.plan)
+    return this.engine.decideThen(question, this.#resultOf)
   }
 
-  #resultOf(
-    request: RequestState<Req>,
-    stage: Stage,
+  readonly #resultOf = (
     made: Decision,
-    earlier: Decision | undefined,
-  ): Result<Req, Res> {
+    { request, stage, earlier }: StageQuestion<Req>,
+  ): Result<Req, Res> => {
     const own = made.allowed || !stage.awaitsEnd ? made : this.#withShortWaits(made)
     const ownOutcomes = outcomesOf(own)!
     // Only now, after authentication, may the caller turn out to be exempt.

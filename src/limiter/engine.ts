@@ -102,12 +102,18 @@ export class Engine {
     return this.decideThen(question, asIs)
   }
 
-  /** As `decide`, and hands the decision to `next` without a promise in between. */
-  decideThen<T>(question: Question, next: (decision: Decision) => T): Eventually<T> {
+  /** As `decide`, and hands the decision and its question to `next` without a promise in between. */
+  decideThen<Q extends Question, T>(
+    question: Q,
+    next: (decision: Decision, question: Q) => T,
+  ): Eventually<T> {
     const { sole, scope } = question.plan
     const store = this.stores.byScope[scope]
     if (!sole || store !== this.memory) return this.#decideAll(store, question, next)
-    return next(this.#decideOne(sole, question.subject, question.attributes, question.cost, question.mode))
+    return next(
+      this.#decideOne(sole, question.subject, question.attributes, question.cost, question.mode),
+      question,
+    )
   }
 
   /**
@@ -149,11 +155,17 @@ export class Engine {
     return this.#report(decisionOfOne(subject, outcome, key), mode)
   }
 
-  #decideAll<T>(store: ChainingStore, question: Question, next: (decision: Decision) => T): Eventually<T> {
+  #decideAll<Q extends Question, T>(
+    store: ChainingStore,
+    question: Q,
+    next: (decision: Decision, question: Q) => T,
+  ): Eventually<T> {
     const checks = this.checksFor(question)
-    if (!Array.isArray(checks)) return next(this.#report(checks, question.mode))
-    if (checks.length === 0) return next(this.conclude(NO_OUTCOMES, question))
-    return store.decideThen(checks, question.mode, (outcomes) => next(this.conclude(outcomes, question)))
+    if (!Array.isArray(checks)) return next(this.#report(checks, question.mode), question)
+    if (checks.length === 0) return next(this.conclude(NO_OUTCOMES, question), question)
+    return store.decideThen(checks, question.mode, (outcomes) =>
+      next(this.conclude(outcomes, question), question),
+    )
   }
 
   /** The checks to make, or the decision if the policy alone gives it. */

@@ -24,26 +24,37 @@ export class NodeResponder<Req, Res> {
   /** Decides a request in one stage. */
   run(arrival: Arrival<Req>, res: Res, next: Next, stop?: Stop): void {
     const earlier = this.framework.holderOf(arrival.req).rateLimit
-    if (this.httpLimiter.hasCounted(earlier)) next()
-    else this.#decide(() => this.httpLimiter.check(arrival, earlier), arrival.req, res, next, stop)
-  }
-
-  /** Decides one of a request's stages, if that has anything to decide. */
-  runStage(request: RequestState<Req>, stage: number, res: Res, next: Next): void {
-    const { req, stages } = request
-    const decide = () => this.httpLimiter.decide(request, stage, this.framework.holderOf(req).rateLimit)
-    if (stages[stage]) this.#decide(decide, req, res, next)
-    else next()
-  }
-
-  #decide(decide: () => Eventually<Result<Req, Res>>, req: Req, res: Res, next: Next, stop?: Stop): void {
-    let result: ReturnType<typeof decide>
+    if (this.httpLimiter.hasCounted(earlier)) {
+      next()
+      return
+    }
+    let result: Eventually<Result<Req, Res>>
     try {
-      result = decide()
+      result = this.httpLimiter.check(arrival, earlier)
     } catch (error) {
       this.#fail(error, res, next)
       return
     }
+    this.#take(result, arrival.req, res, next, stop)
+  }
+
+  /** Decides one of a request's stages, if that has anything to decide. */
+  runStage(request: RequestState<Req>, stage: number, res: Res, next: Next): void {
+    if (!request.stages[stage]) {
+      next()
+      return
+    }
+    let result: Eventually<Result<Req, Res>>
+    try {
+      result = this.httpLimiter.decide(request, stage, this.framework.holderOf(request.req).rateLimit)
+    } catch (error) {
+      this.#fail(error, res, next)
+      return
+    }
+    this.#take(result, request.req, res, next)
+  }
+
+  #take(result: Eventually<Result<Req, Res>>, req: Req, res: Res, next: Next, stop?: Stop): void {
     // A promise, unlike a callback from the batch, continues in the async context of its own request.
     if (result instanceof Promise) {
       result.then(
