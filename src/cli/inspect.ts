@@ -130,7 +130,7 @@ async function rowsOf(store: SharedStore, client: ClientWithQuota, key: string):
     const { limit, burst, counter, assumesNo } = quota
     const row: Row =
       limit === 'unlimited'
-        ? { ...name, state: 'unlimited' }
+        ? { ...name, state: 'unlimited', ...(counter.dryRun && { dryRun: true }) }
         : await rowOf(counter, limit, limit && (burst ?? limit), true)
     return [assumesNo.length > 0 ? { ...row, assumesNo } : row]
   }

@@ -120,6 +120,15 @@ describe('inspect', () => {
     expect((await headgate('inspect', 'vip')).data).toEqual([{ rule: 'api', key: 'vip', state: 'unlimited' }])
   })
 
+  test('marks a dry run for a caller who is unlimited too', async () => {
+    const overrides = [{ when: { account: 'vip' }, limit: 'unlimited' }]
+    const { limiter, headgate } = setUp({ rules: { api: { ...perAccount, overrides, dryRun: true } } })
+    await passes(limiter, 1, { account: 'a' })
+    expect((await headgate('inspect', 'vip')).data).toEqual([
+      { rule: 'api', key: 'vip', state: 'unlimited', dryRun: true },
+    ])
+  })
+
   test('does not take a masked value for one that no override names', async () => {
     const account = 'demo_0123456789abcdefghij'
     const overrides = [{ when: { account }, limit: 1000 }]
