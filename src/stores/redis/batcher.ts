@@ -20,8 +20,8 @@ import { Request, weightOf } from './request.js'
 
 /** A batch leaves at this weight, so that Node and Redis work side by side and Redis is never held long. */
 const BATCH_WEIGHT = MAX_CHECKS
-/** With nothing in flight, it leaves at this many requests, and Redis decides them while Node reads the rest. */
-const IDLE_BATCH_REQUESTS = 32
+/** With little in flight, it leaves at this many requests, and Redis decides them while Node reads the rest. */
+const EARLY_BATCH_REQUESTS = 32
 
 /** A smaller batch is not worth a script call of its own. */
 const MIN_HALF = 2
@@ -219,7 +219,7 @@ export class Batcher implements ChainingStore {
    */
   #leavesEarly(requests: number): boolean {
     if (this.channel.isIdle) return requests >= this.#earlySize()
-    return requests >= IDLE_BATCH_REQUESTS && this.#isBehindFollowUp && this.channel.inFlight === 1
+    return requests >= EARLY_BATCH_REQUESTS && this.#isBehindFollowUp && this.channel.inFlight === 1
   }
 
   /**
@@ -229,8 +229,8 @@ export class Batcher implements ChainingStore {
    */
   #earlySize(): number {
     const half = Math.ceil(this.#resumed / 2)
-    if (half < MIN_HALF || half >= IDLE_BATCH_REQUESTS) return IDLE_BATCH_REQUESTS
-    return this.#closedRounds < CLOSED_ROUNDS ? Math.max(this.#resumed, IDLE_BATCH_REQUESTS) : half
+    if (half < MIN_HALF || half >= EARLY_BATCH_REQUESTS) return EARLY_BATCH_REQUESTS
+    return this.#closedRounds < CLOSED_ROUNDS ? Math.max(this.#resumed, EARLY_BATCH_REQUESTS) : half
   }
 
   readonly #resume = (requests: number): void => {
