@@ -33,6 +33,11 @@ function steps.read(keys)
 end
 
 -- keys: any
+function steps.isSet(keys)
+  return { isSet(keys[1]) and 'yes' or 'no' }
+end
+
+-- keys: any
 function steps.lifeMs(keys)
   return { text(call('PTTL', keys[1])) }
 end

@@ -64,9 +64,9 @@ export class Copier {
     return `${oldIdOf(counter)}:${oldClientOf(key)}`
   }
 
-  /** The steps that reach the target's new keys. */
-  #homeOf({ counter, key }: Target): Steps {
-    return this.shards()[this.#indexOf(storedKey(counter, key))]!
+  /** The steps that reach the new keys of a stored client key. */
+  #homeOf(stored: string): Steps {
+    return this.shards()[this.#indexOf(stored)]!
   }
 
   /** Tells whether there was anything to copy. */
@@ -96,9 +96,10 @@ export class Copier {
     const from = this.shards()[old.shard]!
     const [removed] = await from.run('remove', namesOf(from.start, old), always ? [] : [value])
     if (value.length > 0 && String(removed) === 'yes') {
-      const home = this.#homeOf(target)
       const { counter, key } = target
-      await home.run('forget', [copyRecordKey(home.start, idOf(counter.identity), storedKey(counter, key))])
+      const stored = storedKey(counter, key)
+      const home = this.#homeOf(stored)
+      await home.run('forget', [copyRecordKey(home.start, idOf(counter.identity), stored)])
     }
     return value.length > 0
   }
@@ -161,7 +162,7 @@ export class Copier {
     const shown = Buffer.from(stored === key ? '' : shownKey(counter, key))
     const grainMs = counter.period ? 0 : Math.floor(counter.windowMs / SLICES)
 
-    const home = this.#homeOf(target)
+    const home = this.#homeOf(stored)
     const keys = [stateStart, lockStart, setStart].map((startOf) => startOf(home.start, counter) + stored)
     return home.run(
       'copy',

@@ -25,12 +25,19 @@ function possibleIdsOf({ lockIdentity, identity }: Counter): string[] {
   )
 }
 
+interface Found {
+  readonly possible: readonly string[]
+  /** How many other ids had been seen when `ids` were picked from those. */
+  readonly among: number
+  readonly ids: readonly string[]
+}
+
 /**
  * Finds where a named rule's lockouts are if its window or algorithm has changed since format 1. An old key names
  * its rule only by a digest that has both in it, so this tries the usual ones against the ids that Redis has.
  */
 export class EarlierIds {
-  readonly #found = new WeakMap<Counter, { readonly among: number; readonly ids: readonly string[] }>()
+  readonly #found = new WeakMap<Counter, Found>()
 
   /** `seen` only grows. */
   constructor(private readonly seen: ReadonlySet<string>) {}
@@ -42,7 +49,8 @@ export class EarlierIds {
     if (among === 0) return []
     let found = this.#found.get(counter)
     if (found?.among !== among) {
-      found = { among, ids: possibleIdsOf(counter).filter((id) => id !== own && seen.has(id)) }
+      const possible = found?.possible ?? possibleIdsOf(counter)
+      found = { possible, among, ids: possible.filter((id) => id !== own && seen.has(id)) }
       this.#found.set(counter, found)
     }
     return found.ids

@@ -6,7 +6,17 @@ import { withConstants } from '../script.js'
 import { namesOf, type OldKey } from './names.js'
 
 /** The functions of lua/format-1/steps.lua, each with its share of the time that one script may hold Redis. */
-const WEIGHTS = { now: 1, read: 1, lifeMs: 1, readWithSet: 32, copy: 4, remove: 2, forget: 1, rename: 4 }
+const WEIGHTS = {
+  now: 1,
+  read: 1,
+  lifeMs: 1,
+  isSet: 1,
+  readWithSet: 32,
+  copy: 4,
+  remove: 2,
+  forget: 1,
+  rename: 4,
+}
 const BATCH_WEIGHT = 128
 const ARGUMENTS_PER_WEIGHT = 8
 

@@ -6,7 +6,7 @@ import { parseOldValue } from './values.js'
 
 /** An app's own key can have a name like ours. */
 export async function isOurs(steps: Steps, key: FoundKey): Promise<boolean> {
-  if (key.isSet) return (await steps.run('readWithSet', namesOf(steps.start, key), ['log'])).length > 1
+  if (key.isSet) return String(await steps.run('isSet', [namesOf(steps.start, key)[1]])) === 'yes'
   return parseOldValue(await steps.read(key)) !== undefined
 }
 
