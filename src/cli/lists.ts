@@ -1,7 +1,7 @@
 import { MINUTE_MS } from '../base/duration.js'
 import { printable } from '../base/errors.js'
 import { usesRedis } from '../core/check.js'
-import { countedBy, everyoneUnder, isShownKeyOf, lockouts } from '../limiter/monitoring/clients.js'
+import { countedBy, everyoneUnder, lockouts } from '../limiter/monitoring/clients.js'
 import { DEFAULT_MINUTES, minutesFor, Past } from '../limiter/monitoring/past.js'
 import { RedisCatalog } from '../stores/redis/catalog.js'
 import { RedisHistory } from '../stores/redis/history.js'
@@ -36,9 +36,7 @@ export async function history(context: Context, sinceMs: number | undefined): Pr
   const rules = targets.map(({ rule }) => rule)
   const past = pastOf(context, sinceMs === undefined ? keptMinutesOf(rules) : minutesFor(sinceMs))
   const ruleNames = namesOf(rules)
-  const entries = await past.rejections(ruleNames, (name, key) =>
-    targets.some((target) => target.rule.name === name && isShownKeyOf(target, key)),
-  )
+  const entries = await past.rejections(targets)
   const data = entries.map((entry) => ({ ...entry, key: names.textOf(entry.key) }))
   const rows = data.map((entry) => [
     timeText(entry.at).slice(0, -3),

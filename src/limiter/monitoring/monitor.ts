@@ -14,7 +14,6 @@ import {
   type BlockedEntry,
   clientsOf,
   everyoneUnder,
-  isShownKeyOf,
   lockouts,
   resetEach,
   type Selection,
@@ -126,11 +125,7 @@ export function monitoringOf<Req>(
         await subjectIn(subject, options.rule),
       )
       const past = await pastOf(options.since, recorder.keptMinutes)
-      const entries = await past.rejections(
-        selections.map(({ rule }) => rule.name),
-        (name, key) => selections.some((each) => each.rule.name === name && isShownKeyOf(each, key)),
-      )
-      return addedUp(entries)
+      return addedUp(await past.rejections(selections))
     },
 
     async blocked(options = {}) {

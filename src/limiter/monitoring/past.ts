@@ -1,6 +1,7 @@
 import { DAY_MS, type Duration, MINUTE_MS, toMs } from '../../base/duration.js'
 import { Tally } from '../../base/tally.js'
 import { type History, isIncomplete, rejectedIn } from '../../core/history.js'
+import { isShownKeyOf, type Selection } from './clients.js'
 
 // Questions to the history of rejections, for the limiter and the command alike.
 
@@ -61,16 +62,17 @@ export class Past {
     return entries.sort((a, b) => b.rejections - a.rejections).slice(0, count)
   }
 
-  /** By the minute, oldest first. `matches` tests a key as it is shown. */
+  /** By the minute, oldest first. */
   async rejections(
-    rules: Iterable<string>,
-    matches: (rule: string, key: string) => boolean,
+    selections: readonly (Selection & { readonly rule: { readonly name: string } })[],
   ): Promise<(RejectionEntry & { key: string })[]> {
     const entries: (RejectionEntry & { key: string })[] = []
-    for (const rule of new Set(rules)) {
+    for (const rule of new Set(selections.map((each) => each.rule.name))) {
+      const own = selections.filter((each) => each.rule.name === rule)
       await this.#read(rule, (record, at) => {
         for (const { key, dryRun, rejections } of rejectedIn(record)) {
-          if (matches(rule, key)) entries.push({ rule, key, at, rejections, ...marked(dryRun) })
+          if (own.some((each) => isShownKeyOf(each, key)))
+            entries.push({ rule, key, at, rejections, ...marked(dryRun) })
         }
       })
     }
