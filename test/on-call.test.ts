@@ -281,18 +281,8 @@ describe('a record of rejections', () => {
   test('keeps the most rejected of a flood, in under 10 MB a day', async () => {
     const history = historyOnRedis()
     for (let from = 0; from < 5000; from += 500) {
-      const flood = Array.from({ length: 500 }, (_, i) => ({
-        key: `é${from + i}`,
-        dryRun: false,
-        rejections: 1,
-      }))
-      await history.add(
-        'flood',
-        1,
-        recordOf([...flood, { key: 'heavy', dryRun: false, rejections: 2 }], false),
-        6,
-        false,
-      )
+      const flood = Array.from({ length: 500 }, (_, i) => rejected(`é${from + i}`))
+      await history.add('flood', 1, recordOf([...flood, rejected('heavy', 2)], false), 6, false)
     }
     const [record] = await history.read('flood', [1])
     expect(rejectedIn(record)).toContainEqual({ key: 'heavy', dryRun: false, rejections: 20 })

@@ -154,10 +154,11 @@ test('a lockout that Redis reports is written in process only when it grows', ()
 
 describe('a lease', () => {
   /** Grants of 1 and 2, of which one unit is still held. */
-  async function holdingOne() {
+  async function holdingOne(gapMs = 0) {
     const redis = { decide: async ([asked]) => [charge(asked)], adjust: vi.fn(() => CHANGED) }
     const leases = new Leases(redis)
     await leases.decide([check], CONSUME)
+    vi.advanceTimersByTime(gapMs)
     const [spent] = await leases.decide([check], CONSUME)
     return { redis, leases, spent }
   }
@@ -180,11 +181,7 @@ describe('a lease', () => {
   })
 
   test('gives back the rest of a later grant when that lapses', async () => {
-    const redis = { decide: async ([asked]) => [charge(asked)], adjust: vi.fn(() => CHANGED) }
-    const leases = new Leases(redis)
-    await leases.decide([check], CONSUME)
-    vi.advanceTimersByTime(20)
-    await leases.decide([check], CONSUME)
+    const { redis } = await holdingOne(20)
     vi.advanceTimersByTime(499)
     expect(redis.adjust).not.toHaveBeenCalled()
     vi.advanceTimersByTime(1)

@@ -1,6 +1,6 @@
 import { setTimeout } from 'node:timers/promises'
 import { afterAll, beforeAll, describe, expect } from 'vitest'
-import { clientNamed, clusterClients } from '../support/clients.js'
+import { allClusterClients, clusterClients } from '../support/clients.js'
 import { startCluster } from '../support/redis.js'
 import { burst, charged, test } from '../support/rig.js'
 
@@ -152,7 +152,7 @@ test.for(clusterClients)(
 )
 
 describe('while a slot is being moved', () => {
-  const kinds = [...clusterClients, ...['the URL of a Cluster node', 'node-redis 5 Cluster'].map(clientNamed)]
+  const kinds = allClusterClients
 
   /** Starts to move the slot of ann, who has used one of five in every limiter, and leaves her keys where they are. */
   async function startMove(rig, options?) {

@@ -1,6 +1,6 @@
 // A master is lost, and its replica takes over.
 import { vi } from 'vitest'
-import { clientNamed, clusterClients, nodeRedisSentinels, sentinelClients } from '../support/clients.js'
+import { allClusterClients, nodeRedisSentinels, sentinelClients } from '../support/clients.js'
 import { burst, charged, test } from '../support/rig.js'
 import { until } from '../support/until.js'
 
@@ -15,7 +15,7 @@ async function replicated(master) {
   await until(async () => (await read('offset=')) >= written)
 }
 
-const kinds = [...clusterClients, ...['the URL of a Cluster node', 'node-redis 5 Cluster'].map(clientNamed)]
+const kinds = allClusterClients
 const people = Array.from({ length: 12 }, (_, index) => `person-${index}`)
 
 test.concurrent.for([

@@ -1,5 +1,6 @@
 // What the user is told when Redis cannot be used: at set-up, in the log, and by health().
 
+import { setTimeout as sleep } from 'node:timers/promises'
 import { inspect } from 'node:util'
 import { afterAll, beforeAll, describe, expect, vi } from 'vitest'
 import { createLimiter } from '../../src/index.js'
@@ -139,11 +140,11 @@ describe('a server that turns the client away', () => {
 })
 
 describe('the log', () => {
-  /** Moves the wall clock on, and waits until `limiter` has probed a few times. */
+  /** Moves the wall clock on, and waits long enough for a few probes. */
   async function later(rig, ms) {
     const now = vi.spyOn(Date, 'now').mockReturnValue(Date.now() + ms)
     rig.defer(() => now.mockRestore())
-    await new Promise((resolve) => setTimeout(resolve, 250))
+    await sleep(250)
   }
 
   test('names a lasting refusal as soon as it shows, and again every minute', async ({ rig }) => {

@@ -87,8 +87,8 @@ async function command(rig, redis, ...words) {
 }
 const inspect = (rig, redis) => command(rig, redis, 'inspect', 'person-1')
 
-async function expectCommandWorks(rig, redis, sameRedis = redis) {
-  const limiter = rig.limiter({ redis: sameRedis, ...five })
+async function expectCommandWorks(rig, redis) {
+  const limiter = rig.limiter({ redis, ...five })
   await burst(limiter, 'person-1', 6)
   await limiter.close()
   expect(await inspect(rig, redis)).toMatchObject([{ rule: 'five', remaining: 0 }])

@@ -113,6 +113,11 @@ export const otherClients = [
   })),
 ]
 
+export const allClusterClients = [
+  ...clusterClients,
+  ...otherClients.filter(({ topology }) => topology === 'cluster'),
+]
+
 export const allClients = [...singleClients, ...clusterClients, ...sentinelClients]
 
 export function clientNamed(name: string) {
